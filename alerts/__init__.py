@@ -1,0 +1,1 @@
+"""The catalogue of alerts, their lifecycle, and delivery to Alertmanager."""

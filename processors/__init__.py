@@ -1,0 +1,1 @@
+"""The engine and its parts. Nothing here does I/O or reads a clock."""

@@ -1,0 +1,1 @@
+"""Trimtab keeps AI agents reliable in production."""

@@ -1,0 +1,1 @@
+"""Arithmetic that the client and the engine share. Standard library only."""

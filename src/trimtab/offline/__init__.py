@@ -1,0 +1,1 @@
+"""Work on files: replay, compare, tune, calibrate, and the demo."""

@@ -1,0 +1,1 @@
+"""What crosses a process boundary: events, outputs, commands and config."""

@@ -1,0 +1,1 @@
+"""What moves events: the Faust worker, the embedded runtime, HTTP and OTLP."""
