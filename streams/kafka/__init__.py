@@ -1,0 +1,1 @@
+"""The Kafka runtime: a Faust worker around the engine, and a local broker to try it on."""

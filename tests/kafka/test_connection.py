@@ -1,0 +1,49 @@
+import pytest
+
+from trimtab.wire.kafka import KafkaConnection
+
+
+@pytest.mark.parametrize(
+    ("address", "servers", "protocol"),
+    [
+        ("localhost:9092", ["localhost:9092"], "PLAINTEXT"),
+        ("kafka://a:1, b/", ["a:1", "b:9092"], "PLAINTEXT"),
+        ("kafka+tls://[::1]:9093", ["[::1]:9093"], "SSL"),
+        ("kafka://app:pw@a:1", ["a:1"], "SASL_PLAINTEXT"),
+        ("kafka+tls://app:pw@a:1", ["a:1"], "SASL_SSL"),
+    ],
+)
+def test_addresses(address, servers, protocol):
+    options = KafkaConnection.parse(address, {}).options()
+    assert (options["bootstrap_servers"], options["security_protocol"]) == (servers, protocol)
+
+
+def test_variables_fill_in_what_the_address_leaves_out():
+    environ = {
+        "TRIMTAB_KAFKA_USERNAME": "other",
+        "TRIMTAB_KAFKA_PASSWORD": "hunter2",
+        "TRIMTAB_KAFKA_MECHANISM": "scram-sha-512",
+    }
+    connection = KafkaConnection.parse("kafka://a%40b@host", environ)
+    assert (connection.username, connection.password) == ("a@b", "hunter2")
+    assert connection.mechanism == "SCRAM-SHA-512"
+    assert "hunter2" not in f"{connection} {connection!r}"
+
+
+@pytest.mark.parametrize(
+    ("address", "environ", "cause"),
+    [
+        ("http://app:hunter2@host", {}, "address reads"),
+        ("kafka://app:hunter2", {}, "address reads"),
+        ("host:99999", {}, "address reads"),
+        ("", {}, "address reads"),
+        ("app@host", {}, "TRIMTAB_KAFKA_PASSWORD"),
+        ("host", {"TRIMTAB_KAFKA_MECHANISM": "GSSAPI"}, "SCRAM-SHA-256"),
+        ("host", {"TRIMTAB_KAFKA_CA_FILE": "absent.pem"}, "CA_FILE: cannot use absent.pem"),
+        ("host", {"TRIMTAB_KAFKA_CERT_FILE": "absent.pem"}, "CERT_FILE: cannot use absent.pem"),
+    ],
+)
+def test_a_bad_setting_is_named_and_no_password_is(address, environ, cause):
+    with pytest.raises(ValueError, match=cause) as raised:
+        KafkaConnection.parse(address, environ)
+    assert "hunter2" not in str(raised.value)
