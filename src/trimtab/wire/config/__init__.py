@@ -1,0 +1,1 @@
+"""The config: its sections, and the loader that reads them from YAML."""
