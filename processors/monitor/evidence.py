@@ -1,0 +1,91 @@
+"""A monitor's state as figures: for reports, and for the evidence of an alert."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trimtab.processors.monitor.baseline import LEVEL
+from trimtab.processors.monitor.history import BINS, GRID, STEPS
+from trimtab.processors.monitor.monitor import Monitor
+from trimtab.wire.reports.monitor import Distribution, MonitorReport
+
+CURRENT_VALUES = 200  # what "now" means while nothing is firing
+BAND_Z = 3.0
+DIGITS = 4
+PSI_SMOOTHING = 0.5  # values added to each bin: an empty one would make the index infinite
+
+
+def distribution(counts: Sequence[int]) -> Distribution | None:
+    n = sum(counts)
+    if not n:
+        return None
+    mean = sum(index * count for index, count in enumerate(counts)) / n
+    variance = sum((index - mean) ** 2 * count for index, count in enumerate(counts)) / n
+    sd = math.sqrt(variance) / STEPS
+    return Distribution(n, round(mean / STEPS, DIGITS), round(sd, DIGITS), list(counts))
+
+
+def summarise(monitor: Monitor) -> MonitorReport:
+    baseline, incident = monitor.baseline, monitor.incident
+    newest = (monitor.history.bins[-CURRENT_VALUES:] + monitor.pending)[-CURRENT_VALUES:]
+    current = distribution([newest.count(index) for index in range(BINS)])
+    if baseline is None:
+        return MonitorReport("learning", current=current)
+    level = baseline.features[LEVEL]
+    expected = level.expected(monitor.newest)
+    margin = BAND_Z * level.noise.standard_error(len(newest) or 1, level.noise.variance)
+    low, high = (round(min(max(expected + x, 0.0), 1.0), DIGITS) for x in (-margin, margin))
+    return MonitorReport(
+        state=incident.kind if incident else "normal",
+        maturity=round(baseline.maturity, 2),
+        baseline_days=round(baseline.days, 2),
+        baseline=distribution(baseline.counts),
+        current=current,
+        daily_sd=round(baseline.daily_sd, DIGITS),
+        band=(low, high),
+        onset=incident.onset if incident else None,
+    )
+
+
+def evidence(monitor: Monitor) -> dict[str, Any]:
+    """The baseline against everything since the onset; empty unless the monitor is firing."""
+    baseline, incident = monitor.baseline, monitor.incident
+    if baseline is None or incident is None:
+        return {}
+    before, now = distribution(baseline.counts), distribution(incident.counts)
+    assert before and now  # neither is ever made from no values
+    return {
+        "change": incident.kind,
+        "onset": incident.onset,
+        "shift": round(incident.shift(), DIGITS),
+        "baseline_mean": before.mean,
+        "baseline_sd": before.sd,
+        "baseline_n": before.n,
+        "baseline_days": round(baseline.days, 2),
+        "maturity": round(baseline.maturity, 2),
+        "current_mean": now.mean,
+        "current_sd": now.sd,
+        "current_n": now.n,
+        **distances(baseline.counts, incident.counts),
+    }
+
+
+def distances(before: Sequence[int], now: Sequence[int]) -> dict[str, float]:
+    """The usual measures of distance between two histograms. They describe, and never trigger."""
+    from scipy.spatial.distance import jensenshannon
+    from scipy.stats import entropy, wasserstein_distance
+
+    p, q = np.array(before, float), np.array(now, float)
+    used = p + q > 0
+    smooth_p, smooth_q = p[used] + PSI_SMOOTHING, q[used] + PSI_SMOOTHING
+    with np.errstate(invalid="ignore"):  # rounding can take a zero divergence below zero
+        js = np.nan_to_num(jensenshannon(p, q, base=2))
+    found = {
+        "ks": np.abs(np.cumsum(p / p.sum() - q / q.sum())).max(),
+        "psi": entropy(smooth_p, smooth_q) + entropy(smooth_q, smooth_p),
+        "jensen_shannon": js,
+        "wasserstein": wasserstein_distance(GRID, GRID, p, q),
+    }
+    return {name: round(float(value), DIGITS) for name, value in found.items()}

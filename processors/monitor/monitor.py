@@ -1,0 +1,194 @@
+"""A bank of CUSUMs over one signal, and the upkeep of the baseline that they run against."""
+
+from operator import gt, truediv
+
+import msgspec
+import numpy as np
+
+from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
+from trimtab.processors.monitor.history import DAY, HOUR, STEPS, History, Mask, Rows
+from trimtab.processors.monitor.incident import Incident, begin
+
+MIN_VALUES = 100  # in the baseline, before there is any verdict
+LAG_DAYS = 7  # values join the baseline this late, or a slow slide would become the new normal
+YOUNG_LAG = 0.25  # until then, the share of the history that is held back
+ENOUGH_VALUES = 1_000  # a smaller baseline takes the oldest values whatever their age
+REFIT_GROWTH = 0.25  # refit daily, and whenever the history has grown by this share
+NEWS = 2 * DAY  # values further behind the newest are history: stored, and not checked
+CHECKS_PER_DAY = 200
+MIN_STRIDE, MAX_STRIDE = 4, 32  # values between checks
+KEPT_INCIDENTS = 32
+
+
+class Monitor(msgspec.Struct):
+    """`watch` is the direction that matters; "both" includes changes of shape."""
+
+    watch: Watch = "both"
+    days: int = 30
+    baseline: Baseline | None = None
+    incident: Incident | None = None
+    borrowed: bool = False  # the baseline is another monitor's
+    history: History = msgspec.field(default_factory=History)
+    excluded: list[tuple[float, float]] = []  # past incidents, and all before an accepted change
+    sums: list[float] = []
+    expected: tuple[float, float] = (0.0, 0.0)  # of each feature, in `hour`
+
+    pending: bytearray = bytearray()
+    carry: float = 0.0
+    stride: int = MIN_STRIDE
+    hour: float = -1.0 * HOUR  # when the hour of the pending values starts
+    last: float = 0.0
+    newest: float = 0.0
+    refit_at: float = 0.0
+    refit_after: int = MIN_VALUES  # values still to come
+    backfilled: bool = False
+
+    def observe(self, ts: float, value: float) -> bool:
+        """Take in a value from [0, 1]. True if an incident began, ended or changed its kind."""
+        changed = False
+        if not 0 <= ts - self.hour < HOUR:
+            changed = self._check()
+            self.hour = ts - ts % HOUR
+            self._look_up_hour()
+        # Carrying the rounding error forward keeps sums exact, however coarse the grid.
+        position = value * STEPS + self.carry
+        index = int(position + 0.5)
+        if index > STEPS:
+            index = STEPS
+        self.carry = position - index
+        self.last = ts
+        self.pending.append(index)
+        if len(self.pending) >= self.stride:
+            return self._check() or changed
+        return changed
+
+    def borrow(self, other: "Monitor") -> None:
+        """Check this monitor's values against `other`'s baseline, as for a canary."""
+        self.borrowed = True
+        if other.baseline is not self.baseline and other.baseline is not None:
+            self._adopt(other.baseline)
+
+    def accept(self) -> bool:
+        """Make the values since the onset the new normal. False if nothing was firing."""
+        if self.incident is None:
+            return False
+        self.excluded = [(0.0, self.incident.onset)]
+        self.incident, self.baseline, self.sums, self.borrowed = None, None, [], False
+        self._review()
+        return True
+
+    def dismiss(self) -> None:
+        """End the incident, if any, and keep its values out of the baseline."""
+        self._close(self.newest + 1e-3)
+
+    def _check(self) -> bool:
+        bins, ts = self.pending, self.last
+        if not bins:
+            return False
+        self.pending = bytearray()
+        self.history.add(ts, bins)
+        if ts > self.newest:
+            self.newest = ts
+        before = self.incident and self.incident.side
+        if ts < self._horizon():
+            self.backfilled = True
+        elif self.baseline is not None:
+            self._scan(self.baseline, ts, bins)
+        self.refit_after -= len(bins)
+        if self.refit_after <= 0 or self.newest >= self.refit_at:
+            self._review()
+        return before != (self.incident and self.incident.side)
+
+    def _horizon(self) -> float:
+        """Earlier values say nothing about the present, so they neither fire nor resolve."""
+        if self.incident is not None:
+            return max(self.newest - NEWS, self.incident.onset)
+        return max(self.newest - NEWS, self.excluded[-1][1] if self.excluded else 0.0)
+
+    def _scan(self, baseline: Baseline, ts: float, bins: bytearray) -> None:
+        n = len(bins)
+        level, spread = sum(bins) / STEPS - n * self.expected[LEVEL], 0.0
+        if len(baseline.features) > SPREAD:
+            table = baseline.features[SPREAD].table
+            spread = sum([table[index] for index in bins]) - n * self.expected[SPREAD]
+        if self.incident is not None:
+            if self.incident.follow(baseline, ts, bins, level, spread):
+                self._recover(baseline, self.incident)
+            return
+        steps = (level, -level, spread, -spread)
+        self.sums = [
+            total if (total := old + steps[side] - n * allowance) > 0 else 0.0
+            for old, side, allowance in zip(self.sums, baseline.sides, baseline.allowances)  # noqa: B905
+        ]
+        if any(map(gt, self.sums, baseline.thresholds)):
+            ratios = list(map(truediv, self.sums, baseline.thresholds))
+            self.incident = begin(baseline, ratios.index(max(ratios)), self._unproven(baseline))
+
+    def _recover(self, baseline: Baseline, incident: Incident) -> None:
+        """End the incident, unless the signal has only swapped one fault for another."""
+        calm = incident.calm
+        self._close(calm.since)
+        for lane, side in enumerate(baseline.sides):
+            total = (1 - 2 * (side % 2)) * calm.sums[side // 2]
+            if total - calm.n * baseline.allowances[lane] > baseline.thresholds[lane]:
+                self.incident = begin(baseline, lane, self._unproven(baseline))
+                return
+
+    def _close(self, end: float) -> None:
+        if self.incident is not None:
+            self.excluded.append((self.incident.onset, end))
+            del self.excluded[1:-KEPT_INCIDENTS]  # the first may mark an accepted change
+        self.incident, self.sums = None, [0.0] * len(self.sums)
+
+    def _unproven(self, baseline: Baseline) -> Rows:
+        """The stretches in which a new incident can have begun."""
+        rows = self.history.rows()
+        since = max(baseline.until, self.excluded[-1][1] if self.excluded else 0.0)
+        return rows.where(rows.end >= min(since, self.last))
+
+    def _review(self) -> None:
+        """Refit the baseline unless it is frozen, and forget the days that it no longer needs."""
+        rows = self.history.rows()
+        day = (rows.start // DAY).astype(int)
+        normal = self._normal(rows)
+        kept = np.unique(day[normal])[-self.days :]
+        self.history.keep_days({*kept.tolist(), *np.unique(day)[-LAG_DAYS - 2 :].tolist()})
+
+        chosen = rows.where(normal & np.isin(day, kept))
+        values = int(chosen.counts.sum())
+        frozen = self.borrowed or (self.incident is not None and not self.backfilled)
+        if values >= MIN_VALUES and not frozen:
+            self._adopt(fit(chosen, self.watch, self.days))
+        self.refit_at, self.backfilled = self.newest + DAY, False
+        self.refit_after = max(int(REFIT_GROWTH * values), MIN_VALUES // 4)
+        if frozen:
+            self.refit_after += int(REFIT_GROWTH * rows.counts.sum())
+
+    def _normal(self, rows: Rows) -> Mask:
+        """Which rows are old enough, and clear enough of incidents, to be baseline."""
+        present = self.incident.onset if self.incident else self.newest
+        clear = rows.start <= present
+        for start, end in self.excluded:
+            clear &= (rows.end < start) | (rows.start >= end)
+        if not clear.any():
+            return clear
+        lag = min(LAG_DAYS * DAY, YOUNG_LAG * (present - rows.start[clear][0]))
+        n = rows.counts.sum(axis=1) * clear
+        wanted = min((1 - YOUNG_LAG) * n.sum(), ENOUGH_VALUES)
+        return np.asarray(clear & ((rows.start < present - lag) | (np.cumsum(n) - n < wanted)))
+
+    def _adopt(self, baseline: Baseline) -> None:
+        if self.incident is not None and self.incident.side not in baseline.sides:
+            return  # it could not tell when this incident is over
+        self.baseline = baseline
+        if len(self.sums) != len(baseline.sides):
+            self.sums = [0.0] * len(baseline.sides)
+        found = baseline.features[LEVEL].noise
+        stride = min(found.per_day / CHECKS_PER_DAY, found.values / MIN_VALUES)
+        self.stride = MIN_STRIDE if self.borrowed else int(min(max(stride, MIN_STRIDE), MAX_STRIDE))
+        self._look_up_hour()
+
+    def _look_up_hour(self) -> None:
+        if self.baseline is not None:
+            features = self.baseline.features
+            self.expected = (features[LEVEL].expected(self.hour), features[-1].expected(self.hour))
