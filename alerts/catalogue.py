@@ -1,0 +1,190 @@
+"""Every alert, with what to do about it. The runbook is made from this table."""
+
+from typing import NamedTuple
+
+from trimtab.wire.outputs import Severity
+
+
+class Entry(NamedTuple):
+    severity: Severity
+    meaning: str
+    steps: tuple[str, ...]
+
+
+CATALOGUE = {
+    "ScoreDrift": Entry(
+        "page",
+        "A judge's scores have left their baseline. It is a ticket if they rose.",
+        (
+            "Read `cause`. `agent` means the agent, or an input that no segment captures: compare "
+            "the onset with the version changes listed, and roll back if one matches.",
+            "`judge` means that the same anchors score differently: follow JudgeDrift.",
+            "`mix` means that traffic moved between segments: find out why their shares changed.",
+            "`unknown` means that the scores alone cannot say. Read the example traces and judge "
+            "them yourself; send anchors so that the next page can tell.",
+            "If the change is intended, adopt it with `trimtab accept AGENT`.",
+        ),
+    ),
+    "QualityLow": Entry(
+        "page",
+        "Recent quality is surely under the configured `floor`.",
+        (
+            "Read the example traces, which are the lowest scored.",
+            "If ErrorRateHigh or JudgeDrift fires too, start there.",
+            "Roll back a recent release. To limit harm meanwhile, run "
+            "`trimtab set AGENT --mode read_only --for 1h`.",
+        ),
+    ),
+    "DisturbanceHigh": Entry(
+        "page",
+        "The agent has lastingly got worse, and the controller is hiding that with more effort.",
+        (
+            "Scores may look healthy, but cost is up and there is less effort left in reserve.",
+            "Find what changed when the disturbance rose: a release, a model, a tool, the inputs.",
+            "Do not pause the controller first: that takes away what is holding quality up.",
+        ),
+    ),
+    "GroupDivergence": Entry(
+        "page",
+        "A group's members disagree more than their baseline.",
+        (
+            "Check the model, prompt and tools of the member that the alert names.",
+            "If none is named, the questions have probably got harder: read the example rounds.",
+            "If the change is intended, adopt it with `trimtab accept AGENT`.",
+        ),
+    ),
+    "ErrorRateHigh": Entry(
+        "page",
+        "Model or tool calls fail more than their baseline.",
+        (
+            "For `rate_limit`, lower traffic or raise the quota. For `retryable`, check the "
+            "provider's status.",
+            "For `parameter`, `permission` or `fatal`, look for a changed schema, model or "
+            "credential in the example traces.",
+        ),
+    ),
+    "RunawayTasks": Entry(
+        "page",
+        "Many tasks are looping or passing their budget.",
+        (
+            "Run `trimtab trace ID` on an example, to see which calls repeat.",
+            "Mend the tool that gives the agent nothing new, or else raise `budget`.",
+            "If agents do not run the guard, nothing stops these tasks: end them yourself.",
+        ),
+    ),
+    "ReadOnlyEngaged": Entry(
+        "page",
+        "The agent was degraded: its guard now blocks every tool that writes.",
+        (
+            "The evidence says whether gates or quality tripped it. Once mended, it lifts.",
+            "If it is a false alarm, run `trimtab set AGENT --mode normal --for 1h`.",
+        ),
+    ),
+    "JudgeDrift": Entry(
+        "ticket",
+        "The same frozen outputs now score differently, so the judge has changed. It no longer "
+        "steers.",
+        (
+            "Check the judge's model version, prompt and temperature, and pin or revert them.",
+            "To keep the new judge, recalibrate it with `trimtab accept AGENT --judge JUDGE`.",
+        ),
+    ),
+    "ControlSaturated": Entry(
+        "ticket",
+        "Effort is pinned, and quality still misses the setpoint.",
+        (
+            "If DisturbanceHigh fires too, find that regression.",
+            "Otherwise widen the knobs or their ceilings, or lower the setpoint.",
+        ),
+    ),
+    "ControlIneffective": Entry(
+        "ticket",
+        "More effort buys no quality, so the controller has given it back.",
+        (
+            "Check in `trimtab status AGENT` that agents apply the action.",
+            "Declare knobs that matter for this task; `trimtab tune` fits their gain from a log.",
+        ),
+    ),
+    "ControlOscillating": Entry(
+        "ticket",
+        "Effort swings, or its estimate is too noisy to act on.",
+        (
+            "Run `trimtab pause AGENT --for 1h` to hold the knobs.",
+            "See that scores carry their turn or effort, then run `trimtab tune` on an export.",
+        ),
+    ),
+    "ConsistencyDrift": Entry(
+        "ticket",
+        "Outputs have left their reference slots, or are resampled too often.",
+        (
+            "Look at the slot that the alert blames, and at what changed in its prompt or inputs.",
+            "If the new outputs are good, fit a new reference with `trimtab calibrate`.",
+        ),
+    ),
+    "OutcomeGap": Entry(
+        "ticket",
+        "Scores hold while real outcomes fall: the agent may have learnt to please its judge.",
+        (
+            "Read failed traces that scored well, and add what the judge misses to its rubric.",
+            "Check that outcomes are still reported in the same way.",
+        ),
+    ),
+    "DepthDecay": Entry(
+        "ticket",
+        "Quality falls as conversations lengthen.",
+        (
+            "Find the turn at which it drops in the report's quality by turn.",
+            "Cut or summarise history before that turn; the guard's memory gate does the former.",
+        ),
+    ),
+    "FeedbackTruncated": Entry(
+        "ticket",
+        "Tool results or feedback are being cut without the model being told.",
+        (
+            "Find where the context is cut, using `trimtab trace ID` on an example.",
+            "Shorten results by whole fields and mark the cut, or raise the limit.",
+        ),
+    ),
+    "FeedbackStale": Entry(
+        "ticket",
+        "Many scores are for a version that no longer runs.",
+        (
+            "Drain or skip the judge's backlog, so that it scores current work.",
+            "Keep those scores out of anything that the agent learns from.",
+        ),
+    ),
+    "MemoryPolluted": Entry(
+        "ticket",
+        "Tasks that cite certain memory items end worse.",
+        (
+            "Read the items that the alert names, and evict those that are wrong.",
+            "Find out how they were admitted, and tighten the admission check.",
+        ),
+    ),
+    "ScoresMissing": Entry(
+        "ticket",
+        "A judge or a weighted metric has been silent for far longer than is usual for it.",
+        (
+            "Check that the agent has traffic, that the judge runs, and that its events are not "
+            "being rejected.",
+            "If the judge was retired, run `trimtab accept AGENT --alert ScoresMissing`.",
+        ),
+    ),
+    "EventsRejected": Entry(
+        "ticket",
+        "Bad input keeps arriving, and does not count.",
+        (
+            "The alert gives the latest reasons. Each reject has its offset and the start of its "
+            "input.",
+            "Mend the producer, then send the corrected events again.",
+        ),
+    ),
+    "Watchdog": Entry(
+        "none",
+        "Always fires, once for each partition, to prove that alerts can get through.",
+        (
+            "Route it to a dead man's switch, never to a person.",
+            "If it stops, check `/readyz` on each worker, then the broker, then Alertmanager.",
+        ),
+    ),
+}

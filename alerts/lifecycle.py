@@ -1,0 +1,143 @@
+"""Turns conditions into alerts. Pure: time and the way out are given to it."""
+
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+from msgspec import Struct, structs
+
+from trimtab.alerts.catalogue import CATALOGUE
+from trimtab.wire.config.agent import Settings
+from trimtab.wire.outputs import Alert, Severity, output_id
+
+
+class Condition(Struct):
+    """Something that holds now, in the words of the processor that found it."""
+
+    name: str
+    labels: dict[str, str]
+    summary: str
+    evidence: dict[str, Any]
+    severity: Severity | None
+
+
+class LifecycleState(Struct):
+    holding: dict[str, Condition] = {}
+    announced: dict[str, Alert] = {}  # differs from `holding` while muted, or by config
+    muted: bool = False
+    serial: int = 0
+
+
+class Lifecycle:
+    """One agent's alerts. Each is emitted on a change of state or of cause, and only then."""
+
+    def __init__(
+        self,
+        state: LifecycleState,
+        settings: Settings,
+        identity: dict[str, str],
+        now: Callable[[], float],
+        circumstances: Callable[[], dict[str, Any]],
+        emit: Callable[[Alert], None],
+    ) -> None:
+        self.state = state
+        self._settings = settings
+        self._identity = identity  # labels that every alert of this agent has
+        self._now = now
+        self._circumstances = circumstances
+        self._emit = emit
+
+    def fire(
+        self,
+        name: str,
+        summary: str,
+        evidence: dict[str, Any],
+        *,
+        severity: Severity | None = None,
+        **labels: str | None,
+    ) -> None:
+        """Say that a condition holds. Saying it again refreshes the summary and evidence.
+
+        `evidence` holds only what JSON can. Its `traces`, if any, gain `links`.
+        """
+        evidence = self._circumstances() | evidence
+        if (url := self._settings.trace_url) and (traces := evidence.get("traces")):
+            evidence["links"] = [url.replace("{trace}", quote(trace, safe="")) for trace in traces]
+        key, given = _key(name, labels), {k: v for k, v in labels.items() if v}
+        self.state.holding[key] = Condition(name, given, summary, evidence, severity)
+        self._announce(key)
+
+    def resolve(self, name: str, **labels: str | None) -> None:
+        """Say that a condition does not hold; it need not have been firing."""
+        if self.holds(name, **labels):
+            del self.state.holding[key := _key(name, labels)]
+            self._announce(key)
+
+    def resolve_all(self, name: str) -> None:
+        for condition in self.conditions(name):
+            self.resolve(name, **condition.labels)
+
+    def holds(self, name: str, **labels: str | None) -> bool:
+        """Also true while the alert is muted or turned off."""
+        return bool(self.state.holding) and _key(name, labels) in self.state.holding
+
+    def conditions(self, name: str) -> list[Condition]:
+        return [condition for condition in self.state.holding.values() if condition.name == name]
+
+    def firing(self) -> list[Alert]:
+        return list(self.state.announced.values())
+
+    def reconcile(self) -> None:
+        """Catch up after a mute or a change of config."""
+        for key in list({**self.state.announced, **self.state.holding}):
+            self._announce(key)
+
+    def _announce(self, key: str) -> None:
+        state = self.state
+        if state.muted:
+            return
+        was, wanted = state.announced.get(key), self._draft(state.holding.get(key))
+        # Alertmanager knows an alert by its labels, so a new severity is a new alert.
+        if was and (wanted is None or wanted.labels != was.labels):
+            self._publish(structs.replace(state.announced.pop(key), state="resolved"))
+            was = None
+        if wanted is None:
+            return
+        if was:
+            wanted.since, wanted.id, wanted.ts = was.since, was.id, was.ts
+        if was is None or wanted.evidence.get("cause") != was.evidence.get("cause"):
+            self._publish(wanted)
+        state.announced[key] = wanted
+
+    def _draft(self, condition: Condition | None) -> Alert | None:
+        if condition is None:
+            return None
+        name, settings = condition.name, self._settings
+        configured = next((v for known, v in settings.alerts.items() if known == name), None)
+        if configured and not configured.enabled:
+            return None
+        severity = (configured and configured.severity) or condition.severity
+        severity = severity or CATALOGUE[name].severity
+        labels = {"alertname": name, "severity": severity}
+        return Alert(
+            agent=self._identity["agent"],
+            ts=self._now(),
+            id="",
+            name=name,
+            state="firing",
+            severity=severity,
+            since=self._now(),
+            labels=labels | self._identity | settings.labels | condition.labels,
+            summary=condition.summary,
+            evidence=condition.evidence,
+        )
+
+    def _publish(self, alert: Alert) -> None:
+        self.state.serial += 1
+        alert.ts = self._now()
+        alert.id = output_id("alert", _key(alert.name, self._identity), alert.ts, self.state.serial)
+        self._emit(alert)
+
+
+def _key(name: str, labels: dict[str, Any]) -> str:
+    return repr((name, sorted(item for item in labels.items() if item[1]))) if labels else name

@@ -1,0 +1,43 @@
+"""`EventsRejected`: bad input keeps arriving."""
+
+from msgspec import Struct
+
+from trimtab.processors.base import Processor
+
+ENOUGH = 10  # rejects in one spell; a stray few are not worth a ticket
+QUIET = 900.0  # seconds without a reject that end a spell
+KEPT_REASONS = 3
+
+
+class RejectsState(Struct):
+    count: int = 0  # in this spell
+    last: float = 0.0  # watched time
+    reasons: list[str] = []
+
+
+class Rejects(Processor[RejectsState]):
+    key = "rejects"
+    State = RejectsState
+
+    def note(self, reason: str) -> None:
+        agent, state = self.agent, self.state
+        agent.dirty = True
+        agent.counts.rejects += 1
+        state.count += 1
+        state.last = agent.clock.watched
+        state.reasons = [*(old for old in state.reasons if old != reason), reason][-KEPT_REASONS:]
+        if state.count == ENOUGH:
+            self._fire()
+
+    def tick(self) -> None:
+        state = self.state
+        if state.count and self.agent.clock.watched - state.last >= QUIET:
+            state.count, state.reasons = 0, []
+            self.agent.alerts.resolve("EventsRejected")
+        elif state.count >= ENOUGH:
+            self._fire()
+
+    def _fire(self) -> None:
+        count, reasons = self.state.count, self.state.reasons
+        summary = f"{count} events were rejected and do not count; the latest: {reasons[-1]}."
+        self.agent.alerts.fire("EventsRejected", summary, {"count": count, "reasons": reasons})

@@ -1,0 +1,124 @@
+"""`ScoresMissing`: a judge or a weighted metric is silent for far longer than is usual for it."""
+
+from msgspec import Struct
+
+from trimtab.core.wording import duration
+from trimtab.processors.base import Processor, Scored
+from trimtab.wire.commands import Command
+
+DAY = 86_400.0
+SHORTEST = 600.0  # seconds of silence that can count, and of scores that make a rhythm
+FAR_LONGER = 3.0  # times the longest recent gap
+ENOUGH = 20  # scores
+MEMORY = 8 * DAY  # a gap is remembered for one to two of these, which spans a weekend
+LONGEST_HISTORY_GAP = 3 * DAY  # longer ones are holes in an export, not habits
+NEVER_SCORED = 3600.0  # seconds for which a weighted metric may lag the first score
+RETIRED = 7 * DAY  # of being missed, after which a judge is taken to be gone
+
+
+class Rhythm(Struct, gc=False):
+    """Times are watched time, so an outage of Trimtab's own is no silence."""
+
+    first: float
+    last: float
+    epoch: float
+    count: int = 0
+    longest: float = 0.0  # gap, in this epoch
+    longest_before: float = 0.0
+    newest_ts: float = 0.0
+
+    @property
+    def usual(self) -> float:
+        return max(self.longest, self.longest_before)
+
+
+class SilenceState(Struct):
+    rhythms: dict[tuple[str, str], Rhythm] = {}  # by metric and judge
+
+
+class Silence(Processor[SilenceState]):
+    key = "silence"
+    State = SilenceState
+
+    def on_score(self, score: Scored, ts: float) -> None:
+        agent, rhythms = self.agent, self.state.rhythms
+        watched = agent.clock.watched
+        rhythm = rhythms.get((score.metric, score.judge))
+        if rhythm is None:
+            if len(rhythms) >= self.settings.limits.streams:
+                return
+            rhythm = rhythms[score.metric, score.judge] = Rhythm(watched, watched, watched)
+        rhythm.count += 1
+        gap = watched - rhythm.last
+        if gap > SHORTEST:
+            agent.alerts.resolve("ScoresMissing", metric=score.metric, judge=score.judge)
+        # History arrives all at once, so only its own times show the quiet nights.
+        if gap < ts - rhythm.newest_ts < LONGEST_HISTORY_GAP and not agent.is_fresh(ts):
+            gap = ts - rhythm.newest_ts
+        if gap > rhythm.longest:
+            rhythm.longest = gap
+        if ts > rhythm.newest_ts:
+            rhythm.newest_ts = ts
+        rhythm.last = watched
+        if watched - rhythm.epoch > MEMORY:
+            rhythm.epoch, rhythm.longest_before, rhythm.longest = watched, rhythm.longest, 0.0
+
+    def tick(self) -> None:
+        watched = self.agent.clock.watched
+        for stream, rhythm in list(self.state.rhythms.items()):
+            silent = watched - rhythm.last
+            if silent > SHORTEST and silent > (limit := FAR_LONGER * rhythm.usual):
+                if silent > limit + RETIRED:
+                    self._forget(stream)
+                elif rhythm.count >= ENOUGH and rhythm.last - rhythm.first >= SHORTEST:
+                    self._fire_silent(stream, silent, rhythm.usual)
+        if self.settings.quality or self.agent.alerts.state.holding:
+            self._check_weighted_metrics()
+
+    def command(self, command: Command) -> str | None:
+        if command.op != "accept" or command.alert != "ScoresMissing":
+            return None
+        gone = [
+            (metric, judge)
+            for metric, judge in self.state.rhythms
+            if command.metric in (None, metric)
+            and command.judge in (None, judge)
+            and self.agent.alerts.holds("ScoresMissing", metric=metric, judge=judge)
+        ]
+        for stream in gone:
+            self._forget(stream)
+        return ", ".join(f"{judge} no longer scores {metric}" for metric, judge in gone) or None
+
+    def _forget(self, stream: tuple[str, str]) -> None:
+        del self.state.rhythms[stream]
+        self.agent.alerts.resolve("ScoresMissing", metric=stream[0], judge=stream[1])
+
+    def _fire_silent(self, stream: tuple[str, str], silent: float, usual: float) -> None:
+        metric, judge = stream
+        self.agent.alerts.fire(
+            "ScoresMissing",
+            f"Judge {judge} has sent no {metric} score for {self.agent.name} in {duration(silent)}"
+            f", and its longest recent gap was {duration(usual)}: check that it is running.",
+            {"silent": silent, "longest_gap": usual},
+            metric=metric,
+            judge=judge,
+        )
+
+    def _check_weighted_metrics(self) -> None:
+        agent, rhythms = self.agent, self.state.rhythms
+        watched = agent.clock.watched
+        expected = any(
+            rhythm.count >= ENOUGH and watched - rhythm.first > NEVER_SCORED
+            for rhythm in rhythms.values()
+        )
+        scored = {metric for metric, _ in rhythms}
+        missing = [metric for metric in self.settings.quality if expected and metric not in scored]
+        for condition in agent.alerts.conditions("ScoresMissing"):
+            if "judge" not in condition.labels and condition.labels["metric"] not in missing:
+                agent.alerts.resolve("ScoresMissing", **condition.labels)
+        for metric in missing:
+            summary = (
+                f"{agent.name}'s quality is unknown, because no judge scores its weighted "
+                f"metric {metric}: check the metric's name, and that its judge is running."
+            )
+            agent.alerts.fire("ScoresMissing", summary, {"scored": sorted(scored)}, metric=metric)

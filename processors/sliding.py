@@ -1,0 +1,120 @@
+"""A sliding window in fixed buckets, so that its cost does not grow with traffic."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import accumulate
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from trimtab.wire.config.agent import LONGEST_WINDOW
+from trimtab.wire.reports import Summary
+
+BUCKETS = 10  # in a window of its configured length
+ENOUGH = 20  # values; the window stretches until it holds this many
+
+
+class Bucket(Struct, gc=False, array_like=True):
+    start: float
+    end: float
+    n: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+    bins: dict[int, int] = {}
+    lowest: float = math.inf
+    lowest_trace: str | None = None
+
+
+class Moments(NamedTuple):
+    n: int
+    mean: float
+    sd: float
+
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        return self.sd / math.sqrt(self.n)
+
+
+class Window(Struct, gc=False):
+    buckets: list[Bucket] = []  # oldest first
+
+    def add(
+        self, ts: float, value: float, bin: int, trace: str | None, length: float, now: float
+    ) -> None:
+        buckets = self.buckets
+        if buckets and buckets[-1].start <= ts < buckets[-1].end:
+            bucket = buckets[-1]
+        else:
+            bucket = self._bucket_for(ts, length, now)
+        bucket.n += 1
+        bucket.total += value
+        bucket.squares += value * value
+        bins = bucket.bins
+        bins[bin] = bins.get(bin, 0) + 1
+        if trace is not None and value < bucket.lowest:
+            bucket.lowest, bucket.lowest_trace = value, trace
+
+    def current(self, length: float, now: float) -> list[Bucket]:
+        """The buckets that are in the window at `now`."""
+        buckets, held, edge = self.buckets, 0, now - length
+        for at in range(len(buckets) - 1, -1, -1):
+            end = buckets[at].end
+            if end <= edge and (held >= ENOUGH or end <= now - LONGEST_WINDOW):
+                return buckets[at + 1 :]
+            held += buckets[at].n
+        return buckets
+
+    def moments(self, length: float, now: float) -> Moments | None:
+        return _moments(self.current(length, now))
+
+    def summary(
+        self, length: float, now: float, value_of: Callable[[int], float]
+    ) -> Summary | None:
+        buckets = self.current(length, now)
+        if (moments := _moments(buckets)) is None:
+            return None
+        counts: dict[int, int] = {}
+        for bucket in buckets:
+            for bin, count in bucket.bins.items():
+                counts[bin] = counts.get(bin, 0) + count
+        bins = sorted(counts)
+        below = list(accumulate(counts[bin] for bin in bins))
+        p10, p50, p90, p99 = (
+            value_of(bins[bisect_left(below, share * moments.n)]) for share in (0.1, 0.5, 0.9, 0.99)
+        )
+        span = min(max(now - buckets[0].start, length), LONGEST_WINDOW)
+        return Summary(*moments, p10, p50, p90, p99, float(span))
+
+    def worst_traces(self, length: float, now: float) -> list[str]:
+        buckets = sorted(self.current(length, now), key=lambda bucket: bucket.lowest)
+        return list(dict.fromkeys(b.lowest_trace for b in buckets if b.lowest_trace))
+
+    def _bucket_for(self, ts: float, length: float, now: float) -> Bucket:
+        buckets = self.buckets
+        at = len(buckets)
+        while at and buckets[at - 1].start > ts:
+            at -= 1
+        if at and ts < buckets[at - 1].end:
+            return buckets[at - 1]
+        width = length / BUCKETS
+        start = min(ts // width * width, ts)  # rounding must not leave `ts` outside
+        bucket = Bucket(start, start + width)
+        buckets.insert(at, bucket)
+        # A sparse stream opens a small bucket for nearly every value, so it is pruned in bulk.
+        if len(buckets) > 2 * ENOUGH or buckets[0].n > 2:
+            self.buckets = self.current(length, now)
+        return bucket
+
+
+def _moments(buckets: list[Bucket]) -> Moments | None:
+    n, total, squares = 0, 0.0, 0.0
+    for bucket in buckets:
+        n += bucket.n
+        total += bucket.total
+        squares += bucket.squares
+    if not n:
+        return None
+    variance = max(squares - total * total / n, 0.0) / max(n - 1, 1)
+    return Moments(n, total / n, math.sqrt(variance))

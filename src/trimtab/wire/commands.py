@@ -1,0 +1,52 @@
+"""Operator commands. They travel in the event log, signed so that an agent cannot issue one."""
+
+import hmac
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta, Struct
+
+from trimtab.wire.events import AgentName, Amount, Fraction, Name
+
+Mode = Literal["normal", "read_only", "halted"]
+KnobValue: TypeAlias = str | bool | int | float
+
+COMMAND_LIFETIME = 300.0  # seconds; a copy that is published later than this is refused
+
+
+class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The body of `POST /v1/commands`. The route fills in `id` and `ts`."""
+
+    op: Literal["pause", "resume", "set", "accept"]
+    agent: AgentName
+    id: Name = ""
+    ts: Amount = 0.0
+    by: Name | None = None
+    reason: Annotated[str, Meta(max_length=1024)] | None = None
+    duration: Amount | None = None  # seconds
+    member: Name | None = None
+    effort: Fraction | None = None
+    knobs: dict[Name, KnobValue] | None = None
+    mode: Mode | None = None
+    alert: Name | None = None
+    judge: Name | None = None
+    metric: Name | None = None
+
+
+class Signed(Struct, tag="signed"):
+    agent: AgentName  # for routing only; the signed text names the agent too
+    command: str
+    signature: Name
+
+    def is_by(self, secret: str) -> bool:
+        return hmac.compare_digest(self.signature.encode(), _mac(self.command, secret).encode())
+
+
+def sign(command: Command, secret: str) -> bytes:
+    """The log record that carries `command`."""
+    text = msgspec.json.encode(command).decode()
+    return msgspec.json.encode(Signed(command.agent, text, _mac(text, secret)))
+
+
+def _mac(text: str, secret: str) -> str:
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()

@@ -1,0 +1,120 @@
+"""The settings of one agent."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from trimtab.wire.config.base import Count, Duration, Fraction, Section
+from trimtab.wire.config.consistency import Consistency
+from trimtab.wire.config.control import Control
+from trimtab.wire.config.drift import Drift
+from trimtab.wire.config.feedback import Feedback
+from trimtab.wire.config.groups import Group
+from trimtab.wire.config.rules import Rule
+from trimtab.wire.config.safety import ReadOnly
+from trimtab.wire.config.signals import Signals
+from trimtab.wire.config.tasks import Budget
+from trimtab.wire.events import Number
+
+DAY = 86_400
+LONGEST_WINDOW = 7 * DAY
+
+AlertName = Literal[
+    "ScoreDrift",
+    "QualityLow",
+    "DisturbanceHigh",
+    "GroupDivergence",
+    "ErrorRateHigh",
+    "RunawayTasks",
+    "ReadOnlyEngaged",
+    "JudgeDrift",
+    "ControlSaturated",
+    "ControlIneffective",
+    "ControlOscillating",
+    "ConsistencyDrift",
+    "OutcomeGap",
+    "DepthDecay",
+    "FeedbackTruncated",
+    "FeedbackStale",
+    "MemoryPolluted",
+    "ScoresMissing",
+    "EventsRejected",
+    "Watchdog",
+]
+_OWN_LABELS = {"alertname", "agent", "severity", "env", "partition"}
+_OWN_LABELS |= {"member", "judge", "metric", "version"}
+
+
+class AlertSetting(Section):
+    enabled: bool = True
+    severity: Literal["page", "ticket"] | None = None
+
+
+class Judge(Section):
+    scale: tuple[Number, Number] | None = None  # for scores that state none
+    steer: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ValueError("the two ends of `scale` must differ")
+
+
+class Member(Section):
+    control: Control | None = None
+
+
+class Limits(Section):
+    """Caps on what is kept for one agent. Whatever goes over is counted as `overflow`."""
+
+    ids: Count = 8192  # recent ids among which a repeat counts once
+    history_ids: Count = 2_000_000  # the same, for backfilled events
+    turns: Count = 2000  # recent turns that a score can be joined to
+    streams: Count = 64  # pairs of metric and judge, per member
+    names: Count = 64  # of each kind: versions, segments, members, gates
+    traces: Count = 500  # tasks, rounds or memory items that are followed at once
+
+
+class Settings(Section):
+    window: Duration = Duration(300)
+    baseline: Duration = Duration(30 * DAY)
+    labels: dict[str, str] = {}
+    alerts: dict[AlertName, AlertSetting] = {}
+    trace_url: str | None = None  # a link to the user's trace viewer, holding `{trace}`
+    floor: Fraction | None = None
+    judges: dict[str, Judge] = {}
+    quality: dict[str, Annotated[float, Meta(gt=0, le=1e6)]] = {}
+    action_ttl: Duration = Duration(300)
+    control: Control | None = None
+    pipeline: list[str] = []
+    members: dict[str, Member] = {}
+    budget: Budget | None = None
+    read_only: ReadOnly | None = None
+    group: Group | None = None
+    consistency: Consistency | None = None
+    drift: Drift = field(default_factory=Drift)
+    signals: Signals = field(default_factory=Signals)
+    feedback: Feedback = field(default_factory=Feedback)
+    rules: dict[str, Rule] = {}
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.window <= LONGEST_WINDOW:
+            raise ValueError("`window` must be between 1s and 7d")
+        if not DAY <= self.baseline <= 365 * DAY:
+            raise ValueError("`baseline` must be between 1d and 365d")
+        if self.action_ttl < 6:
+            raise ValueError("`action_ttl` must be at least 6s, or it cannot be renewed in time")
+        if self.trace_url and not re.match(r"https?://.*\{trace\}", self.trace_url):
+            raise ValueError("`trace_url` must be an http(s) URL that holds {trace}")
+        for name in self.labels:
+            if not re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", name):
+                raise ValueError(f"`labels`: {name!r} may hold only letters, digits and '_'")
+            if name in _OWN_LABELS:
+                raise ValueError(f"`labels`: {name!r} is set by Trimtab")
+
+    @property
+    def metric_weights(self) -> dict[str, float]:
+        """The metrics that make up quality, with weights that sum to 1."""
+        total = sum(self.quality.values())
+        return {name: weight / total for name, weight in self.quality.items()} or {"quality": 1.0}

@@ -1,0 +1,5 @@
+from trimtab.wire.config.base import Section
+
+
+class Drift(Section):
+    pass

@@ -1,0 +1,142 @@
+"""Reading a record of the log: one event, an array of them, or one of Trimtab's own entries."""
+
+import re
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import Raw, Struct
+
+from trimtab.wire.commands import Signed
+from trimtab.wire.events import MAX_NAME, AgentName, Amount, AnyEvent, Whole
+
+MAX_EVENT_BYTES = 65_536
+MAX_RECORD_BYTES = 900_000  # under Kafka's default of 1 MB, with room for a batch's own headers
+TICK_RECORD = b'{"type":"tick"}'
+
+# Producers often number these; the number is read as its digits.
+_IDENTIFIERS = {"id", "trace", "turn", "conversation", "member", "segment", "version", "case"}
+_IDENTIFIERS |= {"round", "item", "anchor", "judge_version", "args", "result"}
+
+
+class BadEvent(ValueError):
+    """Input that cannot count. The message names the field and the cause."""
+
+
+class Tick(Struct, tag="tick"):
+    """Moves the engine's time while agents are silent."""
+
+
+class Forwarded(Struct, tag="forwarded"):
+    """An event that was published outside its agent's home partition, now sent there."""
+
+    agent: AgentName
+    source: tuple[Whole, Whole, Whole]  # partition, offset, index within the record
+    arrival: Amount
+    event: Raw
+
+
+Entry: TypeAlias = AnyEvent | Tick | Signed | Forwarded | list[Raw]
+
+_entries: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+_events: msgspec.json.Decoder[AnyEvent] = msgspec.json.Decoder(AnyEvent)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def read_entry(record: bytes) -> Entry:
+    """Raises BadEvent. The items of an array are left for `read_event`, so each fails alone."""
+    try:
+        entry = _entries.decode(record)
+    except _UNREADABLE:
+        return _read_leniently(record)
+    if len(record) > MAX_EVENT_BYTES and not isinstance(entry, list | Forwarded):
+        raise _oversized(record)
+    return entry
+
+
+def read_event(item: bytes | Raw) -> AnyEvent:
+    """Raises BadEvent, also for Trimtab's own entries."""
+    if len(item) > MAX_EVENT_BYTES:
+        raise _oversized(item)
+    try:
+        return _events.decode(item)
+    except _UNREADABLE:
+        return _read_leniently(item)
+
+
+def encode_event(event: object) -> bytes:
+    """JSON for a mapping from Python code. Raises BadEvent."""
+    try:
+        return _encoder.encode(event)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise BadEvent(f"not JSON: {error}") from None
+
+
+def named_agent(item: bytes | Raw) -> str | None:
+    """The agent that a bad event seems to be from."""
+    try:
+        return _Sender.of(item).agent
+    except _UNREADABLE:
+        return None
+
+
+class _Sender(Struct):
+    agent: AgentName
+
+    @classmethod
+    def of(cls, item: bytes | Raw) -> "_Sender":
+        return msgspec.json.decode(item, type=cls)
+
+
+def _plain(value: Any) -> object:
+    if hasattr(value, "tolist"):  # NumPy and torch values, which judges often return
+        return value.tolist()
+    if hasattr(value, "items"):
+        return dict(value.items())
+    raise TypeError(f"a {type(value).__name__} cannot be a field's value")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+
+
+def _read_leniently(item: bytes | Raw) -> AnyEvent:
+    """The slow path: accept what plainly means a valid event, or else explain."""
+    if len(item) > MAX_EVENT_BYTES:
+        raise _oversized(item)
+    try:
+        fields = msgspec.json.decode(item)
+    except RecursionError:
+        raise BadEvent("JSON is nested too deeply") from None
+    except _UNREADABLE as error:
+        raise BadEvent(f"not valid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise BadEvent("an event must be a JSON object")
+    for name, value in fields.items():
+        if name in _IDENTIFIERS and type(value) is int:
+            fields[name] = str(value)
+        elif name == "value" and type(value) is bool:
+            fields[name] = float(value)
+        elif type(value) is float and value.is_integer() and name.endswith(("_in", "_out")):
+            fields[name] = int(value)
+    try:
+        return _events.decode(_encoder.encode(fields))
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise BadEvent(_explain(str(error), fields)) from None
+
+
+def _explain(message: str, fields: dict[str, Any]) -> str:
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", message):
+        return f"{missing[1]}: is required"
+    cause, _, path = message.rpartition(" - at `")
+    field = re.search(r"\$\.(\w+)", path)
+    if not field:
+        return message[:MAX_NAME]
+    name, value = field[1], repr(fields.get(field[1]))[:60]
+    if name == "type":
+        return f"type: {value} is not turn, call, tool, score, vote, outcome, gate or memory"
+    if name == "ts":
+        return f"ts: {value} is neither epoch seconds nor RFC 3339 with a time zone"
+    return f"{name}: {cause[0].lower()}{cause[1:MAX_NAME]} (it is {value})"
+
+
+def _oversized(item: bytes | Raw) -> BadEvent:
+    return BadEvent(f"the event is {len(item)} bytes; the limit is {MAX_EVENT_BYTES}")

@@ -1,0 +1,4 @@
+from pathlib import Path
+
+_support = (Path(__file__).parent / "support").glob("[!_]*.py")
+pytest_plugins = sorted(f"tests.support.{path.stem}" for path in _support)
