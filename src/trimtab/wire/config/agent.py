@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from trimtab.wire.config.base import Count, Duration, Fraction, Section
 from trimtab.wire.config.consistency import Consistency
@@ -46,12 +46,12 @@ _OWN_LABELS = {"alertname", "agent", "severity", "env", "partition"}
 _OWN_LABELS |= {"member", "judge", "metric", "version"}
 
 
-class AlertSetting(Section):
+class AlertSetting(Section, frozen=True):
     enabled: bool = True
     severity: Literal["page", "ticket"] | None = None
 
 
-class Judge(Section):
+class Judge(Section, frozen=True):
     scale: tuple[Number, Number] | None = None  # for scores that state none
     steer: bool | None = None
 
@@ -60,11 +60,11 @@ class Judge(Section):
             raise ValueError("the two ends of `scale` must differ")
 
 
-class Member(Section):
+class Member(Section, frozen=True):
     control: Control | None = None
 
 
-class Limits(Section):
+class Limits(Section, frozen=True):
     """Caps on what is kept for one agent. Whatever goes over is counted as `overflow`."""
 
     ids: Count = 8192  # recent ids among which a repeat counts once
@@ -75,7 +75,7 @@ class Limits(Section):
     traces: Count = 500  # tasks, rounds or memory items that are followed at once
 
 
-class Settings(Section):
+class Settings(Section, frozen=True):
     window: Duration = Duration(300)
     baseline: Duration = Duration(30 * DAY)
     labels: dict[str, str] = {}
@@ -92,11 +92,11 @@ class Settings(Section):
     read_only: ReadOnly | None = None
     group: Group | None = None
     consistency: Consistency | None = None
-    drift: Drift = field(default_factory=Drift)
-    signals: Signals = field(default_factory=Signals)
-    feedback: Feedback = field(default_factory=Feedback)
+    drift: Drift = Drift()
+    signals: Signals = Signals()
+    feedback: Feedback = Feedback()
     rules: dict[str, Rule] = {}
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = Limits()
 
     def __post_init__(self) -> None:
         if not 1 <= self.window <= LONGEST_WINDOW:

@@ -12,7 +12,7 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_
 _LONGEST = 3650 * 86_400  # seconds; keeps sums of times finite
 
 
-class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Checks across fields raise ValueError in `__post_init__`; the loader adds the line."""
 
 

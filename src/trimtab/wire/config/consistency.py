@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Consistency(Section):
+class Consistency(Section, frozen=True):
     pass

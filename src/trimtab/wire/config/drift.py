@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Drift(Section):
+class Drift(Section, frozen=True):
     pass

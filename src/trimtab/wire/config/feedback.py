@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Feedback(Section):
+class Feedback(Section, frozen=True):
     pass

@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Group(Section):
+class Group(Section, frozen=True):
     pass

@@ -24,11 +24,11 @@ class ConfigError(ValueError):
     """The config cannot be used. The message names the key, and its line if it has one."""
 
 
-class Config(Section):
-    defaults: Settings = msgspec.field(default_factory=Settings)
+class Config(Section, frozen=True):
+    defaults: Settings = Settings()
     agents: dict[str, Settings] = {}  # each with the defaults merged in
     max_agents: Count = 2000  # per partition; configured agents are exempt
-    otlp: Otlp = msgspec.field(default_factory=Otlp)
+    otlp: Otlp = Otlp()
 
     def of(self, agent: str) -> Settings:
         return self.agents.get(agent, self.defaults)

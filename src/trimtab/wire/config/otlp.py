@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Otlp(Section):
+class Otlp(Section, frozen=True):
     pass

@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Rule(Section):
+class Rule(Section, frozen=True):
     pass

@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class ReadOnly(Section):
+class ReadOnly(Section, frozen=True):
     pass

@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Signals(Section):
+class Signals(Section, frozen=True):
     pass

@@ -1,5 +1,5 @@
 from trimtab.wire.config.base import Section
 
 
-class Budget(Section):
+class Budget(Section, frozen=True):
     pass
