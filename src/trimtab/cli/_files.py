@@ -1,0 +1,136 @@
+"""The options and messages of every command that reads files of events."""
+
+import codecs
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, get_args
+from zoneinfo import ZoneInfo
+
+import click
+
+from trimtab.offline.files import FileError, History, Layout, read_files
+from trimtab.offline.files.fields import FIELDS, read_scale
+from trimtab.offline.files.layout import BadValue, DateStyle
+from trimtab.wire.outputs import Reject
+
+_REJECTS_SHOWN = 20
+
+
+class CannotRun(click.ClickException):
+    exit_code = 2  # 1 means that the command ran, and that some input was rejected
+
+
+def _assignments(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        field, equals, value = text.partition("=")
+        if not equals or field not in FIELDS:
+            raise click.BadParameter(
+                f"{text!r} is not {param.metavar}; the fields are {', '.join(FIELDS)}"
+            )
+        if field in pairs:
+            raise click.BadParameter(f"{field} is given twice")
+        pairs[field] = value
+    return pairs
+
+
+def _checked(read: Callable[[str], Any], advice: str) -> Callable[..., Any]:
+    def callback(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else read(text)
+        except (BadValue, LookupError, ValueError, OSError):
+            raise click.BadParameter(f"{text!r} is not {advice}") from None
+
+    return callback
+
+
+_OPTIONS = [
+    click.option(
+        "--map",
+        "columns",
+        multiple=True,
+        metavar="FIELD=COLUMN",
+        callback=_assignments,
+        help="Take an event field from a column. Repeatable.",
+    ),
+    click.option(
+        "--set",
+        "fixed",
+        multiple=True,
+        metavar="FIELD=VALUE",
+        callback=_assignments,
+        help="Give every row this value. Repeatable.",
+    ),
+    click.option("--agent", metavar="NAME", help="The agent of every row."),
+    click.option(
+        "--scale",
+        metavar="WORST,BEST",
+        callback=_checked(read_scale, "a scale such as 1,5"),
+        help="The scale of every score.",
+    ),
+    click.option(
+        "--timezone",
+        metavar="ZONE",
+        callback=_checked(ZoneInfo, "a time zone such as Europe/Berlin"),
+        help="The zone of times that state none.  [default: UTC]",
+    ),
+    click.option(
+        "--dates",
+        type=click.Choice(get_args(DateStyle)),
+        help="How to read 01/02/26, or a bare number.",
+    ),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."),
+    click.option(
+        "--encoding",
+        metavar="NAME",
+        default=Layout.encoding,
+        callback=_checked(lambda name: codecs.lookup(name).name, "a text encoding"),
+        help="Such as cp1252 or utf-16.  [default: UTF-8]",
+    ),
+]
+
+
+def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the options, and hands them to the command as one argument, `layout`."""
+
+    @functools.wraps(command)
+    def with_layout(**given: Any) -> Any:
+        fixed = given.pop("fixed")
+        fixed |= {name: value for name in ("agent", "scale") if (value := given.pop(name))}
+        names = ("columns", "timezone", "dates", "decimal", "encoding")
+        layout = Layout(fixed=fixed, **{name: given.pop(name) for name in names})
+        return command(layout=layout, **given)
+
+    for option in reversed(_OPTIONS):
+        with_layout = option(with_layout)
+    return with_layout
+
+
+def load(paths: Iterable[str], layout: Layout) -> History:
+    """Reads the files and prints what was assumed. Exits with 2 if one cannot be read."""
+    try:
+        history = read_files(paths, layout)
+    except FileError as error:
+        raise CannotRun(printable(str(error))) from None
+    for note in history.notes:
+        click.echo(printable(note), err=True)
+    return history
+
+
+def show_rejects(rejects: Sequence[Reject]) -> None:
+    """The first few, on standard error."""
+    for reject in rejects[:_REJECTS_SHOWN]:
+        click.echo(printable(f"{_place(reject)}: rejected: {reject.reason}"), err=True)
+    if len(rejects) > _REJECTS_SHOWN:
+        click.echo(f"... and {len(rejects) - _REJECTS_SHOWN:,} more rejected", err=True)
+
+
+def _place(reject: Reject) -> str:
+    line = "" if reject.line is None else f", line {reject.line}"
+    item = "" if reject.index is None else f", item {reject.index + 1}"
+    return f"{reject.file}{line}{item}"
+
+
+def printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,0 +1,180 @@
+"""Reads one file into events."""
+
+import gzip
+import io
+import re
+import reprlib
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from trimtab.offline.files.columns import Binding, bind
+from trimtab.offline.files.dates import Dates
+from trimtab.offline.files.documents import read_json
+from trimtab.offline.files.fields import NUMERIC, Speller
+from trimtab.offline.files.history import INPUT_SHOWN, History, Row, give_ids
+from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
+from trimtab.offline.files.numbers import Numbers
+from trimtab.offline.files.tables import read_table
+from trimtab.wire.events import MAX_NAME
+from trimtab.wire.outputs import Reject
+from trimtab.wire.records import BadEvent, encode_event, read_event
+
+STDIN = "-"
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_STRAY_BYTE = re.compile("[\ud800-\udfff]")
+
+
+def read_files(paths: Iterable[str | Path], layout: Layout | None = None) -> History:
+    """Every event in the files, in the order in which they stand. Raises FileError."""
+    history = History()
+    for path in map(str, paths):
+        with open_text(path, layout or Layout()) as lines:
+            read_lines(lines, path, layout or Layout(), history)
+    return history
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STDIN else path
+
+
+def suffix_of(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[IO[bytes]]:
+    """Whatever goes wrong inside leaves as a FileError that names the file."""
+    opener: Any = gzip.open if path.lower().endswith(".gz") else open
+    try:
+        with sys.stdin.buffer if path == STDIN else opener(path, "rb") as stream:
+            yield stream
+    except (FileError, EOFError, UnicodeError, zlib.error) as error:
+        raise FileError(f"{display_name(path)}: {error}") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise FileError(f"{display_name(path)}: {error.strerror or error}") from None
+
+
+@contextmanager
+def open_text(path: str, layout: Layout) -> Iterator[Iterator[str]]:
+    with open_bytes(path) as stream:
+        # A stray byte then spoils only the field that holds it.
+        yield io.TextIOWrapper(stream, layout.encoding, errors="surrogateescape")
+
+
+def read_lines(lines: Iterator[str], path: str, layout: Layout, history: History) -> None:
+    top = []
+    for line in lines:
+        top.append(line)
+        if line.strip():
+            break
+    else:
+        history.notes.append(f"{display_name(path)}: the file is empty")
+        return
+    if "\x00" in top[-1] or top[-1].startswith("\x1f\udc8b"):
+        raise FileError(
+            f"line {len(top)} is not text; pass --encoding if it is UTF-16, "
+            "name the file *.gz if it is gzipped, and save a workbook as CSV"
+        )
+    file = _File(display_name(path), layout, history)
+    suffix = suffix_of(path)
+    if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and top[-1].lstrip()[0] in "[{"):
+        file.read_json(chain(top, lines))
+    else:
+        file.read_table(chain(top, lines))
+
+
+class _File:
+    def __init__(self, name: str, layout: Layout, history: History) -> None:
+        self._name = name
+        self._layout = layout
+        self._history = history
+        self._entries: list[Entry] = []
+        self._rows: list[Row] = []
+        self._dates = Dates(layout, lambda: self._cells({"ts"}))
+
+    def read_table(self, lines: Iterator[str]) -> None:
+        separator, binding, entries = read_table(lines, self._layout)
+        if "agent" not in {*binding.sources, *binding.fixed} and not self._layout.default_agent:
+            raise FileError("no column names the agent; pass --agent NAME or --map agent=COLUMN")
+        if binding.foreign:
+            self._note(binding)
+        self._entries = [self._bound(entry, lambda row: binding) for entry in entries]
+        self._convert(table=True, semicolons=separator == ";")
+        self._finish(foreign=binding.foreign and "id" not in self._layout.columns)
+
+    def read_json(self, lines: Iterator[str]) -> None:
+        binding_of = cache(lambda keys: bind(keys, self._layout, table=False))
+        self._entries = [
+            self._bound(entry, lambda row: binding_of(tuple(row))) for entry in read_json(lines)
+        ]
+        self._convert(table=False, semicolons=False)
+        self._finish(foreign=False)
+
+    def _bound(self, entry: Entry, binding_of: Callable[[Any], Binding]) -> Entry:
+        if isinstance(entry.content, dict):
+            cells = binding_of(entry.content).apply(entry.content)
+            if self._layout.default_agent is not None:
+                cells.setdefault("agent", self._layout.default_agent)
+            return Entry(entry.line, cells, entry.item)
+        if isinstance(entry.content, BadValue):
+            return entry
+        return Entry(entry.line, BadValue("an event must be a JSON object"), entry.item)
+
+    def _cells(self, fields: set[str]) -> Iterator[str]:
+        rows = (entry.content for entry in self._entries if isinstance(entry.content, dict))
+        return (row[name] for row in rows for name in fields if isinstance(row.get(name), str))
+
+    def _convert(self, *, table: bool, semicolons: bool) -> None:
+        numbers = Numbers(self._layout.decimal, lambda: self._cells(NUMERIC), semicolons=semicolons)
+        speller = Speller(numbers, self._dates, table=table)
+        for entry in self._entries:
+            if isinstance(entry.content, BadValue):
+                self._reject(entry, str(entry.content))
+                continue
+            try:
+                event = read_event(encode_event(speller.spell(entry.content)))
+            except (BadValue, BadEvent) as error:
+                self._reject(entry, str(error))
+            except FileError as error:
+                raise FileError(f"line {entry.line}: {error}") from None
+            else:
+                self._rows.append(Row(event, self._name, entry.line, entry.item))
+
+    def _reject(self, entry: Entry, reason: str) -> None:
+        cells = entry.content if isinstance(entry.content, dict) else {}
+        texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
+        if spoilt := [name for name, text in texts.items() if _STRAY_BYTE.search(text)]:
+            reason = f"{spoilt[0]}: {NOT_UTF8}"
+        agent = "" if "agent" in spoilt else texts.get("agent", "")
+        self._history.rejects.append(
+            Reject(
+                agent=agent[:MAX_NAME],
+                ts=0.0,
+                reason=reason,
+                input=reprlib.repr(cells)[:INPUT_SHOWN] if cells else "",
+                file=self._name,
+                line=entry.line,
+                index=entry.item,
+            )
+        )
+
+    def _note(self, binding: Binding) -> None:
+        sources = binding.sources.items()
+        taken = ", ".join(
+            f"{field} from {' + '.join(map(quote, names))}" for field, names in sources
+        )
+        self._history.notes.append(f"{self._name}: reading {taken}")
+
+    def _finish(self, *, foreign: bool) -> None:
+        give_ids(self._rows, foreign=foreign)
+        self._history.rows += self._rows
+        if self._dates.assumed_utc:
+            self._history.notes.append(f"{self._name}: times are taken as UTC; see --timezone")

@@ -1,0 +1,83 @@
+"""CSV and TSV: finds the header and the separator, and gives each row by column name."""
+
+import _csv
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+from trimtab.offline.files.columns import Binding, bind, recognised
+from trimtab.offline.files.layout import BadValue, Entry, FileError, Layout, quote
+
+_SEPARATORS = "\t,;|"  # the tab first: a file of one column may hold decimal commas
+_HEADER_SEARCH_LINES = 50
+_TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+
+csv.field_size_limit(2**31 - 1)  # exports often keep whole transcripts in a column that we ignore
+
+
+class Table(NamedTuple):
+    separator: str
+    binding: Binding
+    entries: list[Entry]
+
+
+def read_table(lines: Iterator[str], layout: Layout) -> Table:
+    top = list(islice(lines, _HEADER_SEARCH_LINES))
+    line, separator, header = _find_header(top, layout)
+    binding = bind(header, layout, table=True)
+    rows = _rows(chain(top[line:], lines), separator, line)
+    return Table(separator, binding, list(_entries(rows, header, binding)))
+
+
+def _find_header(top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
+    """The line that names the most fields: titles and export details may stand above it."""
+    candidates: list[tuple[int, str, list[str]]] = [
+        (number, separator, next(_reader([text], separator), []))
+        for number, text in enumerate(top, 1)
+        for separator in _SEPARATORS
+    ]
+    line, separator, cells = max(candidates, key=lambda it: (recognised(it[2], layout), len(it[2])))
+    if not recognised(cells, layout):
+        first = next((text.strip() for text in top if text.strip()), "")
+        raise FileError(
+            f"no header names an event field (the file starts with {quote(first)}); "
+            "pass --map value=COLUMN, or --encoding if the file is not UTF-8"
+        )
+    return line, separator, [cell.strip() for cell in cells]
+
+
+def _reader(lines: Iterator[str] | list[str], separator: str) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _rows(lines: Iterator[str], separator: str, line: int) -> Iterator[tuple[int, list[str]]]:
+    """Rows that are not blank, each with the line on which it starts."""
+    end = "\x00end"  # a quote that is never closed swallows this too, and so gives itself away
+    reader, start = _reader(chain(lines, [end]), separator), line + 1
+    for row in reader:
+        if row == [end]:
+            return
+        if row and row[-1].endswith(end):
+            raise FileError(f"line {start}: a quote is opened and never closed")
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield start, cells
+        start = line + reader.line_num + 1
+
+
+def _entries(
+    rows: Iterator[tuple[int, list[str]]], header: list[str], binding: Binding
+) -> Iterator[Entry]:
+    wanted = {name: header.index(name) for name in binding.columns}
+    for line, cells in rows:
+        if cells == header:  # exports joined end to end
+            continue
+        if any(cells[len(header) :]):
+            problem = f"{len(cells)} cells under a header of {len(header)}; is a quote missing?"
+            yield Entry(line, BadValue(problem))
+        elif _TOTALS.fullmatch(cells[0]) and binding.sources.get("metric") != (header[0],):
+            yield Entry(line, BadValue(f"{quote(cells[0])} marks a summary row, not an event"))
+        else:
+            yield Entry(line, {name: cells[at] for name, at in wanted.items() if at < len(cells)})
