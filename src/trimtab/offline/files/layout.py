@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Literal, NamedTuple
 
+from trimtab.wire.config.otlp import Otlp
+
 DateStyle = Literal["day-first", "month-first", "year-first", "epoch", "epoch-ms", "excel"]
 
 NOT_UTF8 = "is not valid in this encoding; pass --encoding, such as cp1252 or utf-16"
@@ -22,6 +24,7 @@ class Layout:
     dates: DateStyle | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8-sig"
+    otlp: Otlp = field(default_factory=Otlp)
 
 
 class FileError(Exception):
@@ -35,7 +38,7 @@ class BadValue(Exception):
 class Entry(NamedTuple):
     """One row or JSON value as it stands in the file, or the `BadValue` that stands for it."""
 
-    line: int
+    line: int | None
     content: Any
     item: int | None = None
     """Its place, from 0, where one line holds several."""

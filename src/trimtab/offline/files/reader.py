@@ -20,6 +20,7 @@ from trimtab.offline.files.fields import NUMERIC, Speller
 from trimtab.offline.files.history import INPUT_SHOWN, History, Row, give_ids
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
 from trimtab.offline.files.numbers import Numbers
+from trimtab.offline.files.otlp import PROTOBUF_SUFFIXES, read_protobuf, unpack_requests
 from trimtab.offline.files.tables import read_table
 from trimtab.wire.events import MAX_NAME
 from trimtab.wire.outputs import Reject
@@ -32,10 +33,15 @@ _STRAY_BYTE = re.compile("[\ud800-\udfff]")
 
 def read_files(paths: Iterable[str | Path], layout: Layout | None = None) -> History:
     """Every event in the files, in the order in which they stand. Raises FileError."""
-    history = History()
+    history, layout = History(), layout or Layout()
     for path in map(str, paths):
-        with open_text(path, layout or Layout()) as lines:
-            read_lines(lines, path, layout or Layout(), history)
+        if suffix_of(path) in PROTOBUF_SUFFIXES:
+            with open_bytes(path) as stream:
+                entries = read_protobuf(stream.read(), path, layout.otlp)
+                _File(path, layout, history).read_objects(entries)
+        else:
+            with open_text(path, layout) as lines:
+                read_lines(lines, path, layout, history)
     return history
 
 
@@ -86,7 +92,7 @@ def read_lines(lines: Iterator[str], path: str, layout: Layout, history: History
     file = _File(display_name(path), layout, history)
     suffix = suffix_of(path)
     if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and top[-1].lstrip()[0] in "[{"):
-        file.read_json(chain(top, lines))
+        file.read_objects(unpack_requests(read_json(chain(top, lines)), layout.otlp))
     else:
         file.read_table(chain(top, lines))
 
@@ -110,10 +116,10 @@ class _File:
         self._convert(table=True, semicolons=separator == ";")
         self._finish(foreign=binding.foreign and "id" not in self._layout.columns)
 
-    def read_json(self, lines: Iterator[str]) -> None:
+    def read_objects(self, entries: Iterable[Entry]) -> None:
         binding_of = cache(lambda keys: bind(keys, self._layout, table=False))
         self._entries = [
-            self._bound(entry, lambda row: binding_of(tuple(row))) for entry in read_json(lines)
+            self._bound(entry, lambda row: binding_of(tuple(row))) for entry in entries
         ]
         self._convert(table=False, semicolons=False)
         self._finish(foreign=False)

@@ -1,5 +1,22 @@
+"""How OpenTelemetry's spans and evaluation records become events."""
+
 from trimtab.wire.config.base import Section
+from trimtab.wire.events import Name, Number
+
+
+class Evaluation(Section, frozen=True):
+    """What a `gen_ai.evaluation.result` record does not say about itself."""
+
+    judge: Name | None = None
+    metric: Name | None = None  # the evaluation's own name if unset
+    scale: tuple[Number, Number] | None = None
+    labels: dict[str, Number] = {}  # the value of a record that has only a label
+
+    def __post_init__(self) -> None:
+        if self.scale and self.scale[0] == self.scale[1]:
+            raise ValueError("the two ends of `scale` must differ")
 
 
 class Otlp(Section, frozen=True):
-    pass
+    agent: str = "service.name"  # the attribute, of the span or its resource, that names the agent
+    evaluations: dict[str, Evaluation] = {}
