@@ -58,7 +58,6 @@ class Windows(Processor[WindowsState]):
     def on_call(self, call: Call, ts: float) -> None:
         if not self.agent.counts.turns:
             self._add_amounts(call.latency, call.cost, ts)
-            self.state.unbilled = call.cost
         elif call.cost is not None:
             self.state.unbilled = (self.state.unbilled or 0.0) + call.cost
 

@@ -43,14 +43,15 @@ def load_config(source: ConfigSource = None) -> Config:
         return source
     document = _read(Path(source)) if isinstance(source, str | PathLike) else source
     try:
-        document = _with_defaults(document or {})
-        return _convert(document, Config)
+        if (fault := _find_unknown_key(document, Config, ())) is None:
+            document = _with_defaults(document or {})
+            return _convert(document, Config)
     except RecursionError:
         raise ConfigError("the config refers to itself, or is nested too deeply") from None
     except msgspec.ValidationError:
         fault = _find_fault(document, Config, (), "")
     place = f"{source}, line {fault.line}: " if fault.line else ""
-    raise ConfigError(f"{place}{'.'.join(fault.key) or 'config'}: {fault.cause}")
+    raise ConfigError(f"{place}{'.'.join(map(str, fault.key)) or 'config'}: {fault.cause}")
 
 
 class _Written(str):
@@ -128,6 +129,17 @@ class _Fault:
         return next((part.line for part in self.key[::-1] if isinstance(part, _Written)), None)
 
 
+def _find_unknown_key(value: Any, kind: Any, key: Key) -> _Fault | None:
+    for shape in _alternatives(kind):
+        valid, parts = _parts(value, shape)
+        for name, part, part_kind in parts:
+            if valid is not None and name not in valid:
+                return _Fault((*key, name), _unknown(str(name), valid))
+            if fault := _find_unknown_key(part, part_kind, (*key, name)):
+                return fault
+    return None
+
+
 def _find_fault(value: Any, kind: Any, key: Key, cause: str) -> _Fault:
     """Descend to the innermost part that fails: msgspec's own paths leave out mapping keys."""
     try:
@@ -137,10 +149,7 @@ def _find_fault(value: Any, kind: Any, key: Key, cause: str) -> _Fault:
     else:
         return _Fault(key, "")
     for shape in _alternatives(kind):
-        valid, parts = _parts(value, shape)
-        for name, part, part_kind in parts:
-            if valid is not None and name not in valid:
-                return _Fault((*key, name), _unknown(str(name), valid))
+        for name, part, part_kind in _parts(value, shape)[1]:
             if (fault := _find_fault(part, part_kind, (*key, name), cause)).cause:
                 return fault
         if get_origin(shape) is Literal:
@@ -166,7 +175,7 @@ def _parts(value: Any, shape: Any) -> tuple[list[str] | None, list[tuple[str, An
     arguments = get_args(shape)
     if isinstance(value, list) and get_origin(shape) is list:
         return None, [(str(index), item, arguments[0]) for index, item in enumerate(value)]
-    if not isinstance(value, dict):
+    if not isinstance(value, Mapping):
         return None, []
     if get_origin(shape) is dict:
         valid = list(get_args(arguments[0])) if get_origin(arguments[0]) is Literal else None

@@ -1,0 +1,29 @@
+"""Writes docs/runbook.md from the catalogue: `make runbook`."""
+
+from textwrap import fill
+
+from trimtab.alerts.catalogue import CATALOGUE
+
+_OPENING = """\
+# Runbook
+
+Each alert links to its section here, which the service also serves at `/runbook`. `make runbook`
+writes this page from `alerts/catalogue.py`. [Config](config.md#alerts) can change an alert's
+severity or turn it off."""
+_DEFAULTS = {"page": "A page.", "ticket": "A ticket.", "none": "No severity."}
+
+
+def markdown() -> str:
+    blocks = [_OPENING]
+    for name, entry in CATALOGUE.items():
+        steps = (
+            fill(f"{number}. {step}", 100, subsequent_indent="   ", break_on_hyphens=False)
+            for number, step in enumerate(entry.steps, 1)
+        )
+        meaning = fill(f"{_DEFAULTS[entry.severity]} {entry.meaning}", 100)
+        blocks += [f"## {name}", meaning, "\n".join(steps)]
+    return "\n\n".join(blocks)
+
+
+if __name__ == "__main__":
+    print(markdown())
