@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.processors.admission import FRESH, Admission
 from trimtab.processors.arbiter import Arbiter
-from trimtab.processors.base import Clock, Handler, Processor, Readings
+from trimtab.processors.base import Clock, Handler, Processor, Readings, Refused
 from trimtab.processors.rejects import Rejects
 from trimtab.processors.validation import unit_value
 from trimtab.wire.commands import Command
@@ -136,8 +136,12 @@ class Agent:
         self.dirty = True
         state.commands = [*state.commands[-REMEMBERED_COMMANDS:], command.id]
         self.wake_at(self.clock.now)
-        done = [result for each in self.processors if (result := each.command(command))]
-        self.emit(audit(command, self.clock.now, "; ".join(done) or "nothing to do", bool(done)))
+        try:
+            done = [result for each in self.processors if (result := each.command(command))]
+            outcome = "; ".join(done) or "nothing to do"
+        except Refused as refusal:
+            done, outcome = [], str(refusal)
+        self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
 
     def report(self) -> Report:
         report = Report(

@@ -56,6 +56,7 @@ class Readings(Struct):
     # Drift; keys are metric, then judge
     baseline_means: dict[str, dict[str, float]] = {}
     judge_offsets: dict[str, dict[str, float]] = {}  # accepted bias, to subtract from scores
+    judge_shifts: dict[str, dict[str, float]] = {}  # bias not accepted, while JudgeDrift holds
     drifting_judges: list[str] = []
     mix_shifted: bool = False
     # Signals
@@ -68,6 +69,10 @@ class Readings(Struct):
 
     def judge_offset(self, metric: str, judge: str) -> float:
         return self.judge_offsets[metric].get(judge, 0.0) if metric in self.judge_offsets else 0.0
+
+
+class Refused(Exception):
+    """Raised by `Processor.command`, before it changes anything. The message says why."""
 
 
 Handler = Callable[[Any, float], None]

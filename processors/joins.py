@@ -42,8 +42,8 @@ class Turns(Struct):
                 table.put(digest(f"{turn.trace}\1"), whole)
 
     def find(self, score: Score) -> TurnFacts | None:
-        if score.turn is not None:
-            return self._get(score.turn)
+        if score.turn is not None and (facts := self._get(score.turn)):
+            return facts
         if score.trace is None:
             return None
         facts = self._get(f"{score.trace}\0{score.member or ''}")
