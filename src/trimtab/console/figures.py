@@ -8,11 +8,10 @@ QUALITY: Key = ("quality", "")
 
 def figures_of(report: Report) -> dict[Key, float | None]:
     """The most telling first, since a series takes only so many."""
-    row = {
+    return {
         QUALITY: report.quality,
-        ("setpoint", ""): report.control and report.control.setpoint,
+        ("setpoint", ""): report.control.setpoint if report.control else None,
         ("disturbance", ""): report.disturbance,
         ("effort", ""): report.effort,
         ("entropy", ""): report.entropy,
     }
-    return row

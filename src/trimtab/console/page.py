@@ -20,7 +20,7 @@ def static_files() -> dict[str, bytes]:
     return {f.name: f.read_bytes() for f in (*own, library) if f.name.endswith((".js", ".css"))}
 
 
-def render(head: str, data: dict[str, object]) -> str:
+def render(head: str, data: object) -> str:
     """`head` is markup that loads the styles and scripts; they find `data` in the page."""
     template = (files(__package__) / "static" / "index.html").read_text(encoding="utf-8")
     return Template(template).substitute(head=head, data=embedded(data))
