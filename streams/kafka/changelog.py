@@ -1,0 +1,80 @@
+"""One partition's stored state: a compacted topic that is written only in transactions.
+
+The transactional id names the partition, not the worker. Taking it makes the broker abort what
+the last owner left half-written and refuse whatever that owner tries later.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from aiokafka import TopicPartition
+
+from trimtab.streams.kafka.cluster import Cluster, close, read_to_end, send
+
+PIECE_BYTES = 900_000  # a value is cut into pieces that fit Kafka's default record limit
+_TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
+
+
+class Changelog:
+    def __init__(self, cluster: Cluster, index: int) -> None:
+        self._cluster = cluster
+        self._index = index
+        self._pieces: dict[str, int] = {}  # of the values that have more than one
+        self._producer = cluster.producer(
+            transactional_id=f"{cluster.topics.changelog}.{index}",
+            transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
+            compression_type="lz4",
+        )
+
+    async def take(self) -> dict[str, bytes]:
+        """Fence every earlier owner, then read the last checkpoint that one of them committed."""
+        await self._producer.start()
+        pieces: dict[str, dict[int, bytes]] = defaultdict(dict)
+        place = TopicPartition(self._cluster.topics.changelog, self._index)
+        async for records in read_to_end(self._cluster, place):
+            for record in records:
+                number, _, key = record.key.decode().partition(":")
+                if record.value is None:
+                    pieces[key].pop(int(number), None)
+                else:
+                    pieces[key][int(number)] = record.value
+        self._pieces = {key: len(parts) for key, parts in pieces.items() if len(parts) > 1}
+        return {
+            key: b"".join(parts[number] for number in range(len(parts)))
+            for key, parts in pieces.items()
+            if parts
+        }
+
+    async def write(self, changes: Mapping[str, bytes | None], next_offset: int) -> None:
+        """Store all of `changes` or none; None deletes a key. Raises KafkaError if fenced.
+
+        The group's offset goes along for the sake of lag monitors. Recovery never reads it.
+        """
+        producer, topics = self._producer, self._cluster.topics
+        await producer.begin_transaction()
+        writes = [
+            await send(producer, topics.changelog, piece, name, self._index)
+            for key, value in changes.items()
+            for name, piece in self._records(key, value)
+        ]
+        for write in writes:
+            await write  # aiokafka would commit a transaction in which a write had failed
+        position = {TopicPartition(topics.events, self._index): next_offset}
+        await producer.send_offsets_to_transaction(position, topics.group)
+        await producer.commit_transaction()
+
+    async def close(self) -> None:
+        await close(self._producer)
+
+    def _records(self, key: str, value: bytes | None) -> Iterator[tuple[bytes, bytes | None]]:
+        """The value's pieces, then deletions of the pieces that it no longer has."""
+        pieces: list[bytes | None] = []
+        if value is not None:
+            pieces += (
+                value[at : at + PIECE_BYTES] for at in range(0, len(value) or 1, PIECE_BYTES)
+            )
+        before = self._pieces.pop(key, 1)
+        if len(pieces) > 1:
+            self._pieces[key] = len(pieces)
+        pieces += [None] * (before - len(pieces))
+        return ((f"{number}:{key}".encode(), piece) for number, piece in enumerate(pieces))

@@ -1,0 +1,128 @@
+"""aiokafka clients with the settings that the guarantees need, and what their errors mean."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+
+from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.topics import Topics
+
+RETRY_SECONDS = 1.0
+FETCH_WAIT_MS = 1500  # a fetch returns as soon as there is a record, so this adds no latency
+_CLOSE_SECONDS = 3.0
+_BULK_FETCH_BYTES = 4 << 20
+_FORBIDDEN = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+
+
+class Refused(Exception):
+    """Trying again will not help. The message says what an operator has to change."""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One environment's topics on one Kafka cluster."""
+
+    connection: KafkaConnection
+    topics: Topics
+
+    def consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
+        defaults = {
+            "isolation_level": "read_committed",
+            "auto_offset_reset": "earliest",
+            "fetch_max_wait_ms": FETCH_WAIT_MS,
+        }
+        return AIOKafkaConsumer(
+            *topics,
+            **self.connection.options(),
+            **(defaults | options),
+            client_id="trimtab",
+            enable_auto_commit=False,
+        )
+
+    def producer(self, **options: Any) -> AIOKafkaProducer:
+        """Writes each record once and in order, and keeps trying for as long as Kafka is away."""
+        producer = AIOKafkaProducer(
+            **self.connection.options(),
+            **options,
+            client_id="trimtab",
+            enable_idempotence=True,
+            max_batch_size=256 << 10,
+        )
+        # Otherwise a batch that waits long for a leader is dropped, and with it the ordering.
+        producer._message_accumulator._batch_ttl = math.inf
+        return producer
+
+
+async def send(
+    producer: AIOKafkaProducer,
+    topic: str,
+    value: bytes | None,
+    key: bytes | None,
+    partition: int | None = None,
+) -> asyncio.Future[Any]:
+    """Wait for room in the producer's buffer. The future that is returned is the broker's ack."""
+    while True:
+        with contextlib.suppress(errors.KafkaTimeoutError):
+            ack: asyncio.Future[Any] = await producer.send(topic, value, key, partition)
+            return ack
+
+
+@contextlib.asynccontextmanager
+async def started(client: Any) -> AsyncIterator[Any]:
+    try:
+        await client.start()
+        yield client
+    finally:
+        await close(client)
+
+
+async def close(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """A client's own `stop` waits for the broker without limit, and raises once it has failed."""
+    stopping = asyncio.ensure_future(client.stop())
+    stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
+    await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
+    stopping.cancel()
+
+
+async def places_of(consumer: AIOKafkaConsumer, *topics: str) -> list[TopicPartition]:
+    """Every partition of `topics`. Raises KafkaError if one of them does not exist."""
+    return [
+        TopicPartition(topic, number)
+        for topic in topics
+        for number in sorted(await consumer._client._wait_on_metadata(topic))
+    ]
+
+
+async def read_to_end(
+    cluster: Cluster, place: TopicPartition
+) -> AsyncGenerator[list[ConsumerRecord], None]:
+    """The committed records that one partition holds now, from its oldest.
+
+    Raises KafkaError if the broker stops answering.
+    """
+    # A short wait, because closing queues behind the fetch that finds nothing more.
+    options = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": _BULK_FETCH_BYTES}
+    async with started(cluster.consumer(**options)) as consumer:
+        consumer.assign([place])
+        end = (await consumer.end_offsets([place]))[place]
+        while await consumer.position(place) < end:
+            if records := (await consumer.getmany(timeout_ms=100)).get(place):
+                yield [record for record in records if record.offset < end]
+            elif await consumer.position(place) < end:
+                await consumer.end_offsets([place])  # a fetch would retry in silence for ever
+
+
+def raise_if_forbidden(error: BaseException) -> None:
+    for each in error, error.__cause__:
+        if isinstance(each, _FORBIDDEN):
+            raise Refused(f"Kafka's ACLs deny the worker something it needs: {each!r}") from error

@@ -1,0 +1,226 @@
+"""A worker's life in its group: which partitions it owns, and what it does for all of them."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Coroutine, Sequence
+from typing import Any
+
+import msgspec
+from aiokafka.errors import KafkaError
+
+from trimtab.processors.partition import TICK, Partition
+from trimtab.streams.kafka.admin import Source, check_source, require_same
+from trimtab.streams.kafka.changelog import Changelog
+from trimtab.streams.kafka.cluster import (
+    RETRY_SECONDS,
+    Cluster,
+    close,
+    raise_if_forbidden,
+)
+from trimtab.streams.kafka.follower import Follower
+from trimtab.streams.kafka.group import Group
+from trimtab.streams.kafka.outbox import Outbox
+from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
+from trimtab.streams.kafka.watch import Watch
+from trimtab.streams.runtime import Listener, Unavailable
+from trimtab.wire.config.loader import Config
+from trimtab.wire.records import TICK_RECORD
+from trimtab.wire.topics import home_partition
+
+log = logging.getLogger(__name__)
+
+_APPEND_SECONDS = 10.0
+_LAST_CHECKPOINT_SECONDS = 15.0  # at exit; without one the next owner only has more to apply
+_REPORT_SECONDS = 1.0
+_CANCEL_SECONDS = 5.0
+_RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
+
+
+class Member:
+    """Create it once the topics are known to be right."""
+
+    def __init__(
+        self,
+        config: Config,
+        secret: str | None,
+        cluster: Cluster,
+        source: Source,
+        watch: Watch,
+        listener: Listener,
+    ) -> None:
+        self._config, self._secret, self._cluster = config, secret, cluster
+        self.source, self._watch, self._listener = source, watch, listener
+        self._group = Group(cluster, self._on_revoked, self._on_assigned)
+        self._group.every(TICK, self._tick)
+        self._group.every(_REPORT_SECONDS, self._report)
+        self._producer = cluster.producer()
+        self._producing = asyncio.Event()
+        self._outbox = Outbox(self._producer, cluster.topics, self._group.fail)
+        self._follower = Follower(cluster, listener.published)
+        self._assigned: set[int] | None = None
+        self._owners: dict[int, Owner] = {}
+        self._owning: list[asyncio.Task[None]] = []
+        self._announced: set[int] = set()
+        self._recovering = asyncio.Semaphore(_RECOVERIES_AT_ONCE)
+        self._stopping = False
+
+    async def run(self) -> None:
+        tasks = []
+        try:
+            await self._start_producer()
+            tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
+            tasks.append(member := asyncio.create_task(self._group.run()))
+            await asyncio.shield(member)
+        except asyncio.CancelledError:
+            self._stopping = True
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._on_revoked(), _LAST_CHECKPOINT_SECONDS)
+            raise
+        finally:
+            self._stopping = True
+            await _cancel(self._owning + tasks)
+            await asyncio.gather(close(self._producer), *map(self._drop, list(self._owners)))
+
+    def owners(self) -> dict[int, Owner]:
+        """None while the group may have moved on, so that a stale worker pages nobody."""
+        return self._owners if self._group.is_member() else {}
+
+    def unready(self) -> str | None:
+        if self._assigned is None or not self._group.is_member():
+            return f"joining the consumer group {self._cluster.topics.group}"
+        if recovering := sorted(self._assigned - self._owners.keys()):
+            return f"recovering partitions {recovering}"
+        return None if self._follower.caught_up else "reading the latest reports"
+
+    async def append(self, records: Sequence[tuple[str | None, bytes]]) -> None:
+        count = self.source.partitions
+        placed = [(home_partition(agent or "", count), agent, data) for agent, data in records]
+        try:
+            async with asyncio.timeout(_APPEND_SECONDS):
+                await self._producing.wait()
+                await self._outbox.settled(await self._outbox.append(placed))
+        except (TimeoutError, KafkaError) as error:
+            raise Unavailable(f"Kafka did not acknowledge the write: {error!r}") from error
+
+    async def _start_producer(self) -> None:
+        while True:
+            try:
+                await self._producer.start()
+            except KafkaError as error:
+                raise_if_forbidden(error)
+                await self._watch.prepare(self.source.partitions)
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                self._producing.set()
+                return
+
+    async def _on_revoked(self) -> None:
+        """State stays in memory, since most partitions come straight back."""
+
+        fenced = []
+
+        async def hand_over(number: int, owner: Owner) -> None:
+            self._group.stop_reading(number)
+            try:
+                await owner.checkpoint()
+            except KafkaError:
+                fenced.append(number)
+
+        await asyncio.gather(*(hand_over(*each) for each in self._owners.items()))
+        await _cancel(self._owning)
+        await asyncio.gather(*map(self._drop, fenced))
+
+    async def _on_assigned(self, numbers: set[int]) -> None:
+        if self._stopping:
+            return
+        log.info("Assigned partitions %s of %d", sorted(numbers), self.source.partitions)
+        self._assigned = numbers
+        await asyncio.gather(*map(self._drop, self._owners.keys() - numbers))
+        self._owning = [self._spawn(self._own(number)) for number in sorted(numbers)]
+
+    async def _own(self, number: int) -> None:
+        while True:
+            try:
+                if owner := self._owners.get(number):
+                    await owner.checkpoint()  # passes only if nobody else has had it meanwhile
+                else:
+                    owner = self._owners[number] = await self._recover(number)
+                offset = await self._start_offset(owner)
+                self._announce()
+                await self._group.read_from(number, offset, owner)
+                await owner.keep_checkpoints()
+            except (KafkaError, Unavailable) as error:
+                raise_if_forbidden(error)
+                log.warning("Partition %d goes back to its last checkpoint: %r", number, error)
+                await self._drop(number)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _recover(self, number: int) -> Owner:
+        async with self._recovering, contextlib.AsyncExitStack() as on_failure:
+            await self._group.membership()  # or this would fence the rightful owner
+            if number >= self.source.partitions:
+                await asyncio.to_thread(check_source, self._cluster, self.source)
+            changelog = Changelog(self._cluster, number)
+            on_failure.push_async_callback(changelog.close)
+            stored = await changelog.take()
+            stamp = stored.pop(SOURCE_KEY, None)
+            partition = Partition(
+                self._config,
+                stored,
+                number=number,
+                of=self.source.partitions,
+                env=self._cluster.topics.env,
+                secret=self._secret,
+            )
+            if stamp:
+                stamped = msgspec.json.decode(stamp, type=Source)
+                require_same(self._cluster.topics, stamped, self.source)
+            on_failure.pop_all()
+        return Owner(partition, self.source, changelog, self._outbox, self._listener.produced)
+
+    async def _start_offset(self, owner: Owner) -> int:
+        first, end = await self._watch.bounds(owner.partition.number)
+        if not first <= owner.partition.state.offset + 1 <= end:
+            await asyncio.to_thread(check_source, self._cluster, self.source)
+        return await owner.start_offset(first, end)
+
+    async def _drop(self, number: int) -> None:
+        self._group.stop_reading(number)
+        if owner := self._owners.pop(number, None):
+            self._announce()
+            await owner.changelog.close()
+
+    def _announce(self) -> None:
+        if (owned := set(self.owners())) != self._announced and not self._stopping:
+            self._announced = owned
+            self._listener.reassigned()
+
+    async def _tick(self) -> None:
+        """Waiting for each tick keeps them from piling up during an outage."""
+        ticks = [(number, None, TICK_RECORD) for number in self.owners()]
+        await self._outbox.settled(await self._outbox.append(ticks))
+
+    async def _report(self) -> None:
+        self._announce()
+        for owner in list(self.owners().values()):
+            await self._outbox.publish(owner.reporter.due(time.time()))
+            await asyncio.sleep(0)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task whose error ends the worker."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._group.fail(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(check)
+        return task
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    """Asks again until they end, because aiokafka swallows a cancellation here and there."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=_CANCEL_SECONDS)

@@ -1,0 +1,80 @@
+"""Everything that a worker writes, other than its state: outputs, forwards, ticks and appends."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+
+from trimtab.streams.kafka.cluster import Refused, send
+from trimtab.wire.outputs import Action, Alert, Output, Reject
+from trimtab.wire.records import MAX_RECORD_BYTES
+from trimtab.wire.reports import Report
+from trimtab.wire.topics import Topics
+
+log = logging.getLogger(__name__)
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Outbox:
+    """A write that the broker refuses is passed to `fail`: nothing after it may be trusted."""
+
+    def __init__(
+        self, producer: AIOKafkaProducer, topics: Topics, fail: Callable[[Exception], None]
+    ) -> None:
+        self._producer, self._topics, self._fail = producer, topics, fail
+        self._unacknowledged: set[asyncio.Future[Any]] = set()
+        self._destinations: dict[type, tuple[str, ...]] = {
+            Action: (topics.control, topics.reports),
+            Alert: (topics.alerts,),
+            Reject: (topics.rejects,),
+        }
+
+    async def publish(self, outputs: Iterable[Output | Report]) -> None:
+        for output in outputs:
+            value = _encode(output)
+            if len(value) > MAX_RECORD_BYTES:  # raising would stop the partition for good
+                kind = type(output).__name__.lower()
+                log.error("Dropped a %s of %d bytes for agent %r", kind, len(value), output.agent)
+                continue
+            for topic in self._destinations.get(type(output), (self._topics.reports,)):
+                await self._send(topic, value, output.agent.encode(), None)
+
+    async def append(
+        self, records: Iterable[tuple[int, str | None, bytes]]
+    ) -> list[asyncio.Future[Any]]:
+        """Write (partition, agent, record) to `events`, and give the acknowledgements to come."""
+        return [
+            await self._send(self._topics.events, record, agent.encode() if agent else None, number)
+            for number, agent, record in records
+        ]
+
+    async def settled(self, acks: Sequence[asyncio.Future[Any]] | None = None) -> None:
+        """Wait until the broker has `acks`, or else everything written so far."""
+        waiting = list(self._unacknowledged if acks is None else acks)
+        if waiting:
+            await asyncio.wait(waiting)  # unlike `gather`, this cancels none of them
+        for ack in waiting:
+            if error := ack.exception():
+                raise _refusal(error)
+
+    async def _send(
+        self, topic: str, value: bytes, key: bytes | None, partition: int | None
+    ) -> asyncio.Future[Any]:
+        ack = await send(self._producer, topic, value, key, partition)
+        self._unacknowledged.add(ack)
+        ack.add_done_callback(self._acknowledged)
+        return ack
+
+    def _acknowledged(self, ack: asyncio.Future[Any]) -> None:
+        if error := ack.exception():
+            self._fail(_refusal(error))  # and it stays in the set, so no checkpoint passes it
+        else:
+            self._unacknowledged.remove(ack)
+
+
+def _refusal(error: BaseException) -> Refused:
+    return Refused(f"Kafka refused a write: {error!r}")

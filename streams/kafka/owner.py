@@ -1,0 +1,131 @@
+"""One partition in the hands of one worker: recover it, apply its records, checkpoint it."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+import msgspec
+from aiokafka import ConsumerRecord
+from aiokafka.errors import KafkaError
+
+from trimtab.processors.partition import Partition
+from trimtab.streams.kafka.admin import Source
+from trimtab.streams.kafka.changelog import Changelog
+from trimtab.streams.kafka.cluster import Refused
+from trimtab.streams.kafka.outbox import Outbox
+from trimtab.streams.runtime import Reporter
+from trimtab.wire.outputs import Alert, Output, Reject
+from trimtab.wire.records import TICK_RECORD
+
+log = logging.getLogger(__name__)
+
+SOURCE_KEY = "source"  # beside the engine's own keys
+CHECKPOINT_SECONDS = 30.0  # bounds what the next owner has to apply again
+IDLE_CHECKPOINT_SECONDS = 120.0  # when only ticks have come, which cost little to apply again
+_CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoints
+
+
+class Owner:
+    def __init__(
+        self,
+        partition: Partition,
+        source: Source,
+        changelog: Changelog,
+        outbox: Outbox,
+        produced: Callable[[Sequence[Output]], None],
+    ) -> None:
+        self.partition, self.changelog = partition, changelog
+        self.reporter = Reporter(partition)
+        self.checkpointed = time.monotonic()
+        self._outbox, self._produced = outbox, produced
+        self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
+        self._unsaved_alerts: list[Output] = []
+        self._saw_events = False
+        self._adrift = False
+        self._wake = asyncio.Event()
+        self._applying = asyncio.Lock()
+        self._saving = asyncio.Lock()
+        self._save_failed = False
+
+    async def start_offset(self, first: int, end: int) -> int:
+        """Where to read a log that holds offsets `first` to `end`, exclusive."""
+        number, wanted = self.partition.number, self.partition.state.offset + 1
+        self._adrift = False
+        if wanted > end:
+            raise Refused(
+                f"partition {number} of the events ends at offset {end}, but the stored state has "
+                f"applied {wanted} records: Kafka has lost some that it had acknowledged"
+            )
+        if wanted < first:
+            reason = (
+                f"retention: offsets {wanted} to {first - 1} of partition {number} were deleted "
+                f"before a worker read them, so up to {first - wanted} records are not counted"
+            )
+            log.error(reason)
+            notice = Reject(
+                agent="", ts=time.time(), reason=reason, input="", partition=number, offset=wanted
+            )
+            await self._emit([notice])
+        return max(wanted, first)
+
+    async def take(self, records: list[ConsumerRecord]) -> None:
+        partition = self.partition
+        async with self._applying:
+            apply = partition.apply
+            for record in records:
+                apply(record.value or b"", record.timestamp / 1000, record.offset)
+            self._saw_events = self._saw_events or any(r.value != TICK_RECORD for r in records)
+            if partition.outputs:
+                await self._emit(partition.outputs.copy())
+                partition.outputs.clear()
+            if partition.forwards:
+                await self._outbox.append(partition.forwards)
+                partition.forwards.clear()
+
+    def out_of_range(self) -> None:
+        self._adrift = True
+        self._wake.set()
+
+    async def keep_checkpoints(self) -> None:
+        """Returns when reading has lost its place. Raises KafkaError when this owner is fenced."""
+        while not self._adrift:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(CHECKPOINT_SECONDS):
+                    await self._wake.wait()
+            self._wake.clear()
+            overdue = time.monotonic() - self.checkpointed >= IDLE_CHECKPOINT_SECONDS
+            if self._unsaved_alerts or self._saw_events or overdue:
+                await self.checkpoint()
+                await asyncio.sleep(_CHECKPOINT_GAP_SECONDS)
+
+    async def checkpoint(self) -> None:
+        """Records go on being applied meanwhile. docs/guarantees.md walks through each step.
+
+        Raises KafkaError if another owner has taken over. After any error, drop this object.
+        """
+        async with self._saving:
+            if self._save_failed:
+                raise KafkaError("an earlier checkpoint did not finish")
+            async with self._applying:
+                self._save_failed = True  # until shown otherwise: changes are given only once
+                # 1. Take the state as of one offset, whose outputs have all been sent.
+                changes, offset = self.partition.checkpoint(), self.partition.state.offset
+                alerts, self._unsaved_alerts, self._saw_events = self._unsaved_alerts, [], False
+            # 2. Wait until Kafka has those outputs: nothing will produce them again.
+            await self._outbox.settled()
+            # 3. Store state and offset in one transaction.
+            await self.changelog.write(changes | self._stamp, offset + 1)
+            self._save_failed, self.checkpointed = False, time.monotonic()
+        # 4. Only now page: the next owner cannot take these alerts back.
+        if alerts:
+            self._produced(alerts)
+
+    async def _emit(self, outputs: list[Output]) -> None:
+        await self._outbox.publish(outputs)
+        if alerts := [output for output in outputs if type(output) is Alert]:
+            self._unsaved_alerts += alerts
+            self._wake.set()
+        if len(alerts) < len(outputs):
+            self._produced([output for output in outputs if type(output) is not Alert])

@@ -1,0 +1,85 @@
+"""Keeps asking Kafka where the events end, which tells both the lag and whether it is there."""
+
+import asyncio
+import logging
+import time
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from trimtab.streams.kafka.admin import Source, check_source, prepare_topics
+from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, raise_if_forbidden, started
+from trimtab.streams.runtime import Unavailable
+
+log = logging.getLogger(__name__)
+
+_PROBE_SECONDS = 2.0
+_ANSWER_SECONDS = 8.0  # a broker that takes longer counts as away
+_SOURCE_CHECK_SECONDS = 60.0
+_REMINDER_SECONDS = 30.0  # between log lines about one outage
+
+
+class Watch:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.problem: str | None = f"connecting to Kafka at {cluster.connection}"
+        self.ends: dict[int, int] = {}
+        self._reminded: float | None = None
+
+    async def prepare(self, partitions: int) -> Source:
+        """Wait for Kafka, and for the topics to be right. Raises Refused."""
+        while True:
+            try:
+                source = await asyncio.to_thread(prepare_topics, self._cluster, partitions)
+            except Unavailable as error:
+                await self._note_outage(str(error))
+            else:
+                self._note_answer()
+                return source
+
+    async def run(self, source: Source) -> None:
+        """Raises Refused if the events topic is replaced or repartitioned."""
+        while True:
+            try:
+                await self._probe(source)
+                await asyncio.to_thread(check_source, self._cluster, source)
+            except Unavailable as error:
+                await self._note_outage(str(error))
+
+    async def bounds(self, number: int) -> tuple[int, int]:
+        """The first offset of a partition of the events, and the one after its last."""
+        place = TopicPartition(self._cluster.topics.events, number)
+        # Uncommitted records count here: an open transaction does not make the log shorter.
+        async with started(self._cluster.consumer(isolation_level="read_uncommitted")) as consumer:
+            first = await consumer.beginning_offsets([place])
+            return first[place], (await consumer.end_offsets([place]))[place]
+
+    async def _probe(self, source: Source) -> None:
+        """Returns when it is time to check the topic again, which a failure brings forward."""
+        events = self._cluster.topics.events
+        places = [TopicPartition(events, number) for number in range(source.partitions)]
+        consumer: AIOKafkaConsumer
+        timeout_ms = int(_ANSWER_SECONDS * 1000)
+        try:
+            async with started(self._cluster.consumer(request_timeout_ms=timeout_ms)) as consumer:
+                for _ in range(int(_SOURCE_CHECK_SECONDS / _PROBE_SECONDS)):
+                    ends = await asyncio.wait_for(consumer.end_offsets(places), _ANSWER_SECONDS)
+                    self.ends = {place.partition: end for place, end in ends.items()}
+                    self._note_answer()
+                    await asyncio.sleep(_PROBE_SECONDS)
+        except (KafkaError, TimeoutError) as error:
+            raise_if_forbidden(error)
+            cause = str(error) or "no answer"
+            await self._note_outage(f"cannot reach Kafka at {self._cluster.connection}: {cause}")
+
+    async def _note_outage(self, problem: str) -> None:
+        self.problem, now = problem, time.monotonic()
+        if self._reminded is None or now - self._reminded > _REMINDER_SECONDS:
+            log.warning("%s; retrying", problem)
+            self._reminded = now
+        await asyncio.sleep(RETRY_SECONDS)
+
+    def _note_answer(self) -> None:
+        if self.problem:
+            log.info("Connected to Kafka at %s", self._cluster.connection)
+        self.problem = self._reminded = None

@@ -1,0 +1,100 @@
+"""The Kafka runtime: what the service sees of a Faust worker."""
+
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Sequence
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from trimtab.processors.partition import Partition
+from trimtab.streams.kafka.cluster import (
+    Cluster,
+    read_to_end,
+)
+from trimtab.streams.kafka.member import Member
+from trimtab.streams.kafka.owner import Owner
+from trimtab.streams.kafka.watch import Watch
+from trimtab.streams.runtime import Health, Listener, Unavailable
+from trimtab.wire.config.loader import Config
+from trimtab.wire.export import Logged
+from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.topics import Topics, home_partition
+
+log = logging.getLogger(__name__)
+
+DEFAULT_PARTITIONS = 8
+_LIBRARIES = "aiokafka", "kafka", "faust", "mode"
+
+
+class KafkaRuntime:
+    """`partitions` is the size of the topics, if this worker is the one to create them."""
+
+    def __init__(
+        self,
+        config: Config,
+        connection: KafkaConnection,
+        *,
+        env: str | None = None,
+        secret: str | None = None,
+        partitions: int = DEFAULT_PARTITIONS,
+    ) -> None:
+        self._config, self._secret, self._size = config, secret, partitions
+        self._cluster = Cluster(connection, Topics(env))
+        self._watch = Watch(self._cluster)
+        self._member: Member | None = None
+
+    @property
+    def partitions(self) -> dict[int, Partition]:
+        return {n: owner.partition for n, owner in self._owners().items()}
+
+    async def run(self, listener: Listener) -> None:
+        """Raises Refused or SnapshotError, with a message for the operator."""
+        if not log.isEnabledFor(logging.DEBUG):
+            for name in _LIBRARIES:  # each logs every failed retry; `Watch` says it once
+                logging.getLogger(name).setLevel(logging.CRITICAL)
+        source = await self._watch.prepare(self._size)
+        self._member = Member(
+            self._config, self._secret, self._cluster, source, self._watch, listener
+        )
+        try:
+            await self._member.run()
+        finally:
+            self._member = None
+
+    async def append(self, records: Sequence[tuple[str | None, bytes]]) -> None:
+        await self._connected().append(records)
+
+    async def partition_count(self) -> int:
+        return self._connected().source.partitions
+
+    async def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]:
+        count = await self.partition_count()
+        for number in range(count) if agent is None else [home_partition(agent, count)]:
+            place = TopicPartition(self._cluster.topics.events, number)
+            try:
+                async with contextlib.aclosing(read_to_end(self._cluster, place)) as batches:
+                    async for records in batches:
+                        for r in records:
+                            yield Logged.of(number, r.offset, r.timestamp / 1000, r.value or b"")
+            except KafkaError as error:
+                raise Unavailable(f"cannot read the events from Kafka: {error}") from error
+
+    def health(self) -> Health:
+        health, now = Health(self._watch.problem), time.monotonic()
+        if health.problem is None:
+            health.problem = self._member.unready() if self._member else "not running"
+        for number, owner in self._owners().items():
+            applied = owner.partition.state.offset + 1
+            health.lag[number] = max(self._watch.ends.get(number, 0) - applied, 0)
+            health.checkpoint_age[number] = now - owner.checkpointed
+        return health
+
+    def _owners(self) -> dict[int, Owner]:
+        return self._member.owners() if self._member else {}
+
+    def _connected(self) -> Member:
+        if self._watch.problem or self._member is None:
+            raise Unavailable(self._watch.problem or "the worker is not running")
+        return self._member
