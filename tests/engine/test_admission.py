@@ -3,7 +3,7 @@ import pytest
 
 import trimtab
 from tests.support.engine import DAY, HOUR, START, Bench
-from trimtab.processors.base import Processor
+from trimtab.processors.windows import Windows
 from trimtab.wire.records import MAX_EVENT_BYTES
 
 
@@ -11,14 +11,7 @@ from trimtab.wire.records import MAX_EVENT_BYTES
 def scored(monkeypatch):
     """Each admitted score and its time, as a processor gets them."""
     seen = []
-
-    class Spy(Processor):
-        key, State = "spy", dict
-
-        def on_score(self, score, ts):
-            seen.append((score, ts))
-
-    monkeypatch.setattr("trimtab.processors.partition.LINEUP", (Spy,))
+    monkeypatch.setattr(Windows, "on_score", lambda _, score, ts: seen.append((score, ts)))
     return seen
 
 
