@@ -1,6 +1,6 @@
 """What the service needs from a runtime. Runtimes differ only in how they append and follow."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -37,7 +37,9 @@ class Listener:
 
 
 class Runtime(Protocol):
-    partitions: dict[int, Partition]  # owned by this process, and recovered
+    @property
+    def partitions(self) -> Mapping[int, Partition]:
+        """Those that this process owns and has recovered."""
 
     async def run(self, listener: Listener) -> None:
         """Work until cancelled, then checkpoint. Any error that escapes ends the process."""
