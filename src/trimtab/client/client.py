@@ -1,0 +1,210 @@
+"""`connect`, and the client that it returns."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from trimtab.client.link import Link
+from trimtab.client.outbox import Stats
+from trimtab.client.transport import Transport, choose_transport
+from trimtab.client.turn import Turn
+from trimtab.wire.commands import Mode
+from trimtab.wire.events import MAX_NAME, Answer
+from trimtab.wire.outputs import Action
+from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event
+
+QUEUE_SIZE = 100_000  # events; about 30 MB, or over an hour of an agent that sends 25 a second
+PATIENCE = 5.0  # seconds that a flush, a close or an exit waits
+BLOCKING_PATIENCE = 60.0  # the same, for a job that would rather wait than drop
+
+
+def connect(
+    url: str,
+    agent: str | None = None,
+    *,
+    knobs: Mapping[str, Any] | None = None,
+    version: str | None = None,
+    env: str | None = None,
+    token: str | None = None,
+    block: bool = False,
+    queue_size: int = QUEUE_SIZE,
+) -> "Client":
+    """Publish `agent`'s events to Trimtab and follow its actions, both in the background.
+
+    `url` is `kafka://HOST:PORT` or `http://HOST:PORT`, and need not be up yet. `knobs` names the
+    settings that Trimtab may move, with the values to use when it does not. When `queue_size`
+    events are waiting, more are dropped and counted, or with `block` the caller waits.
+
+    Raises ValueError for a bad argument, and never because of the network.
+    """
+    for name, value in (("agent", agent), ("version", version)):
+        if value is not None and not (isinstance(value, str) and 0 < len(value) <= MAX_NAME):
+            raise ValueError(f"{name} must be text of 1 to {MAX_NAME} characters, not {value!r}")
+    if queue_size < 1:
+        raise ValueError(f"queue_size must be at least 1, not {queue_size}")
+    transport = choose_transport(url, env, token)
+    return Client(transport, agent, knobs or {}, version, block, queue_size)
+
+
+class Client:
+    """Made by `connect`. Safe to share among threads and tasks, and to use after a fork."""
+
+    def __init__(
+        self,
+        transport: Callable[[], Transport],
+        agent: str | None,
+        knobs: Mapping[str, Any],
+        version: str | None,
+        block: bool,
+        queue_size: int,
+    ) -> None:
+        self.agent, self.version = agent, version
+        self._defaults = dict(knobs)
+        self._transport, self._block, self._queue_size = transport, block, queue_size
+        self._patience = BLOCKING_PATIENCE if block else PATIENCE
+        self._closed = False
+        self._links: dict[int, Link] = {}  # by process id
+        self._link()
+
+    @property
+    def action(self) -> Action | None:
+        """The action in force; None before the first and once it has expired."""
+        return self._link().follower.action()
+
+    @property
+    def mode(self) -> Mode:
+        return self._link().follower.mode()
+
+    @property
+    def stats(self) -> Stats:
+        return self._link().outbox.stats()
+
+    def turn(
+        self,
+        *,
+        conversation: str | None = None,
+        trace: str | None = None,
+        member: str | None = None,
+        index: int | None = None,
+        segment: str | None = None,
+        version: str | None = None,
+        case: str | None = None,
+    ) -> Turn:
+        """Begin one reply, in a `with` or `async with` block. Its knobs are fixed from now on.
+
+        With no `trace`, it takes that of the enclosing turn or the active span, or else a new one.
+        """
+        if self.agent is None:
+            raise ValueError("a turn needs an agent: pass agent= to connect")
+        labels = {"segment": segment, "version": version, "case": case}
+        return Turn(self, trace, conversation, member, index, labels)
+
+    def score(
+        self,
+        value: float,
+        *,
+        trace: str | None = None,
+        judge: str | None = None,
+        metric: str | None = None,
+        scale: Sequence[float] | None = None,
+        **fields: Any,
+    ) -> None:
+        """Rate some work, from any process and at any time after it."""
+        fields.update(type="score", value=value, trace=trace)
+        fields.update(judge=judge, metric=metric, scale=scale)
+        self.emit(fields)
+
+    def vote(
+        self,
+        round: str,
+        member: str,
+        answer: Answer | None = None,
+        confidence: float | None = None,
+        **fields: Any,
+    ) -> None:
+        """Record a member's answer in a round. No answer is an abstention."""
+        fields.update(type="vote", round=round, member=member, answer=answer, confidence=confidence)
+        self.emit(fields)
+
+    def emit(self, event: Mapping[str, Any]) -> None:
+        """Publish any event. It is copied at once; `agent`, `id`, `ts` and `version` are filled in.
+
+        A verdict on earlier work keeps the time and version of that work, which the engine knows.
+        """
+        fields = {name: value for name, value in event.items() if value is not None}
+        kind, agent = fields.get("type"), fields.setdefault("agent", self.agent)
+        in_hindsight = kind in ("score", "outcome") and ("trace" in fields or "turn" in fields)
+        if self.version is not None and agent == self.agent and not in_hindsight:
+            fields.setdefault("version", self.version)
+        self._publish(fields, stamp=not (in_hindsight and kind == "score"))
+
+    def ready(self, timeout: float = PATIENCE) -> bool:
+        """Wait until the current action, or that there is none, is known. For short-lived jobs."""
+        return self._link().follower.caught_up.wait(timeout)
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Wait for the events queued so far to be acknowledged, and say whether they were."""
+        return self._link().outbox.flush(self._patience if timeout is None else timeout)
+
+    def close(self, timeout: float | None = None) -> bool:
+        """Flush, then stop. Whatever is still unsent counts as dropped. Runs by itself at exit."""
+        self._closed = True
+        return self._link().close(self._patience if timeout is None else timeout)
+
+    async def aclose(self, timeout: float | None = None) -> bool:
+        """`close`, without blocking the event loop."""
+        import asyncio
+
+        return await asyncio.to_thread(self.close, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _publish(self, fields: dict[str, Any], stamp: bool = True) -> None:
+        link, agent = self._link(), fields["agent"]
+        if "id" not in fields:
+            fields["id"] = f"{link.random_bits(64):016x}"
+        if stamp and "ts" not in fields:
+            fields["ts"] = time.time()
+        try:
+            if not isinstance(agent, str):
+                raise BadEvent("agent: must be text, given in the event or to connect")
+            event = encode_event(fields)
+            if len(event) > MAX_EVENT_BYTES:
+                raise BadEvent(f"the event is {len(event)} bytes; the limit is {MAX_EVENT_BYTES}")
+        except BadEvent as error:
+            link.outbox.reject(str(error))
+            return
+        if link.open_turns and fields.get("type") == "score" and agent == self.agent:
+            turn = link.open_turns.get(str(fields.get("turn") or fields.get("trace")))
+            if turn is not None and turn._hold(event):
+                return
+        link.outbox.put(agent, event)
+
+    def _link(self) -> Link:
+        return self._links.get(os.getpid()) or self._new_link()
+
+    def _new_link(self) -> Link:
+        """Takes no lock, since a fork may copy one that is held."""
+        inherited = [link for link in list(self._links.values()) if link.pid != os.getpid()]
+        action = inherited[0].follower.newest if inherited else None
+        link = Link(self._transport(), self._queue_size, self._block, action)
+        winner = self._links.setdefault(link.pid, link)
+        if winner is link:
+            for ancestor in inherited:
+                del self._links[ancestor.pid]  # its process id may be given out again
+            if self._closed:
+                link.close(0)
+            else:
+                link.start(self.agent, self._patience)
+        return winner

@@ -1,0 +1,134 @@
+"""Reaching the service through its Kafka topics."""
+
+import atexit
+import encodings.idna  # noqa: F401 (or the first look-up of a host imports it in the background)
+from collections import defaultdict
+from collections.abc import Generator
+from typing import Any
+
+import msgspec
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from trimtab.client.transport import Queued, json_array, log
+from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.outputs import Action
+from trimtab.wire.topics import Topics, home_partition
+
+CONNECT_MS = 5_000
+REQUEST_MS = 10_000
+DELIVERY_MS = 30_000  # for this long the producer retries by itself, with no duplicates
+POLL_MS = 500  # a record ends the wait at once; this only bounds how long closing takes
+
+
+class KafkaTransport:
+    def __init__(self, connection: KafkaConnection, topics: Topics) -> None:
+        self._connection = connection
+        self._topics = topics
+        self._producer: Any = None
+        self._consumer: Any = None
+
+    def __str__(self) -> str:
+        return f"Kafka at {self._connection}"
+
+    def send(self, batch: list[Queued]) -> None:
+        producer = self._producer or self._open_producer()
+        by_agent = defaultdict(list)
+        for agent, event in batch:
+            by_agent[agent].append(event)
+        receipts = [
+            producer.send(self._topics.events, json_array(events), key=agent.encode())
+            for agent, events in by_agent.items()
+        ]
+        for receipt in receipts:
+            receipt.get(timeout=(DELIVERY_MS + REQUEST_MS) / 1000)
+
+    def stop_sending(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            try:
+                producer.close(timeout=0)
+            except Exception:  # it gives up, before it stops its thread, if anything is unsent
+                producer._sender.force_close()
+                producer._closed = True
+
+    def follow(self, agent: str) -> Generator[Action | None, None, None]:
+        # Kept on self so that a forked child never finalises its parent's sockets.
+        self._consumer = consumer = _open(
+            KafkaConsumer, self._options(), auto_offset_reset="earliest", enable_auto_commit=False
+        )
+        try:
+            while True:
+                yield from self._follow_partition(consumer, agent)
+        finally:
+            consumer.close(autocommit=False)
+
+    def interrupt(self) -> None:
+        """`follow` yields every POLL_MS as it is."""
+
+    def _follow_partition(self, consumer: Any, agent: str) -> Generator[Action | None, None, None]:
+        """Ends if the topic is repartitioned, which moves the agent's key."""
+        topic, key = self._topics.control, agent.encode()
+        partitions = consumer.partitions_for_topic(topic)
+        if not partitions:  # no worker has started yet, so there is no action either
+            yield None
+            return
+        home = TopicPartition(topic, home_partition(agent, len(partitions)))
+        consumer.assign([home])
+        backlog_end = consumer.end_offsets([home])[home]
+        newest: Action | None = None
+        while consumer.partitions_for_topic(topic) == partitions:
+            # The backlog is read in silence, or superseded actions would each apply for a moment.
+            position = consumer.position(home, timeout_ms=REQUEST_MS)
+            if position is None:
+                raise TimeoutError(f"no offset for {topic}")
+            if position >= backlog_end:
+                backlog_end = 0
+                yield newest
+                newest = None
+            for record in consumer.poll(POLL_MS).get(home, ()):
+                action = _read_action(record.value) if record.key == key else None
+                if action and (newest is None or action.seq > newest.seq):
+                    newest = action
+
+    def _open_producer(self) -> Any:
+        self._producer = _open(
+            KafkaProducer, self._options(), max_block_ms=CONNECT_MS, delivery_timeout_ms=DELIVERY_MS
+        )
+        # Its own exit hook would close it before the client's last flush.
+        atexit.unregister(self._producer._cleanup)
+        return self._producer
+
+    def _options(self) -> dict[str, Any]:
+        return self._connection.options() | {
+            "client_id": "trimtab-client",
+            "bootstrap_timeout_ms": CONNECT_MS,
+            "request_timeout_ms": REQUEST_MS,
+            "reconnect_backoff_ms": 250,
+            "reconnect_backoff_max_ms": 2_000,
+            "allow_auto_create_topics": False,  # the broker's defaults would be the wrong ones
+            "metrics_enabled": False,
+        }
+
+
+def _open(kind: Any, shared: dict[str, Any], **options: Any) -> Any:
+    """A constructor that cannot reach the broker leaves its thread and sockets open; close them."""
+    opened = []
+
+    def network(**config: Any) -> Any:
+        opened.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
+        return opened[0]
+
+    try:
+        return kind(kafka_client=network, **shared, **options)
+    except Exception:
+        for client in opened:
+            client.close()
+        raise
+
+
+def _read_action(value: bytes | None) -> Action | None:
+    try:
+        return msgspec.json.decode(value, type=Action) if value else None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        log.warning("ignored a control record that is not an action: %s", error)
+        return None

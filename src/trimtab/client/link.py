@@ -1,0 +1,80 @@
+"""One process's threads and connections. A forked child makes its own."""
+
+import atexit
+import contextlib
+import functools
+import os
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from trimtab.client.control import Follower
+from trimtab.client.outbox import Outbox
+from trimtab.client.transport import Transport
+from trimtab.wire.outputs import Action
+
+if TYPE_CHECKING:
+    from trimtab.client.turn import Turn
+
+# Closing a parent's connections in a child would disturb the parent, so inherited links stay here
+# and are never collected.
+_unclosed: list["Link"] = []
+
+
+class Link:
+    def __init__(
+        self, transport: Transport, capacity: int, block: bool, inherited: Action | None
+    ) -> None:
+        self.pid = os.getpid()
+        self.outbox = Outbox(transport, capacity, block)
+        self.follower = Follower(transport, inherited)
+        self.open_turns: dict[str, Turn] = {}  # by id, and the latest of each trace by trace
+        self.random_bits = random.Random().getrandbits  # the global one may be seeded alike
+        self.patience = 0.0  # seconds for which the process may still be kept from exiting
+
+    def start(self, agent: str | None, patience: float) -> None:
+        self.patience = patience
+        _unclosed.append(self)
+        _hook_into_exit()
+        _spawn("trimtab-send", self.outbox.run)
+        if agent is None:
+            self.follower.caught_up.set()
+        else:
+            _spawn("trimtab-follow", functools.partial(self.follower.run, agent))
+
+    def close(self, timeout: float) -> bool:
+        for turn in list(self.open_turns.values()):
+            turn.end()
+        flushed = self.outbox.flush(timeout)
+        self.outbox.close()
+        self.follower.close()
+        with contextlib.suppress(ValueError):
+            _unclosed.remove(self)
+        return flushed
+
+
+def _spawn(name: str, work: Callable[[], None]) -> None:
+    with contextlib.suppress(RuntimeError):  # Python is exiting; what is unsent will be logged
+        threading.Thread(target=work, name=name, daemon=True).start()
+
+
+@functools.cache
+def _hook_into_exit() -> None:
+    atexit.register(_wind_up, closing=True)  # after the last thread that could emit has ended
+    # This earlier hook also runs in children of `multiprocessing`, which skip atexit, and while
+    # Kafka's client may still start a thread.
+    with contextlib.suppress(RuntimeError):
+        threading._register_atexit(_wind_up, closing=False)  # type: ignore[attr-defined]
+
+
+def _wind_up(closing: bool) -> None:
+    """All links drain at once, so the wait is the longest patience and not their sum."""
+    began = time.monotonic()
+    links = [link for link in _unclosed if link.pid == os.getpid()]
+    for link in links:
+        wait = link.close if closing else link.outbox.flush
+        wait(max(0.0, began + link.patience - time.monotonic()))
+    for link in links:
+        link.patience -= time.monotonic() - began

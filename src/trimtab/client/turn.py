@@ -1,0 +1,230 @@
+"""One reply, made under one setting of the knobs."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from xxhash import xxh3_64_hexdigest
+
+from trimtab.client.control import apply_action
+from trimtab.client.errors import classify
+from trimtab.client.hashing import canonical, fingerprint
+from trimtab.wire.commands import Mode
+from trimtab.wire.events import ErrorClass
+
+if TYPE_CHECKING:
+    from trimtab.client.client import Client
+
+MAX_HELD = 1_000  # scores that wait for their turn to end; more go ahead of it
+
+_current: ContextVar["Turn | None"] = ContextVar("trimtab.turn", default=None)
+
+
+def current_turn() -> "Turn | None":
+    """The turn whose `with` block is running in this thread or task."""
+    turn = _current.get()
+    return turn if turn is not None and turn.ended is None else None
+
+
+class Turn:
+    """Made by `Client.turn`. Set `slots`, `resamples` or `error` before it ends to report them."""
+
+    def __init__(
+        self,
+        client: "Client",
+        trace: str | None,
+        conversation: str | None,
+        member: str | None,
+        index: int | None,
+        labels: dict[str, Any],
+    ) -> None:
+        self._client = client
+        self._link = link = client._link()
+        outer = current_turn()
+        self._outer: Turn | None = outer
+        if outer is not None and trace is None and conversation in (None, outer.conversation):
+            trace, conversation = outer.trace, outer.conversation
+        self.id = f"{link.random_bits(64):016x}"
+        self.trace: str = str(trace or _active_trace() or f"{link.random_bits(128):032x}")
+        self.conversation: str | None = conversation
+        self.member, self.index = member, index
+        self.action = link.follower.action()
+        self.knobs, self.effort, self.arm = apply_action(
+            self.action, client._defaults, member, conversation or self.trace
+        )
+        self.slots: Mapping[str, Any] | None = None
+        self.resamples: int | None = None
+        self.error: ErrorClass | None = None
+        self.ended: float | None = None
+        self._began = time.perf_counter()
+        self._held: list[bytes] | None = None
+        labels.update(trace=self.trace, conversation=conversation, member=member)
+        self._shared = _present(labels)
+        self._shared.setdefault("agent", client.agent)
+        if client.version is not None:
+            self._shared.setdefault("version", client.version)
+
+    @property
+    def mode(self) -> Mode:
+        """Unlike the knobs, this is live: a restriction applies in the middle of a turn."""
+        return self._client.mode
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the service has found this task to be a runaway."""
+        action = self._client.action
+        return action is not None and self.trace in action.stop
+
+    def score(
+        self,
+        value: float,
+        *,
+        judge: str | None = None,
+        metric: str | None = None,
+        scale: Sequence[float] | None = None,
+        **fields: Any,
+    ) -> None:
+        """Rate this turn, during it or after."""
+        fields.update(type="score", value=value, judge=judge, metric=metric, scale=scale)
+        self.emit(fields)
+
+    def call(
+        self,
+        model: str | None = None,
+        *,
+        error: ErrorClass | BaseException | None = None,
+        **fields: Any,
+    ) -> None:
+        """Record one model call: `tokens_in`, `tokens_out`, `latency`, `cost` and so on."""
+        fields.update(type="call", model=model, error=_error_class(error))
+        self.emit(fields)
+
+    def tool(
+        self,
+        tool: str,
+        *,
+        args: object = None,
+        result: object = None,
+        status: Literal["ok", "error", "paused"] | None = None,
+        error: ErrorClass | BaseException | None = None,
+        **fields: Any,
+    ) -> None:
+        """Record one tool call. Only hashes of `args` and `result` are sent."""
+        if args is not None:
+            fields["args"] = fingerprint(args)
+        if result is not None:
+            encoded = canonical(result)
+            fields["result"] = xxh3_64_hexdigest(encoded)
+            fields.setdefault("size", 0 if encoded in (b'""', b"[]", b"{}") else len(encoded))
+        status = status or ("ok" if error is None else "error")
+        fields.update(type="tool", tool=tool, status=status, error=_error_class(error))
+        self.emit(fields)
+
+    def emit(self, event: Mapping[str, Any]) -> None:
+        """Publish any event as part of this turn."""
+        fields = self._shared.copy()
+        fields["turn"] = self.id
+        if event.get("type") == "score":
+            fields["ts"] = self.ended or time.time()
+            # The join would supply these, but only while the engine remembers the turn.
+            fields.update(_present({"effort": self.effort, "arm": self.arm, "index": self.index}))
+        for name, value in event.items():
+            if value is not None:
+                fields[name] = value
+        self._client._publish(fields)
+
+    def end(self) -> None:
+        """Publish the turn, once. Leaving its `with` block does this."""
+        if self.ended is not None:
+            return
+        self.ended = time.time()
+        fields = {
+            "type": "turn",
+            "id": self.id,
+            "ts": self.ended,
+            "latency": time.perf_counter() - self._began,
+            "index": self.index,
+            "effort": self.effort,
+            "arm": self.arm,
+            "error": self.error,
+            "slots": self.slots,
+            "resamples": self.resamples,
+        }
+        self._client._publish(self._shared | _present(fields))
+        held, self._held = self._held, None
+        open_turns, outer = self._link.open_turns, self._outer
+        open_turns.pop(self.id, None)
+        if open_turns.get(self.trace) is self:
+            open_turns.pop(self.trace, None)
+            if outer is not None and outer.trace == self.trace and outer.id in open_turns:
+                open_turns[self.trace] = outer
+        if held:
+            self._release(held)
+
+    def _hold(self, score: bytes) -> bool:
+        """A score must follow its turn in the log, or the engine cannot join the two."""
+        held = self._held
+        if held is None or len(held) >= MAX_HELD:
+            return False
+        held.append(score)
+        if self._held is None:  # another thread ended the turn just now
+            self._release(held)
+        return True
+
+    def _release(self, held: list[bytes]) -> None:
+        outbox = self._client._link().outbox
+        try:
+            while held:
+                outbox.put(self._shared["agent"], held.pop(0))
+        except IndexError:  # another thread took the last one
+            pass
+
+    def __enter__(self) -> Self:
+        self._held = []
+        self._link.open_turns[self.id] = self._link.open_turns[self.trace] = self
+        _current.set(self)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if isinstance(error, Exception) and self.error is None:  # a cancellation is no failure
+            self.error = classify(error)
+        self.end()
+        if _current.get() is self:  # a generator may be closed from another context
+            _current.set(self._outer)
+        self._outer = None
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _error_class(error: ErrorClass | BaseException | None) -> ErrorClass | None:
+    return classify(error) if isinstance(error, BaseException) else error
+
+
+def _active_trace() -> str | None:
+    """A program that has not imported OpenTelemetry has no span, and need not load it."""
+    current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    if current_span is None:
+        return None
+    context = current_span().get_span_context()
+    return f"{context.trace_id:032x}" if context.is_valid else None
