@@ -1,9 +1,12 @@
 """The options and messages of every command that reads files of events."""
 
-import codecs
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, get_args
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, Self, get_args
 from zoneinfo import ZoneInfo
 
 import click
@@ -11,6 +14,7 @@ import click
 from trimtab.offline.files import FileError, History, Layout, read_files
 from trimtab.offline.files.fields import FIELDS, read_scale
 from trimtab.offline.files.layout import BadValue, DateStyle
+from trimtab.wire.config.loader import Config, ConfigError, load_config
 from trimtab.wire.outputs import Reject
 
 _REJECTS_SHOWN = 20
@@ -84,10 +88,22 @@ _OPTIONS = [
         "--encoding",
         metavar="NAME",
         default=Layout.encoding,
-        callback=_checked(lambda name: codecs.lookup(name).name, "a text encoding"),
+        callback=_checked(
+            lambda name: io.TextIOWrapper(io.BytesIO(), name).encoding, "a text encoding"
+        ),
         help="Such as cp1252 or utf-16.  [default: UTF-8]",
     ),
 ]
+
+
+def _config(ctx: click.Context, param: click.Parameter, path: str | None) -> Config | None:
+    try:
+        return None if path is None else load_config(path)
+    except ConfigError as error:
+        raise CannotRun(printable(str(error))) from None
+
+
+config_option = click.option("--config", metavar="FILE", callback=_config, help="A YAML config.")
 
 
 def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,13 +124,23 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def load(paths: Iterable[str], layout: Layout) -> History:
     """Reads the files and prints what was assumed. Exits with 2 if one cannot be read."""
-    try:
+    with explained():
         history = read_files(paths, layout)
+    show_notes(history)
+    return history
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
     except FileError as error:
         raise CannotRun(printable(str(error))) from None
+
+
+def show_notes(history: History) -> None:
     for note in history.notes:
         click.echo(printable(note), err=True)
-    return history
 
 
 def show_rejects(rejects: Sequence[Reject]) -> None:
@@ -131,6 +157,54 @@ def _place(reject: Reject) -> str:
     return f"{reject.file}{line}{item}"
 
 
+def moment(ts: float) -> str:
+    return f"{datetime.fromtimestamp(ts, UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
 def printable(text: str) -> str:
     """Text from a file must not steer the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+class Progress:
+    """A bar on standard error, if that is a terminal."""
+
+    _STRIDE = 1000  # events between updates, which cost more than an event does
+
+    def __init__(self, doing: str) -> None:
+        from rich import console, progress
+
+        terminal = console.Console(stderr=True)
+        self._bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            console=terminal,
+            transient=True,
+            redirect_stdout=False,
+            disable=not terminal.is_terminal,
+        )
+        self._task = self._bar.add_task(doing, total=None)
+        self._done = 0
+        self._shares_screen = terminal.is_terminal and sys.stdout.isatty()
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def start(self, total: int) -> None:
+        self._bar.update(self._task, total=total)
+
+    def advance(self, events: int = 1) -> None:
+        self._done += events
+        if events > 1 or self._done % self._STRIDE == 0:
+            self._bar.update(self._task, completed=self._done)
+
+    def echo(self, line: str | bytes) -> None:
+        """To standard output, without tearing the bar."""
+        if self._shares_screen:
+            self._bar.console.out(line if isinstance(line, str) else line.decode(), highlight=False)
+        else:
+            click.echo(line)

@@ -44,6 +44,8 @@ class History:
     rejects: list[Reject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was assumed, for the user to see."""
+    exports: list[str] = field(default_factory=list)
+    """The files that `export` wrote, of which only the events were read."""
 
     def in_time_order(self) -> list[Row]:
         """An undated row stays behind the row that it follows in its file."""

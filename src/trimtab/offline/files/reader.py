@@ -16,6 +16,7 @@ from typing import IO, Any
 from trimtab.offline.files.columns import Binding, bind
 from trimtab.offline.files.dates import Dates
 from trimtab.offline.files.documents import read_json
+from trimtab.offline.files.exports import export_header, exported_events
 from trimtab.offline.files.fields import NUMERIC, Speller
 from trimtab.offline.files.history import INPUT_SHOWN, History, Row, give_ids
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
@@ -91,7 +92,12 @@ def read_lines(lines: Iterator[str], path: str, layout: Layout, history: History
         )
     file = _File(display_name(path), layout, history)
     suffix = suffix_of(path)
-    if suffix in _JSON_SUFFIXES or (suffix not in (".csv", ".tsv") and top[-1].lstrip()[0] in "[{"):
+    if header := export_header(top[-1]):
+        history.exports.append(display_name(path))
+        file.read_objects(exported_events(lines, header))
+    elif suffix in _JSON_SUFFIXES or (
+        suffix not in (".csv", ".tsv") and top[-1].lstrip()[0] in "[{"
+    ):
         file.read_objects(unpack_requests(read_json(chain(top, lines)), layout.otlp))
     else:
         file.read_table(chain(top, lines))

@@ -1,0 +1,147 @@
+"""One task's events in order, with the knobs that were in force."""
+
+import math
+from bisect import bisect_right
+from collections.abc import AsyncIterable, Iterable
+
+import msgspec
+from msgspec import Struct
+
+from trimtab.offline.files.exports import events_in
+from trimtab.wire.commands import KnobValue, Mode
+from trimtab.wire.events import UNSTEERED, AnyEvent, Event, Gate, Tool, Turn
+from trimtab.wire.export import Logged
+from trimtab.wire.outputs import Action, Setting
+
+MAX_STEPS = 5000  # far beyond a real task, unless it is a runaway
+_SAME_EFFORT = 1e-6
+_SUBJECTS = ("tool", "model", "gate", "op", "item", "metric")
+_SHOWN_ELSEWHERE = {"type", "error", "truncated", "verdict", "status", *Event.__struct_fields__}
+
+
+class Step(Struct):
+    ts: float
+    event: AnyEvent
+    summary: str
+    marks: list[str]
+    """What deserves a look: errors, pauses, gates that stepped in, truncation."""
+    knobs: dict[str, KnobValue] | None = None
+    """None if the agent ran on its own knobs, or the action is not known."""
+    mode: Mode = "normal"
+
+
+class Timeline(Struct):
+    trace: str
+    steps: list[Step]
+    left_out: int = 0
+
+
+class Collector:
+    """Picks one trace out of a log. An event may name only its turn, and still belong."""
+
+    def __init__(self, trace: str, agent: str | None = None) -> None:
+        self._trace, self._agent = trace, agent
+        self._events: list[AnyEvent] = []
+        self._ids: set[tuple[str, str]] = set()
+        self._turns: dict[tuple[str, str | None], Turn] = {}
+        self._needles = {trace.encode(), b"\\"}  # a backslash, since JSON may spell any id with one
+        self._left_out = 0
+
+    def add(self, logged: Logged) -> None:
+        record = logged.record
+        if any(needle in record for needle in self._needles):
+            for event in events_in(logged):
+                if self._belongs(event):
+                    self._keep(event)
+
+    def timeline(self, actions: Iterable[Action] = ()) -> Timeline:
+        issued: dict[str, list[Action]] = {}
+        for action in sorted(actions, key=lambda action: action.ts):
+            issued.setdefault(action.agent, []).append(action)
+        steps = [self._step(event, issued.get(event.agent, [])) for event in self._events]
+        return Timeline(self._trace, sorted(steps, key=lambda step: step.ts), self._left_out)
+
+    def _belongs(self, event: AnyEvent) -> bool:
+        if self._agent not in (None, event.agent) or (event.agent, event.id) in self._ids:
+            return False
+        if event.trace is None:
+            return (event.agent, event.turn) in self._turns
+        return event.trace == self._trace
+
+    def _keep(self, event: AnyEvent) -> None:
+        if len(self._events) >= MAX_STEPS:
+            self._left_out += 1
+            return
+        self._events.append(event)
+        if event.id is not None:
+            self._ids.add((event.agent, event.id))
+            if isinstance(event, Turn):
+                self._turns[event.agent, event.id] = event
+                self._needles.add(event.id.encode())
+
+    def _step(self, event: AnyEvent, actions: list[Action]) -> Step:
+        step = Step(_time(event), event, _summary(event), _marks(event))
+        if at := bisect_right(actions, step.ts, key=lambda action: action.ts):
+            latest = actions[at - 1]
+            step.mode = latest.mode if step.ts < (latest.mode_until or math.inf) else "normal"
+        step.knobs = _knobs(self._turns.get((event.agent, event.turn), event), actions)
+        return step
+
+
+async def read_timeline(
+    log: AsyncIterable[Logged], trace: str, agent: str | None, actions: Iterable[Action]
+) -> Timeline:
+    collector = Collector(trace, agent)
+    async for logged in log:
+        collector.add(logged)
+    return collector.timeline(actions)
+
+
+def _time(event: AnyEvent) -> float:
+    return event.ts if isinstance(event.ts, float) else 0.0
+
+
+def _knobs(event: AnyEvent, actions: list[Action]) -> dict[str, KnobValue] | None:
+    """A turn keeps the knobs that it began with, so the effort that it echoes picks the action."""
+    ts, arm, effort = _time(event), getattr(event, "arm", None), getattr(event, "effort", None)
+    began = ts - (getattr(event, "latency", None) or 0)
+    for at in reversed(range(bisect_right(actions, ts, key=lambda action: action.ts))):
+        action = actions[at]
+        if arm == UNSTEERED or action.shadow or action.ts + action.ttl < began:
+            break
+        setting = _setting(action, event.member, arm)
+        if effort is None or abs((setting.effort or 0) - effort) < _SAME_EFFORT:
+            return setting.knobs or None
+    return None
+
+
+def _setting(action: Action, member: str | None, arm: str | None) -> Setting:
+    own = action.arms.get(arm or "") or action.members.get(member or "")
+    return own or Setting(effort=action.effort, knobs=action.knobs)
+
+
+def _summary(event: AnyEvent) -> str:
+    fields = msgspec.to_builtins(event)
+    words = [str(fields.pop(name)) for name in _SUBJECTS if name in fields]
+    if isinstance(event, Gate):
+        words.append(event.verdict)
+    for name, value in fields.items():
+        if name not in _SHOWN_ELSEWHERE:
+            shown = f"{value:.4g}" if isinstance(value, float) else str(value)
+            words.append(f"{name}={shown[:8] if name in ('args', 'result') else shown}")
+    return " ".join(words)
+
+
+def _marks(event: AnyEvent) -> list[str]:
+    marks = []
+    if isinstance(event, Tool) and event.status == "paused":
+        marks.append("paused")
+    elif error := getattr(event, "error", None):
+        marks.append(f"error: {error}")
+    elif isinstance(event, Tool) and event.failed:
+        marks.append("error")
+    if isinstance(event, Gate) and event.verdict != "pass":
+        marks.append(event.verdict)
+    if truncated := getattr(event, "truncated", None):
+        marks.append(f"truncated: {truncated}")
+    return marks
