@@ -1,5 +1,208 @@
-from typing import Any
+"""Routes an agent's events to its loops, its coordinator and its experiment."""
 
-from trimtab.processors.base import Processor
+from typing import TYPE_CHECKING, Any
 
-PROCESSORS: tuple[type[Processor[Any]], ...] = ()
+from msgspec import Struct, field, structs
+
+from trimtab.core.arms import UNSTEERED
+from trimtab.processors.base import Processor, Scored
+from trimtab.processors.control.experiment import Experiment, ExperimentState
+from trimtab.processors.control.health import ALERTS
+from trimtab.processors.control.loop import Loop, LoopState, digest
+from trimtab.processors.control.operator import WHOLE
+from trimtab.processors.control.pipeline import Coordinator, CoordinatorState, as_lever
+from trimtab.wire.commands import Command
+from trimtab.wire.config.control import Control
+from trimtab.wire.events import Call, Tool, Turn
+from trimtab.wire.reports import Report
+from trimtab.wire.reports.control import ControlReport
+
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
+
+_WATCH_ONLY = Control()
+
+
+class ControllerState(Struct):
+    config: str = ""  # a digest of the config that all this was last brought in line with
+    loops: dict[str, LoopState] = {}
+    coordinator: CoordinatorState = field(default_factory=CoordinatorState)
+    experiment: ExperimentState = field(default_factory=ExperimentState)
+
+
+class Controller(Processor[ControllerState]):
+    key = "control"
+    State = ControllerState
+
+    def __init__(self, agent: "Agent", state: ControllerState) -> None:
+        super().__init__(agent, state)
+        settings = self.settings
+        self.control = settings.control or _WATCH_ONLY
+        self._digest = digest(
+            (self.control, settings.members, settings.pipeline, settings.quality, settings.judges)
+        )
+        self._assemble()
+
+    def on_score(self, score: Scored, ts: float) -> None:
+        agent = self.agent
+        if self._outdated:
+            self._reconfigure()
+        loop = self.loops.get(score.part or WHOLE)
+        if loop is None or score.replaced or not agent.is_fresh(ts):
+            return
+        if score.version is not None and agent.readings.version not in (None, score.version):
+            return  # of versions that overlap, the busiest steers
+        if self.experiment and not loop.member and loop.sensor.listens_to(score):
+            self.experiment.add_score(score, ts)
+        if score.arm is not None and score.arm in self.control.arms:
+            return
+        effort = self._effort(loop, score, ts) if loop.alerting else loop.control.start
+        if effort is not None and loop.sensor.add(score, effort):
+            self._step(loop)
+
+    def on_turn(self, turn: Turn, ts: float) -> None:
+        if loop := self._steered and self._route(turn, ts):
+            loop.actuator.note_turn(turn, ts, turn.arm not in self.control.arms)
+        if self.experiment and self.agent.is_fresh(ts):
+            self.experiment.add_turn(turn, ts)
+
+    def on_call(self, call: Call, ts: float) -> None:
+        if loop := self._steered and self._route(call, ts):
+            loop.actuator.note_call(call)
+        if self.experiment:
+            self.experiment.add_call(call)
+
+    def on_tool(self, tool: Tool, ts: float) -> None:
+        if loop := self._steered and self._route(tool, ts):
+            loop.actuator.note_tool(tool)
+
+    def tick(self) -> None:
+        if self._outdated and self.state.loops:
+            self._reconfigure()
+        for loop in self.loops.values():
+            sensor = loop.state.sensor
+            if sensor.pooled and self.agent.clock.now >= sensor.due:
+                self._step(loop)
+            elif loop.control.knobs:
+                loop.tick()
+        if self._steered:
+            self._tell_others()
+
+    def command(self, command: Command) -> str | None:
+        if self._outdated:
+            self._reconfigure()
+        loops = [loop for loop in self.loops.values() if command.member in (None, loop.member)]
+        if command.op == "accept" and not (command.judge or command.metric):
+            wanted = command.alert in (None, "DisturbanceHigh")
+            return "; ".join(filter(None, (loop.accept() for loop in loops if wanted))) or None
+        if command.op == "resume" and self.coordinator:
+            freed = [loop.member for loop in loops if loop.state.backed_off]
+            for member in freed:
+                self.coordinator.inquiry.pardon(member)
+            return f"{', '.join(freed)} no longer backed off" if freed else None
+        return None
+
+    def report(self, report: Report) -> None:
+        whole = self.loops[WHOLE].report()
+        control = report.control = ControlReport(**structs.asdict(whole))
+        control.members = {name: loop.report() for name, loop in self.loops.items() if name}
+        if self.coordinator:
+            control.reason = self.loops[WHOLE].sensor.doubt() or self.coordinator.describe()
+        control.objective = _objective(self.control, report)
+        if self.experiment:
+            weights = self.settings.metric_weights
+            control.arms = self.experiment.report(weights, self.agent.clock.now)
+
+    def _assemble(self) -> None:
+        """Wrap the state in the objects that work on it. A loop's state is stored on first use."""
+        settings, state, whole = self.settings, self.state, self.control
+        members = {name: m.control for name, m in settings.members.items() if m.control}
+        stages = [name for name in settings.pipeline if name in members and members[name].knobs]
+        # An agent with knobs of its own regulates its overall score with those.
+        coordinated = bool(stages) and whole.coordinate and not whole.knobs
+        self.loops: dict[str, Loop] = {}
+        for name, control in ({WHOLE: as_lever(whole) if coordinated else whole} | members).items():
+            stored = state.loops.get(name) or LoopState()
+            self.loops[name] = Loop(self.agent, stored, control, name, coordinated and not name)
+        self._steered = {name: loop for name, loop in self.loops.items() if loop.control.knobs}
+        self._outdated = state.config != self._digest
+        self.coordinator = self.experiment = None
+        if coordinated:
+            staged = [self.loops[name] for name in stages]
+            self.coordinator = Coordinator(state.coordinator, self.loops[WHOLE], staged)
+        if whole.arms and not self._outdated:
+            self.experiment = Experiment(state.experiment, whole, settings.limits.turns)
+
+    def _reconfigure(self) -> None:
+        state, agent = self.state, self.agent
+        for name in state.loops:
+            if name not in self.loops:
+                for alert in ALERTS:
+                    agent.alerts.resolve(alert, member=name)
+        state.config = self._digest
+        state.loops = {name: loop.state for name, loop in self.loops.items()}
+        state.coordinator = state.coordinator.renewed() if self.coordinator else CoordinatorState()
+        if state.experiment.arms != (arms := digest(self.control.arms)):
+            state.experiment = ExperimentState(arms)
+        self._assemble()
+        actuators = {name: loop.actuator for name, loop in self._steered.items()}
+        agent.arbiter.reconfigure({n: a.carried_over() for n, a in actuators.items() if a.proposal})
+        for loop in self.loops.values():
+            loop.reconfigure()
+        if self.coordinator:
+            self.coordinator.shift_setpoints()
+        self._tell_others()
+
+    def _route(self, event: Turn | Call | Tool, ts: float) -> Loop | None:
+        """The loop whose knobs the event's work ran under."""
+        if self._outdated:
+            self._reconfigure()
+        if not self.agent.is_fresh(ts):
+            return None
+        return self._steered.get(event.member or WHOLE) or self._steered.get(WHOLE)
+
+    def _effort(self, loop: Loop, score: Scored, ts: float) -> float | None:
+        """The effort that the scored turn ran under. None if that cannot be known."""
+        if self.coordinator and not loop.member:
+            return self.coordinator.note(score, ts)
+        if not loop.control.knobs:
+            return loop.control.start
+        if score.segment is not None:
+            loop.actuator.note_segment(score.segment)
+        if score.effort is not None:
+            return score.effort
+        if not score.joined:
+            return None
+        if score.arm == UNSTEERED:
+            return loop.control.start
+        return self.agent.arbiter.effort_at(loop.member, ts, loop.control.start)
+
+    def _step(self, loop: Loop) -> None:
+        vitals = loop.step()
+        if self.coordinator and not loop.member:
+            self.coordinator.step(vitals)
+        self._tell_others()
+
+    def _tell_others(self) -> None:
+        readings, proposal = self.agent.readings, self.agent.arbiter.state.proposals.get(WHOLE)
+        readings.disturbance = self.loops[WHOLE].state.disturbance
+        readings.effort = proposal.effort if proposal else None
+
+
+def _objective(control: Control, report: Report) -> float | None:
+    """Quality, weighed with the headroom under each ceiling that is set and measured."""
+    if report.quality is None:
+        return None
+    weights, ceilings = control.objective, control.ceilings
+    terms = [(weights.quality, report.quality)]
+    for weight, usage, ceiling in (
+        (weights.latency, report.latency, ceilings.latency),
+        (weights.cost, report.cost, ceilings.cost),
+    ):
+        if usage and ceiling:
+            terms.append((weight, max(0.0, 1 - usage.mean / ceiling)))
+    total = sum(weight for weight, _ in terms)
+    return sum(weight * value for weight, value in terms) / total if total else None
+
+
+PROCESSORS: tuple[type[Processor[Any]], ...] = (Controller,)

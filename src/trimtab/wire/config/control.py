@@ -14,7 +14,7 @@ Setting = bool | Number | str
 Trouble = Literal["tool_errors", "call_errors", "mix"]
 
 
-class Knob(Section, kw_only=True):
+class Knob(Section, frozen=True, kw_only=True):
     """A range (whole numbers if both ends are) or ordered values, from least effort to most."""
 
     first: Number | None = field(default=None, name="from")
@@ -33,12 +33,16 @@ class Knob(Section, kw_only=True):
         if self.band[0] >= self.band[1]:
             raise ValueError("`band` must run from a lower effort to a higher one")
 
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.first, int) and isinstance(self.last, int)
 
-class Adaptive(Section, kw_only=True):
+
+class Adaptive(Section, frozen=True, kw_only=True):
     gain: Annotated[float, Meta(ge=0.01, le=10)] = 0.55  # first guess at what all the effort buys
 
 
-class Pid(Section, kw_only=True):
+class Pid(Section, frozen=True, kw_only=True):
     """Gains are per update. The defaults are the best single tuning on the simulated plants."""
 
     kp: Gain = 0.0
@@ -48,7 +52,7 @@ class Pid(Section, kw_only=True):
     tracking: Fraction = 0.5  # share of a cut-off output that is taken back out of the integral
 
 
-class Adrc(Section, kw_only=True):
+class Adrc(Section, frozen=True, kw_only=True):
     """Bandwidths are in radians per update."""
 
     b0: Annotated[float, Meta(ge=1e-3, le=1e3)] = 8.0
@@ -57,13 +61,13 @@ class Adrc(Section, kw_only=True):
     setpoint_speed: Annotated[float, Meta(gt=0, le=1)] = 0.2  # 1 passes a new setpoint at once
 
 
-class GainSet(Section, kw_only=True):
+class GainSet(Section, frozen=True, kw_only=True):
     above: Fraction  # in force while the disturbance is larger than this
     pid: Pid | None = None
     adrc: Adrc | None = None
 
 
-class Ceilings(Section, kw_only=True):
+class Ceilings(Section, frozen=True, kw_only=True):
     """Means per turn that effort may not push past."""
 
     cost: Positive | None = None
@@ -74,13 +78,13 @@ class Ceilings(Section, kw_only=True):
             raise ValueError("the `latency` ceiling must be above zero")
 
 
-class Objective(Section, kw_only=True):
+class Objective(Section, frozen=True, kw_only=True):
     quality: Fraction = 0.6
     latency: Fraction = 0.3
     cost: Fraction = 0.1
 
 
-class Arm(Section, kw_only=True):
+class Arm(Section, frozen=True, kw_only=True):
     """A share of conversations that is not steered. With no settings it is a holdout."""
 
     share: Annotated[float, Meta(gt=0, lt=1)]
@@ -88,7 +92,7 @@ class Arm(Section, kw_only=True):
     knobs: dict[str, Setting] = field(default_factory=dict)
 
 
-class Control(Section, kw_only=True):
+class Control(Section, frozen=True, kw_only=True):
     setpoint: Fraction | None = None  # unset: the baseline's mean
     law: Literal["adaptive", "adrc", "pid"] = "adaptive"
     start: Fraction = 0.2

@@ -38,7 +38,5 @@ class ArmReport(Struct, kw_only=True, omit_defaults=True):
 
 class ControlReport(LoopReport, kw_only=True, omit_defaults=True):
     objective: float | None = None
-    cost: float | None = None  # recent mean per turn
-    latency: float | None = None
     members: dict[str, LoopReport] = field(default_factory=dict)
     arms: dict[str, ArmReport] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Holds quality at a setpoint by moving one effort, and says what that hides and costs."""

@@ -1,0 +1,154 @@
+"""Carries a law's target to the arbiter: bounded, rate-limited, and with its reason."""
+
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
+
+from trimtab.core.arms import UNSTEERED
+from trimtab.processors.arbiter import Proposal
+from trimtab.processors.control import knobs
+from trimtab.processors.control.ceilings import Governor
+from trimtab.processors.control.operator import Hold
+from trimtab.processors.control.troubles import Troubles
+from trimtab.wire.config.control import Control
+from trimtab.wire.events import Call, Tool, Turn
+
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
+
+APPLIED_MEMORY = 50  # turns
+APPLIED_TURNS = 20  # fewest that give a share
+DELIVERY = 10.0  # seconds that an action may take to reach an agent
+
+
+class ActuatorState(Struct):
+    target: float | None = None  # None until the law has spoken
+    moved_at: float = 0.0
+    gliding: bool = False  # after a handover: a notch a move, until the target is reached
+    restraint: float = 1.0  # the coordinator's cap on effort
+    knob_efforts: dict[str, float] = {}
+    governor: Governor = field(default_factory=Governor)
+    troubles: Troubles = field(default_factory=Troubles)
+    applied: float = 0.0
+    echoes: int = 0
+
+
+class Actuator:
+    def __init__(self, agent: "Agent", state: ActuatorState, control: Control, member: str) -> None:
+        self.agent, self.state, self.control, self.member = agent, state, control, member
+        self._watches_mix = any(knob.when == "mix" for knob in control.knobs.values())
+        self._has_ceilings = bool(control.ceilings.cost or control.ceilings.latency)
+
+    @property
+    def proposal(self) -> Proposal | None:
+        """The last that was made, or that an operator left."""
+        return self.agent.arbiter.state.proposals.get(self.member)
+
+    @property
+    def effort(self) -> float:
+        return proposal.effort if (proposal := self.proposal) else self.control.start
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.agent.arbiter.state.holds.get(self.member)
+
+    def top(self) -> tuple[float, str]:
+        """The most effort that is allowed and would move a knob, and what limits it."""
+        state = self.state
+        troubles = state.troubles.present(self.agent.clock.now)
+        useful = max(knobs.reach(self.control, troubles, state.knob_efforts).values())
+        if state.governor.cap < useful:
+            return state.governor.cap, f"the {state.governor.cause} ceiling"
+        if useful < 1:
+            return useful, "rate limits" if "rate_limit" in troubles else "its knobs' `when`"
+        return 1.0, "the end of its knobs' range"
+
+    def move(self, why: str) -> None:
+        """Propose the next setting on the way to the target, if it is new and may go now."""
+        agent, state, control, now = self.agent, self.state, self.control, self.agent.clock.now
+        old, current = self.proposal, self.effort
+        if self.hold or (state.target is None and old is None):
+            return
+        top, limit = self.top()
+        target = min(current if state.target is None else state.target, top, state.restraint)
+        step = 0.0 if state.gliding else control.max_step
+        effort = knobs.approach(target, current, step, control.steps)
+        new, efforts = self._map(effort)
+        if new == old:
+            state.gliding = False
+            return
+        if now < state.moved_at + control.min_interval:
+            agent.wake_at(state.moved_at + control.min_interval)
+            return
+        state.moved_at, state.knob_efforts = now, efforts
+        if target == state.restraint < 1:
+            why = "its effort may be lowering the whole pipeline's quality"
+        elif effort == top < 1:
+            why += f"; limited by {limit}"
+        agent.arbiter.propose_effort(self.member, new, why)
+
+    def carried_over(self) -> Proposal:
+        """For a new config: the effort that agents really run at, mapped to the new knobs."""
+        live = self.agent.arbiter.is_live(self.member)
+        proposal, self.state.knob_efforts = self._map(self.effort if live else self.control.start)
+        return proposal
+
+    def note_turn(self, turn: Turn, ts: float, steered: bool) -> None:
+        """`steered` is false for a turn in another arm of an experiment."""
+        if turn.error == "rate_limit" or not self.agent.counts.calls:
+            self.state.troubles.add_call(turn.error, self.agent.clock.now)
+        if self._watches_mix and turn.segment is not None:
+            self.state.troubles.mix.add(turn.segment, self.agent.settings.limits.names)
+        if steered:
+            self._note_echo(turn, ts)
+        self._spend(turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
+
+    def note_call(self, call: Call) -> None:
+        self.state.troubles.add_call(call.error, self.agent.clock.now)
+        if self._has_ceilings:
+            self.state.governor.tally.cost += call.cost or 0.0
+            if not self.agent.counts.turns:
+                self._spend(call.latency, None)
+
+    def note_tool(self, tool: Tool) -> None:
+        if tool.error == "rate_limit":
+            self.state.troubles.refuse(self.agent.clock.now)
+        elif tool.status != "paused":
+            self.state.troubles.tool_errors.add(tool.failed)
+
+    def note_segment(self, segment: str) -> None:
+        """A score's, which counts only if the agent sends no turns."""
+        if self._watches_mix and not self.agent.counts.turns:
+            self.state.troubles.mix.add(segment, self.agent.settings.limits.names)
+
+    def _map(self, effort: float) -> tuple[Proposal, dict[str, float]]:
+        """The knobs for `effort`, and how much of it each may follow in the present troubles."""
+        state, control = self.state, self.control
+        troubles = state.troubles.present(self.agent.clock.now)
+        reach = knobs.reach(control, troubles, state.knob_efforts)
+        efforts = {name: min(effort, most) for name, most in reach.items()}
+        values = {name: knobs.setting(control.knobs[name], at) for name, at in efforts.items()}
+        return Proposal(effort, values, self.agent.arbiter.is_shadow(self.member)), efforts
+
+    def _spend(self, latency: float | None, effort: float | None) -> None:
+        if self._has_ceilings:
+            governor, now = self.state.governor, self.agent.clock.now
+            governor.tally.add(latency, self.effort if effort is None else effort)
+            if governor.is_due(now):
+                governor.review(self.control, now)
+
+    def _note_echo(self, turn: Turn, ts: float) -> None:
+        """Did this turn run under an action that was in force while it ran?"""
+        state, arbiter = self.state, self.agent.arbiter
+        if (turn.effort is None and turn.arm is None) or not arbiter.is_live(self.member):
+            return
+        since = ts - (turn.latency or 0.0) - DELIVERY
+        applied = turn.arm != UNSTEERED and (
+            turn.effort is None or arbiter.was_in_force(self.member, turn.effort, since)
+        )
+        state.echoes += 1
+        state.applied += (applied - state.applied) / min(state.echoes, APPLIED_MEMORY)
+
+    def applied(self) -> float | None:
+        known = self.state.echoes >= APPLIED_TURNS and self.agent.arbiter.is_live(self.member)
+        return self.state.applied if known else None

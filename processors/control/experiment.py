@@ -1,0 +1,125 @@
+"""What control has bought: the steered arm against each other arm, since the experiment began."""
+
+import math
+from zlib import crc32
+
+from msgspec import Struct
+
+from trimtab.core.arms import STEERED
+from trimtab.core.sequential import MIN_UNITS, Estimate, difference, mean_of
+from trimtab.processors.base import Scored
+from trimtab.wire.config.agent import DAY
+from trimtab.wire.config.control import Control
+from trimtab.wire.events import Call, Turn
+from trimtab.wire.reports.control import ArmReport, Effect
+
+# Turns of one conversation move together. Hashing conversations into a fixed number of clusters
+# keeps the intervals honest about that, in memory that does not grow.
+CLUSTERS = 128
+FULL_CYCLE = 7  # days
+MEASURES = ("cost", "latency", "effort")
+
+
+class Tally(Struct, array_like=True):
+    counts: list[int]
+    sums: list[float]
+
+    def estimate(self) -> Estimate:
+        """The boundary widens with every value, since each is another chance to look."""
+        estimate = mean_of(list(zip(self.counts, self.sums, strict=True)))
+        enough = estimate.units >= MIN_UNITS
+        return estimate._replace(units=sum(self.counts)) if enough else estimate
+
+
+class ExperimentState(Struct):
+    arms: str = ""  # the config that the tallies belong to
+    began: float | None = None
+    turns: dict[str, dict[str, Tally]] = {}  # by arm, then measure
+    scores: dict[str, dict[str, Tally]] = {}  # by arm, then metric
+    unbilled: dict[str, float] = {}  # the cost of calls whose turn has yet to arrive
+    clusters: dict[str, int] = {}  # by trace, for scores that do not know their conversation
+
+
+class Experiment:
+    def __init__(self, state: ExperimentState, control: Control, cap: int) -> None:
+        self.state, self.control, self.cap = state, control, cap
+
+    def add_call(self, call: Call) -> None:
+        if call.cost is not None and (key := call.turn or call.trace):
+            unbilled = self.state.unbilled
+            unbilled[key] = unbilled.get(key, 0.0) + call.cost
+            if len(unbilled) > self.cap:
+                del unbilled[next(iter(unbilled))]
+
+    def add_turn(self, turn: Turn, ts: float) -> None:
+        state = self.state
+        costs = [state.unbilled.pop(key) for key in (turn.id, turn.trace) if key in state.unbilled]
+        if turn.arm is None or not self._compares(turn.arm):
+            return
+        cluster = _cluster(turn.conversation or turn.trace or turn.id or str(ts))
+        if turn.trace is not None and turn.conversation is not None:
+            state.clusters[turn.trace] = cluster
+            if len(state.clusters) > self.cap:
+                del state.clusters[next(iter(state.clusters))]
+        effort = self.control.start if turn.effort is None else turn.effort
+        values = (sum(costs) if costs else None, turn.latency, effort)
+        for measure, value in zip(MEASURES, values, strict=True):
+            if value is not None:
+                self._add(state.turns.setdefault(turn.arm, {}), measure, cluster, value, ts)
+
+    def add_score(self, score: Scored, ts: float) -> None:
+        state = self.state
+        if score.arm is None or not self._compares(score.arm):
+            return
+        cluster = None if score.conversation else state.clusters.get(score.trace or "")
+        if cluster is None:
+            cluster = _cluster(score.conversation or score.trace or str(ts))
+        self._add(state.scores.setdefault(score.arm, {}), score.metric, cluster, score.value, ts)
+
+    def report(self, weights: dict[str, float], now: float) -> dict[str, ArmReport]:
+        began = self.state.began
+        days = 0.0 if began is None else (now - began) / DAY
+        warning = "less than a full week is covered" if days < FULL_CYCLE else None
+        steered, reports = self._estimates(STEERED, weights), {}
+        for name, arm in self.control.arms.items():
+            other = self._estimates(name, weights)
+            effects = {key: _effect(steered[key], other[key]) for key in steered if key in other}
+            reports[name] = ArmReport(share=arm.share, days=days, effects=effects, warning=warning)
+        return reports
+
+    def _compares(self, arm: str) -> bool:
+        return arm == STEERED or arm in self.control.arms
+
+    def _add(
+        self, tallies: dict[str, Tally], name: str, cluster: int, value: float, ts: float
+    ) -> None:
+        if self.state.began is None:
+            self.state.began = ts
+        if name not in tallies:
+            tallies[name] = Tally([0] * CLUSTERS, [0.0] * CLUSTERS)
+        tallies[name].counts[cluster] += 1
+        tallies[name].sums[cluster] += value
+
+    def _estimates(self, arm: str, weights: dict[str, float]) -> dict[str, Estimate]:
+        estimates, scores = {}, self.state.scores.get(arm, {})
+        if all(metric in scores for metric in weights):
+            parts = [(weight, scores[metric].estimate()) for metric, weight in weights.items()]
+            estimates["quality"] = Estimate(
+                sum(weight * part.value for weight, part in parts),
+                # Metrics of one turn move together, so their errors are added in full.
+                sum(weight * math.sqrt(part.variance) for weight, part in parts) ** 2,
+                min(part.units for _, part in parts),
+            )
+        turns = self.state.turns.get(arm, {})
+        return estimates | {measure: tally.estimate() for measure, tally in turns.items()}
+
+
+def _cluster(conversation: str) -> int:
+    return crc32(conversation.encode()) % CLUSTERS
+
+
+def _effect(steered: Estimate, other: Estimate) -> Effect:
+    effect = Effect(steered=steered.value, other=other.value)
+    if gap := difference(steered, other):
+        effect.low, effect.high = gap.low, gap.high
+    return effect

@@ -1,0 +1,197 @@
+"""Turns one loop's scores into a belief about its quality, and knows when not to trust it."""
+
+import math
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from trimtab.processors.base import Scored
+from trimtab.processors.control.feed import Feed
+from trimtab.processors.control.observer import Belief, Observer
+from trimtab.wire.config.control import Control
+
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
+
+# A step costs as much as fifty scores do to pool, so steps are rationed by a token bucket.
+STEERED_PERIOD = 1.0  # seconds per step
+WATCHED_PERIOD = 1800.0  # the same, where the estimate only goes into reports
+BURST = 8  # steps
+FULL_POOL = 32  # scores that earn a step sooner, once `min_interval` has passed
+LARGEST_POOL = 4096  # scores
+EFFORTS_PER_POOL = 16  # more distinct efforts than this are rounded to a tenth
+NEAR_SETPOINT, ANYWHERE = 0.05, 0.3  # the level's sd before any score
+RIVALS = 4  # judges remembered per metric
+RIVAL_MEMORY = 2 * 86_400.0  # seconds; outlasts the gap between nightly runs
+
+
+class SensorState(Struct):
+    feeds: dict[str, Feed] = {}  # by metric
+    pooled: int = 0
+    due: float = 0.0
+    stepped_at: float = 0.0
+
+
+class Sensor:
+    """Each metric has its own observer, so each may arrive at its own rate and noise."""
+
+    def __init__(
+        self, agent: "Agent", state: SensorState, control: Control, is_member: bool, urgent: bool
+    ) -> None:
+        self.agent, self.state, self.control = agent, state, control
+        # A member is judged on whichever of the metrics it has.
+        self.needs_all = not is_member
+        self.weights = ({"quality": 1.0} if is_member else {}) | agent.settings.metric_weights
+        self.period = STEERED_PERIOD if urgent else WATCHED_PERIOD
+        self.spacing = min(control.min_interval, STEERED_PERIOD) if urgent else 0.0
+
+    def add(self, score: Scored, effort: float) -> bool:
+        """Pool a score. True if it is time for a step."""
+        state, now = self.state, self.agent.clock.now
+        feed = state.feeds.get(score.metric)
+        if (feed is None or feed.judge != score.judge) and (feed := self._admit(score)) is None:
+            return False
+        if effort in feed.pool:
+            feed.pool[effort].append(score.value)
+        else:
+            effort = effort if len(feed.pool) < EFFORTS_PER_POOL else round(effort, 1)
+            feed.pool.setdefault(effort, []).append(score.value)
+        state.pooled += 1
+        return now >= state.due or (
+            state.pooled >= FULL_POOL
+            and (now - state.stepped_at >= self.spacing or state.pooled >= LARGEST_POOL)
+        )
+
+    def listens_to(self, score: Scored) -> bool:
+        """Whether this is the judge that is followed for its metric, and can be trusted."""
+        feed = self.state.feeds.get(score.metric)
+        return feed is not None and feed.judge == score.judge and not feed.suspended
+
+    def step(self) -> int:
+        """Take in the pooled scores, and say how many there were."""
+        state, now, readings = self.state, self.agent.clock.now, self.agent.readings
+        for metric, feed in state.feeds.items():
+            if feed.judge in readings.drifting_judges:
+                feed.pool, feed.suspended = {}, True
+            elif feed.pool:
+                bias = readings.judge_offset(metric, feed.judge)
+                feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
+        scores, state.pooled, state.stepped_at = state.pooled, 0, now
+        state.due = min(max(state.due, now - BURST * self.period), now) + self.period
+        return scores
+
+    def shares(self) -> list[tuple[str, Feed, float]]:
+        feeds = self.state.feeds
+        total = sum(self.weights.get(metric, 0.0) for metric in feeds)
+        return [
+            (m, feed, self.weights[m] / total) for m, feed in feeds.items() if m in self.weights
+        ]
+
+    def belief(self) -> Belief:
+        level = gain = level_variance = covariance = gain_variance = 0.0
+        for _, feed, weight in self.shares():
+            belief = feed.observer.belief()
+            level += weight * belief.level
+            gain += weight * belief.gain
+            level_variance += weight**2 * belief.level_variance
+            covariance += weight**2 * belief.covariance
+            gain_variance += weight**2 * belief.gain_variance
+        return Belief(level, gain, level_variance, covariance, gain_variance)
+
+    def ran(self) -> float:
+        """The effort behind the newest scores."""
+        lift = sum(weight * feed.observer.last[1] for _, feed, weight in self.shares())
+        return self.control.start + lift
+
+    def measured(self, effort: float) -> float:
+        """The newest scores, unfiltered, as they would have been at `effort`.
+
+        The correction is a Smith predictor: it keeps a late judge from winding up pid and adrc.
+        """
+        quality = 0.0
+        for _, feed, weight in self.shares():
+            mean, lift, _ = feed.observer.last
+            gain = max(feed.observer.belief().gain, 0.0)
+            quality += weight * (mean + gain * (effort - self.control.start - lift))
+        return quality
+
+    def noise(self) -> float:
+        """The standard deviation of one score."""
+        return math.sqrt(sum(w * feed.observer.score_variance() for _, feed, w in self.shares()))
+
+    def usual(self) -> float | None:
+        """The baseline's mean quality, or while there is none, that of the first scores."""
+        quality = 0.0
+        baselines = self.agent.readings.baseline_means if self.needs_all else {}
+        for metric, feed, weight in self.shares():
+            mean = baselines[metric].get(feed.judge) if metric in baselines else None
+            if mean is None and (mean := feed.reference()) is None:
+                return None
+            quality += weight * mean
+        return quality
+
+    def judge_shift(self) -> float:
+        """How much of the estimated quality is owed to judges that have drifted."""
+        shifts = self.agent.readings.judge_shifts
+        return sum(w * shifts.get(m, {}).get(feed.judge, 0.0) for m, feed, w in self.shares())
+
+    def drifting_judge(self) -> str | None:
+        drifting = self.agent.readings.drifting_judges
+        return next((f.judge for f in self.state.feeds.values() if f.judge in drifting), None)
+
+    def doubt(self) -> str | None:
+        """Why the belief must not be acted on, if it must not."""
+        feeds, now = self.state.feeds, self.agent.clock.now
+        if not feeds or (self.needs_all and len(feeds) < len(self.weights)):
+            missing = next(metric for metric in self.weights if metric not in feeds)
+            return f"no fresh scores of {missing!r} from a judge that may steer"
+        for metric, feed in feeds.items():
+            if feed.judge in self.agent.readings.drifting_judges:
+                return f"judge {feed.judge!r} has drifted, and may not steer until it is accepted"
+            for rival, heard in feed.rivals.items():
+                if now - heard < RIVAL_MEMORY:
+                    return (
+                        f"judges {feed.judge!r} and {rival!r} both score {metric!r}; "
+                        "choose one with `judges: {NAME: {steer: true}}`"
+                    )
+            if feed.scores < self.control.min_scores:
+                return f"only {feed.scores} recent scores of {metric!r}"
+            if not feed.pool and feed.is_silent(now):
+                return f"scores of {metric!r} have stopped"
+        return None
+
+    def reconfigure(self, start_shift: float, knobs_changed: bool) -> None:
+        """Keep what has been learnt, as far as it still applies."""
+        feeds = self.state.feeds
+        for metric, feed in list(feeds.items()):
+            if metric not in self.weights or self._rank(feed.judge) < 0:
+                del feeds[metric]
+                continue
+            feed.rivals = {}
+            feed.observer.rebase(start_shift, knobs_changed)
+
+    def _admit(self, score: Scored) -> Feed | None:
+        """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""
+        if score.metric not in self.weights or (rank := self._rank(score.judge)) < 0:
+            return None
+        feeds, now = self.state.feeds, self.agent.clock.now
+        if (feed := feeds.get(score.metric)) is not None:
+            standing = self._rank(feed.judge)
+            if rank < standing:
+                return None
+            if rank == standing and (feed.pool or not feed.is_silent(now)):
+                if score.judge in feed.rivals or len(feed.rivals) < RIVALS:
+                    feed.rivals[score.judge] = now
+                return None
+        setpoint, gain = self.control.setpoint, self.control.adaptive.gain
+        if setpoint is not None and len(self.weights) == 1:
+            observer = Observer.expecting(setpoint, NEAR_SETPOINT, gain)
+        else:
+            observer = Observer.expecting(score.value, ANYWHERE, gain)
+        feed = feeds[score.metric] = Feed(score.judge, observer, now)
+        return feed
+
+    def _rank(self, judge: str) -> int:
+        """1 if config chose it to steer, -1 if config forbids that, else 0."""
+        settings = self.agent.settings.judges.get(judge)
+        return 0 if settings is None or settings.steer is None else 1 if settings.steer else -1

@@ -1,0 +1,31 @@
+"""What a value was at a past time, for scores that arrive late."""
+
+from bisect import bisect_right
+
+from msgspec import Struct
+
+CHANGES = 512  # kept; at one a second, far longer than a judge that steers is late
+
+
+class Timeline(Struct, array_like=True):
+    times: list[float] = []
+    values: list[float] = []
+    whole: bool = True  # nothing has been forgotten
+
+    def record(self, now: float, value: float) -> None:
+        if self.values and self.values[-1] == value:
+            return
+        self.times.append(now)
+        self.values.append(value)
+        if len(self.times) > CHANGES:
+            del self.times[0], self.values[0]
+            self.whole = False
+
+    def at(self, ts: float, before: float) -> float | None:
+        """`before` is the value until the first record. None if `ts` has been forgotten."""
+        if place := bisect_right(self.times, ts):
+            return self.values[place - 1]
+        return before if self.whole else None
+
+    def since(self, ts: float) -> list[float]:
+        return self.values[max(bisect_right(self.times, ts) - 1, 0) :]
