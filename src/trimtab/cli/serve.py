@@ -1,0 +1,149 @@
+import asyncio
+import logging
+import signal
+import ssl
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+from trimtab.cli._remote import DURATION, http_url
+
+if TYPE_CHECKING:
+    from trimtab.alerts.delivery import Alertmanager
+    from trimtab.streams.http.access import Access
+    from trimtab.streams.service import Options
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def option(name: str, description: str, **settings: Any) -> Any:
+    variable = "TRIMTAB_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(
+        name, help=description, envvar=variable, show_envvar=True, show_default=True, **settings
+    )
+
+
+@click.command("serve")
+@option("--config", "The YAML config. With none, nothing is steered.", type=Path, metavar="FILE")
+@option("--listen", "Where to answer HTTP.", default="127.0.0.1:8470", metavar="HOST:PORT")
+@option("--env", "The environment, for topic names and alert labels.")
+@option("--data", "The embedded runtime's folder.", default="trimtab-data", type=Path)
+@option("--retention", "How long the embedded log is kept.", default="7d", type=DURATION)
+@option("--kafka", "Run as a worker on this Kafka, not embedded.", metavar="ADDRESS")
+@option("--partitions", "For topics that must be created; 8 if not given.", type=click.IntRange(1))
+@option("--alertmanager", "One for each replica.", multiple=True, metavar="URL")
+@option("--alertmanager-token", "A bearer token for Alertmanager.")
+@option("--alertmanager-ca-file", "The authority of Alertmanager's certificate.", type=FILE)
+@option("--alertmanager-cert-file", "A client certificate for Alertmanager.", type=FILE)
+@option("--alertmanager-key-file", "That certificate's key.", type=FILE)
+@option("--external-url", "How people reach the console, for links in alerts.", metavar="URL")
+@option("--agent-token", "Needed to send events, fetch actions and scrape metrics.")
+@option("--operator-token", "Needed for everything else. It signs commands.")
+@option("--allow-host", "Another name of this service.", multiple=True, metavar="NAME")
+@option("--no-auth", "Listen beyond loopback without tokens.", is_flag=True)
+def command(**given: Any) -> None:
+    """Run the service: embedded on SQLite, or as a worker on Kafka."""
+    from trimtab.processors.snapshot import SnapshotError
+    from trimtab.streams.runtime import Unavailable
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("trimtab").setLevel(logging.INFO)
+    # Its reports of malformed requests quote their headers, and so their tokens.
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    try:
+        options = _options(given)
+    except ValueError as error:
+        raise click.ClickException(str(error)) from None
+    explained: tuple[type[Exception], ...] = Unavailable, SnapshotError
+    if options.kafka:
+        from trimtab.streams.kafka.cluster import Refused
+
+        explained += (Refused,)
+    try:
+        asyncio.run(_serve(options))
+    except explained as error:
+        raise click.ClickException(str(error)) from None
+
+
+async def _serve(options: "Options") -> None:
+    from trimtab.streams.service import Service
+
+    running = asyncio.create_task(Service(options).run())
+    for stop in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(stop, running.cancel)
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+def _options(given: dict[str, Any]) -> "Options":
+    from trimtab.streams.service import Options
+    from trimtab.wire.config.loader import load_config
+    from trimtab.wire.kafka import KafkaConnection
+    from trimtab.wire.topics import Topics
+
+    host, _, port = given["listen"].rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("--listen reads HOST:PORT, such as 127.0.0.1:8470")
+    host = host.strip("[]")
+    external_url = given["external_url"] and http_url(given["external_url"], "--external-url")
+    return Options(
+        config=load_config(given["config"]),
+        env=Topics(given["env"]).env,
+        host=host,
+        port=int(port),
+        data=given["data"],
+        retention=given["retention"],
+        kafka=KafkaConnection.parse(given["kafka"]) if given["kafka"] else None,
+        partitions=given["partitions"],
+        alertmanagers=_alertmanagers(given),
+        external_url=external_url,
+        access=_access(given, host, external_url),
+    )
+
+
+def _access(given: dict[str, Any], host: str, external_url: str | None) -> "Access":
+    from trimtab.streams.http.access import Access, is_loopback
+
+    agent, operator = _token(given, "agent_token"), _token(given, "operator_token")
+    if not (is_loopback(host) or (agent and operator) or given["no_auth"]):
+        raise ValueError(
+            f"{host} is open to other machines, so set TRIMTAB_AGENT_TOKEN and "
+            "TRIMTAB_OPERATOR_TOKEN, or opt out with --no-auth"
+        )
+    names = [host, urlsplit(external_url or "").hostname, *_listed(given["allow_host"])]
+    return Access(agent, operator, frozenset(name.lower() for name in names if name))
+
+
+def _alertmanagers(given: dict[str, Any]) -> list["Alertmanager"]:
+    from trimtab.alerts.delivery import Alertmanager
+
+    authority, certificate = given["alertmanager_ca_file"], given["alertmanager_cert_file"]
+    try:
+        tls = ssl.create_default_context(cafile=authority) if authority or certificate else None
+        if tls and certificate:
+            tls.load_cert_chain(certificate, given["alertmanager_key_file"])
+    except OSError as error:
+        raise ValueError(f"cannot use the TLS files given for Alertmanager: {error}") from None
+    parse = partial(Alertmanager.parse, token=_token(given, "alertmanager_token"), tls=tls)
+    return list({each.url: each for each in map(parse, _listed(given["alertmanager"]))}.values())
+
+
+def _token(given: dict[str, Any], name: str) -> str | None:
+    """A secret that was read from a file often ends with a newline."""
+    return (given[name] or "").strip() or None
+
+
+def _listed(values: tuple[str, ...]) -> list[str]:
+    return [part for value in values for part in value.split(",") if part]
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    from aiohttp.http import HttpProcessingError
+    from aiohttp.web import RequestPayloadError
+
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | RequestPayloadError | ConnectionError)

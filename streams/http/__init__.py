@@ -1,0 +1,1 @@
+"""The HTTP routes, which are the same in both runtimes."""

@@ -1,0 +1,53 @@
+"""Puts the routes together, behind one check of access and one way of reporting errors."""
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from trimtab.streams.http import intake
+from trimtab.streams.http.access import Access
+from trimtab.streams.http.context import CONTEXT, Context, refuse
+from trimtab.streams.http.follow import FOLLOWERS, Followers
+from trimtab.streams.http.routes import routes
+from trimtab.streams.runtime import Unavailable
+
+SAFETY_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def make_app(context: Context, access: Access, followers: Followers) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        refusal = access.refusal(request)
+        return await handler(request) if refusal is None else refusal
+
+    app = web.Application(middlewares=[guard, _explain], client_max_size=intake.MAX_BODY_BYTES)
+    app[CONTEXT], app[FOLLOWERS] = context, followers
+    app.on_response_prepare.append(_add_safety_headers)
+    app.add_routes(routes)
+    return app
+
+
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Unavailable as error:
+        response = refuse(503, str(error))
+        response.headers["Retry-After"] = "1"
+        return response
+    except web.HTTPRequestEntityTooLarge:
+        return refuse(413, f"a body may be at most {intake.MAX_BODY_BYTES} bytes, once inflated")
+    except web.RequestPayloadError:
+        return refuse(400, "the body does not match its Content-Encoding or its length")
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return refuse(400, str(error))
+
+
+async def _add_safety_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in SAFETY_HEADERS.items():
+        response.headers.setdefault(name, value)

@@ -1,0 +1,33 @@
+"""What every handler has at hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+from aiohttp import web
+
+from trimtab.streams.runtime import Runtime
+from trimtab.streams.view import View
+from trimtab.wire.config.loader import Config
+
+
+@dataclass(frozen=True)
+class Context:
+    runtime: Runtime
+    view: View
+    config: Config
+    env: str | None
+    secret: str | None  # signs commands; with none, they are refused
+    metrics: Callable[[], bytes]
+
+
+CONTEXT = web.AppKey("context", Context)
+
+
+def reply(body: object, status: int = 200) -> web.Response:
+    encoded = msgspec.json.encode(body)
+    return web.Response(body=encoded, status=status, content_type="application/json")
+
+
+def refuse(status: int, reason: str) -> web.Response:
+    return reply({"error": reason}, status)

@@ -1,0 +1,127 @@
+"""Turns a request's body into log records, and says which of its items will not count."""
+
+import asyncio
+import re
+import time
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import msgspec
+from msgspec import Raw, Struct
+
+from trimtab.processors.validation import check
+from trimtab.streams.runtime import Runtime
+from trimtab.wire.config.loader import Config
+from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, named_agent, read_event
+
+MAX_BODY_BYTES = 16 << 20  # after inflating
+MAX_ITEMS = 200_000  # in one request
+MAX_NESTING = 64
+MAX_EXPLAINED = 1000  # bad items of one request that are listed and logged; all are counted
+BATCH_BYTES = 128 << 10  # the engine works through a record of this size in some milliseconds
+ITEMS_PER_TURN = 2000  # checked before other requests get a turn
+
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_LINE = re.compile(rb"[^\n]+")
+_array = msgspec.json.Decoder(list[Raw])
+_value = msgspec.json.Decoder(Raw)
+
+
+class TooMany(ValueError):
+    """More items than one request may hold."""
+
+
+class Refusal(Struct):
+    index: int  # among the request's items, from 0
+    reason: str
+
+
+class Receipt(Struct):
+    accepted: int = 0
+    rejected: int = 0
+    errors: list[Refusal] = []
+
+
+def split(body: bytes) -> list[bytes]:
+    """The items of one JSON value, an array, or JSON Lines. Raises TooMany."""
+    items: list[bytes] = []
+    parts = iter([body]) if _is_json(body) else (line[0] for line in _LINE.finditer(body))
+    for part in filter(None, map(bytes.strip, parts)):
+        found = _array.decode(part) if part.startswith(b"[") and _is_json(part) else [part]
+        if len(items) + len(found) > MAX_ITEMS:
+            raise TooMany(f"a request may hold at most {MAX_ITEMS} events")
+        items += map(bytes, found)
+    return items
+
+
+async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> Receipt:
+    """Log `items`, and return once they are durable. Raises Unavailable.
+
+    Bad ones are logged too, so that the engine rejects and counts them as it does from Kafka.
+    """
+    receipt, now = Receipt(), time.time()
+    good: dict[str, list[bytes]] = {}
+    bad: list[tuple[str | None, bytes]] = []
+    for index, item in enumerate(items):
+        try:
+            good.setdefault(_sender(item, config, now), []).append(item)
+        except BadEvent as error:
+            receipt.rejected += 1
+            if receipt.rejected <= MAX_EXPLAINED:
+                receipt.errors.append(Refusal(index, str(error)))
+                bad.append((named_agent(item), _defused(item)))
+        if (index + 1) % ITEMS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    receipt.accepted = len(items) - receipt.rejected
+    records = [(agent, record) for agent, events in good.items() for record in _arrays(events)]
+    if items:
+        await runtime.append([*records, *bad])
+    return receipt
+
+
+def _sender(item: bytes, config: Config, now: float) -> str:
+    event = read_event(item)
+    if _is_too_deep(item):
+        raise BadEvent(f"JSON is nested too deeply; the limit is {MAX_NESTING} levels")
+    check(event, config.of(event.agent), now)
+    return event.agent
+
+
+def _is_too_deep(item: bytes) -> bool:
+    """Near the interpreter's own limit, an item might read here and then spoil its batch."""
+    if item.count(b"[") + item.count(b"{") <= MAX_NESTING:
+        return False
+    brackets = re.findall(rb"[][{}]", _STRING.sub(b"", item))
+    return any(
+        depth > MAX_NESTING for depth in accumulate(1 if b in b"[{" else -1 for b in brackets)
+    )
+
+
+def _defused(item: bytes) -> bytes:
+    """A record that the engine can only reject, whatever `item` claims to be.
+
+    Inside an array it reads nothing but events, so no tick, command or forward gets through.
+    """
+    if len(item) < MAX_RECORD_BYTES and not _is_too_deep(item) and _is_json(item):
+        return b"[%b]" % item
+    start = item[:MAX_RECORD_BYTES]
+    # The mark makes it invalid even if its start is valid, or is only too deep.
+    return start + b"..." if start != item or _is_too_deep(item) else item
+
+
+def _arrays(events: list[bytes]) -> Iterator[bytes]:
+    start = size = 0
+    for end, event in enumerate(events, 1):
+        size += len(event)
+        if size >= BATCH_BYTES or end == len(events):
+            yield b"[%b]" % b",".join(events[start:end])
+            start, size = end, 0
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        _value.decode(text)
+    except _UNREADABLE:
+        return False
+    return True

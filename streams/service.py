@@ -1,0 +1,138 @@
+"""The service: a runtime, with the view, the HTTP routes, metrics and paging around it."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aiohttp import web
+
+from trimtab.alerts.delivery import Alertmanager, Delivery
+from trimtab.streams.embedded import RETENTION, EmbeddedRuntime
+from trimtab.streams.http.access import Access
+from trimtab.streams.http.app import make_app
+from trimtab.streams.http.context import Context
+from trimtab.streams.http.follow import Followers
+from trimtab.streams.metrics import Metrics
+from trimtab.streams.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
+from trimtab.streams.view import View
+from trimtab.wire.config.loader import Config
+from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.outputs import Alert, Output, Reject
+from trimtab.wire.topics import home_partition
+
+log = logging.getLogger(__name__)
+
+DRAIN = 2.0  # seconds that requests in flight get when the service stops
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    config: Config = field(default_factory=Config)
+    env: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 8470  # 0 takes any that is free
+    data: Path = Path("trimtab-data")
+    retention: float = RETENTION
+    kafka: KafkaConnection | None = None
+    partitions: int | None = None
+    alertmanagers: Sequence[Alertmanager] = ()
+    external_url: str | None = None
+    access: Access = field(default_factory=Access)
+
+
+class Service:
+    """Make it inside the event loop. `url` is known once `listening` is set."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.url = ""
+        self.listening = asyncio.Event()
+        self.view = View()
+        self.runtime = runtime = _runtime(options)
+        self._followers = Followers()
+        self.view.subscribe(self._followers.offer)
+        self._delivery = Delivery(options.alertmanagers, self._firing, self._owns)
+        self._metrics = Metrics(runtime, self.view, self._delivery)
+        # The embedded log has no other writer, so there a signature proves nothing more.
+        secret = options.access.operator_token if options.kafka else "embedded"
+        render = self._metrics.render
+        context = Context(runtime, self.view, options.config, options.env, secret, render)
+        self._app = make_app(context, options.access, self._followers)
+
+    async def run(self) -> None:
+        """Serve until cancelled. An error in any part stops every part, and is raised."""
+        runner = web.AppRunner(
+            self._app, access_log=None, handler_cancellation=True, shutdown_timeout=DRAIN
+        )
+        await runner.setup()
+        try:
+            await self._listen(runner)
+            await self._run_parts()
+        finally:
+            self._followers.end_all()
+            await runner.cleanup()
+
+    async def _listen(self, runner: web.AppRunner) -> None:
+        host, port = self._options.host, self._options.port
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
+        host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        self.url = f"http://{host}:{runner.addresses[0][1]}"
+        self.listening.set()
+        log.info("listening on %s", self.url)
+
+    async def _run_parts(self) -> None:
+        listener = Listener(self.view.add, self._produced, self._delivery.resend)
+        try:
+            async with asyncio.TaskGroup() as parts:
+                parts.create_task(self.runtime.run(listener))
+                parts.create_task(self._delivery.run(self._options.external_url or self.url))
+                parts.create_task(self._sweep())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(REPORT_ANYWAY)
+            if not self.runtime.health().problem:  # in an outage of ours, nobody is reported
+                self.view.sweep()
+
+    def _produced(self, outputs: Sequence[Output]) -> None:
+        for output in outputs:
+            if isinstance(output, Alert):
+                self._delivery.note(output)
+                log.info("%s %s for %r", output.name, output.state, output.agent)
+            elif isinstance(output, Reject):
+                self._metrics.rejects += 1
+                self._followers.offer(output)
+
+    def _firing(self) -> list[Alert]:
+        """The dead man's switch must trip when this process cannot do its work."""
+        alerts = [alert for each in self.runtime.partitions.values() for alert in each.firing()]
+        working = not self.runtime.health().problem
+        return [alert for alert in alerts if working or alert.name != "Watchdog"]
+
+    def _owns(self, alert: Alert) -> bool:
+        return any(
+            int(alert.labels.get("partition", home_partition(alert.agent, each.of))) == each.number
+            for each in self.runtime.partitions.values()
+        )
+
+
+def _runtime(options: Options) -> Runtime:
+    config, env = options.config, options.env
+    if options.kafka is None:
+        return EmbeddedRuntime(options.data, config, env=env, retention=options.retention)
+    from trimtab.streams.kafka.worker import (
+        DEFAULT_PARTITIONS,
+        KafkaRuntime,
+    )  # Faust is slow to import
+
+    secret, size = options.access.operator_token, options.partitions or DEFAULT_PARTITIONS
+    return KafkaRuntime(config, options.kafka, env=env, secret=secret, partitions=size)

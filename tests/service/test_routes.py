@@ -1,0 +1,130 @@
+import gzip
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.service import Served
+from trimtab.streams.http.intake import MAX_BODY_BYTES, MAX_EXPLAINED, MAX_ITEMS
+from trimtab.wire.commands import Command, sign
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Served(tmp_path_factory.mktemp("routes")) as served:
+        yield served.start()
+
+
+def score(agent, value=0.5, **fields):
+    return {"type": "score", "agent": agent, "value": value, **fields}
+
+
+def lines(*items):
+    return b"\n".join(i if isinstance(i, bytes) else json.dumps(i).encode() for i in items)
+
+
+def test_a_body_is_an_event_an_array_or_lines(service):
+    event = score("forms")
+    for body, count in (
+        (json.dumps(event, indent=2).encode(), 1),
+        ([event, event], 2),
+        (lines(event, b"\r", [event, event], b""), 3),
+        (b"", 0),
+    ):
+        assert service.post("/v1/events", body) == {"accepted": count, "rejected": 0, "errors": []}
+    packed = service.request(
+        "/v1/events", gzip.compress(lines(event)), {"Content-Encoding": "gzip"}
+    )
+    assert packed.json()["accepted"] == 1
+    assert service.report("forms", 7)["counts"]["events"] == 7
+
+
+def test_bad_items_are_explained_and_their_neighbours_count(service):
+    deep = b'{"type":"turn","agent":"mixed","x":' + b"[" * 900 + b"]" * 900 + b"}"
+    bad = [
+        (score("mixed", 7), "value: 7 is outside"),
+        (score("mixed", ts=time.time() * 1000), "milliseconds"),
+        (b'{"type": "score", "agent', "not valid JSON"),
+        (b'{"type":"turn","agent":"\xff"}', "not valid JSON"),
+        (score("mixed", note="x" * 70_000), "the limit is 65536"),
+        (score("mixed", note="x" * 2_000_000), "the limit is 65536"),
+        (deep, "nested too deeply"),
+    ]
+    items = [item for item, _ in bad]
+    receipt = service.post("/v1/events", lines(score("mixed"), *items, score("mixed")))
+    assert (receipt["accepted"], receipt["rejected"]) == (2, len(bad))
+    for index, (error, (_, reason)) in enumerate(zip(receipt["errors"], bad, strict=True), 1):
+        assert error["index"] == index
+        assert reason in error["reason"]
+    counts = service.report("mixed", 2)["counts"]
+    assert (counts["events"], counts["rejects"]) == (2, 3)  # the others name no readable agent
+
+
+def test_bad_input_that_keeps_arriving_raises_an_alert(service):
+    receipt = service.post("/v1/events", [score("noisy")] + [score("noisy", 9)] * 1500)
+    assert (receipt["rejected"], len(receipt["errors"])) == (1500, MAX_EXPLAINED)
+    service.wait_for(lambda: "noisy" in [a["agent"] for a in service.firing("EventsRejected")])
+
+
+def test_the_events_route_lets_no_command_through(service):
+    signed = sign(Command(op="pause", agent="target", id="forged", ts=time.time()), "embedded")
+    padded = signed + b" " * 1_000_000 + b"x"
+    for body in signed, b"[%b]" % signed, b"[[%b]]" % signed, padded, b'{"type":"tick"}':
+        assert service.post("/v1/events", body)["accepted"] == 0
+    service.post("/v1/commands", {"op": "pause", "agent": "target"})
+    trail = [each["id"] for each in service.get("/v1/commands") if each["agent"] == "target"]
+    assert len(trail) == 1
+    assert trail != ["forged"]
+
+
+def test_a_command_answers_with_its_audit_record_and_counts_once(service):
+    command = {"op": "pause", "agent": "nobody", "id": "c-1", "by": "ada"}
+    audit = service.post("/v1/commands", command)
+    assert (audit["applied"], audit["result"]) == (False, "no such agent")
+    assert audit["command"]["by"] == "ada"
+    assert service.post("/v1/commands", command) == audit
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "reason"),
+    [
+        ("/v1/commands", {"op": "explode", "agent": "a"}, 400, "op"),
+        ("/v1/commands", {"op": "set", "agent": "a", "efort": 1}, 400, "efort"),
+        ("/v1/commands", b"\xff", 400, "JSON"),
+        ("/v1/control/a?after=soon", None, 400, "after"),
+        ("/v1/agents/unheard", None, 404, "unheard"),
+        ("/v1/events", b"1\n" * (MAX_ITEMS + 1), 413, "at most"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_request_is_told_why(service, path, body, status, reason):
+    reply = service.request(path, body)
+    assert reply.status == status
+    assert reason in reply.json()["error"]
+
+
+def test_a_body_is_limited_once_inflated(service):
+    encoding = {"Content-Encoding": "gzip"}
+    swollen = gzip.compress(b" " * (MAX_BODY_BYTES + 1))
+    assert service.request("/v1/events", swollen, encoding).status == 413
+    assert service.request("/v1/events", b"not gzip", encoding).status == 400
+
+
+def test_any_name_is_routed(service):
+    names = ["a/b 客服", "<script>", "100%25", "two\nlines", "{x}?y#z", "trimtab"]
+    service.send(score(name) for name in names)
+    assert [service.report(name)["agent"] for name in names] == names
+    assert set(names) <= {report["agent"] for report in service.get("/v1/agents")}
+    assert len(service.firing("Watchdog")) == 1
+
+
+def test_an_agent_with_no_action_gets_no_content(service):
+    assert service.request("/v1/control/idle").status == 204
+    assert service.request("/v1/control/idle?after=0&wait=0.01").status == 204
+
+
+def test_concurrent_senders_all_count(service):
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda _: service.send([score("busy")] * 5), range(100)))
+    assert service.report("busy", 500)["counts"]["events"] == 500
