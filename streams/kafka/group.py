@@ -73,10 +73,8 @@ class Group:
             self._subscriptions.clear()
             await self._guard(revoked())
 
-        async def on_assigned(
-            _: object, places: set[TP], /, *_args: object, **_options: object
-        ) -> None:
-            await self._guard(assigned({place.partition for place in places}))
+        async def on_assigned(_: object, /, *args: Any, **__: object) -> None:
+            await self._guard(assigned({place.partition for place in args[0]}))
 
         async def apply_events(wake_ups: StreamT[Any]) -> None:
             async for _ in wake_ups:

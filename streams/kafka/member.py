@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ from trimtab.streams.kafka.cluster import (
     close,
     raise_if_forbidden,
 )
+from trimtab.streams.kafka.collector import Collector
 from trimtab.streams.kafka.follower import Follower
 from trimtab.streams.kafka.group import Group
 from trimtab.streams.kafka.outbox import Outbox
@@ -26,8 +27,8 @@ from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
+from trimtab.wire.otlp.telemetry import Signal
 from trimtab.wire.records import TICK_RECORD
-from trimtab.wire.topics import home_partition
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Member:
         self._group.every(_REPORT_SECONDS, self._report)
         self._producer = cluster.producer()
         self._producing = asyncio.Event()
-        self._outbox = Outbox(self._producer, cluster.topics, self._group.fail)
+        self._outbox = Outbox(self._producer, cluster.topics, source.partitions, self._group.fail)
         self._follower = Follower(cluster, listener.published)
         self._assigned: set[int] | None = None
         self._owners: dict[int, Owner] = {}
@@ -66,11 +67,14 @@ class Member:
         self._recovering = asyncio.Semaphore(_RECOVERIES_AT_ONCE)
         self._stopping = False
 
-    async def run(self) -> None:
+    async def run(self, otlp_topics: Mapping[Signal, str]) -> None:
         tasks = []
         try:
             await self._start_producer()
             tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
+            for signal, topic in otlp_topics.items():
+                collector = Collector(self._cluster, self._outbox, self._config.otlp, signal, topic)
+                tasks.append(self._spawn(collector.run()))
             tasks.append(member := asyncio.create_task(self._group.run()))
             await asyncio.shield(member)
         except asyncio.CancelledError:
@@ -95,12 +99,10 @@ class Member:
         return None if self._follower.caught_up else "reading the latest reports"
 
     async def append(self, records: Sequence[tuple[str | None, bytes]]) -> None:
-        count = self.source.partitions
-        placed = [(home_partition(agent or "", count), agent, data) for agent, data in records]
         try:
             async with asyncio.timeout(_APPEND_SECONDS):
                 await self._producing.wait()
-                await self._outbox.settled(await self._outbox.append(placed))
+                await self._outbox.settled(await self._outbox.append_keyed(records))
         except (TimeoutError, KafkaError) as error:
             raise Unavailable(f"Kafka did not acknowledge the write: {error!r}") from error
 

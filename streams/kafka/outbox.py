@@ -12,7 +12,7 @@ from trimtab.streams.kafka.cluster import Refused, send
 from trimtab.wire.outputs import Action, Alert, Output, Reject
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.reports import Report
-from trimtab.wire.topics import Topics
+from trimtab.wire.topics import Topics, home_partition
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +23,14 @@ class Outbox:
     """A write that the broker refuses is passed to `fail`: nothing after it may be trusted."""
 
     def __init__(
-        self, producer: AIOKafkaProducer, topics: Topics, fail: Callable[[Exception], None]
+        self,
+        producer: AIOKafkaProducer,
+        topics: Topics,
+        partitions: int,
+        fail: Callable[[Exception], None],
     ) -> None:
         self._producer, self._topics, self._fail = producer, topics, fail
+        self._partitions = partitions
         self._unacknowledged: set[asyncio.Future[Any]] = set()
         self._destinations: dict[type, tuple[str, ...]] = {
             Action: (topics.control, topics.reports),
@@ -51,6 +56,15 @@ class Outbox:
             await self._send(self._topics.events, record, agent.encode() if agent else None, number)
             for number, agent, record in records
         ]
+
+    async def append_keyed(
+        self, records: Iterable[tuple[str | None, bytes]]
+    ) -> list[asyncio.Future[Any]]:
+        """The same for (agent, record), each to its agent's home partition."""
+        return await self.append(
+            (home_partition(agent or "", self._partitions), agent, record)
+            for agent, record in records
+        )
 
     async def settled(self, acks: Sequence[asyncio.Future[Any]] | None = None) -> None:
         """Wait until the broker has `acks`, or else everything written so far."""

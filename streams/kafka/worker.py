@@ -20,6 +20,7 @@ from trimtab.streams.runtime import Health, Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.otlp.telemetry import Signal
 from trimtab.wire.topics import Topics, home_partition
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,10 @@ _LIBRARIES = "aiokafka", "kafka", "faust", "mode"
 
 
 class KafkaRuntime:
-    """`partitions` is the size of the topics, if this worker is the one to create them."""
+    """`partitions` is the size of the topics, if this worker is the one to create them.
+
+    `otlp_spans` and `otlp_logs` name topics that the OpenTelemetry Collector writes.
+    """
 
     def __init__(
         self,
@@ -39,8 +43,12 @@ class KafkaRuntime:
         env: str | None = None,
         secret: str | None = None,
         partitions: int = DEFAULT_PARTITIONS,
+        otlp_spans: str | None = None,
+        otlp_logs: str | None = None,
     ) -> None:
         self._config, self._secret, self._size = config, secret, partitions
+        named: dict[Signal, str | None] = {"traces": otlp_spans, "logs": otlp_logs}
+        self._otlp_topics = {signal: topic for signal, topic in named.items() if topic}
         self._cluster = Cluster(connection, Topics(env))
         self._watch = Watch(self._cluster)
         self._member: Member | None = None
@@ -59,7 +67,7 @@ class KafkaRuntime:
             self._config, self._secret, self._cluster, source, self._watch, listener
         )
         try:
-            await self._member.run()
+            await self._member.run(self._otlp_topics)
         finally:
             self._member = None
 
