@@ -1,5 +1,262 @@
-from typing import Any
+"""Decides each round, learns from it, and keeps the weights on the action up to date."""
 
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from trimtab.core.fusion import Tally, fuse
 from trimtab.processors.base import Processor
+from trimtab.processors.groups.rounds import Round
+from trimtab.processors.groups.state import GroupsState
+from trimtab.processors.groups.weights import differs, make_rule
+from trimtab.wire.commands import Command
+from trimtab.wire.config.agent import DAY
+from trimtab.wire.config.groups import Group
+from trimtab.wire.events import Call, Event, Outcome, Vote
+from trimtab.wire.outputs import Decision, output_id
+from trimtab.wire.reports import Report
 
-PROCESSORS: tuple[type[Processor[Any]], ...] = ()
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
+
+ALERT = "GroupDivergence"
+REVIEW_SHARE, MAX_STRIDE = (
+    20,
+    32,
+)  # review after a 20th more rounds or answers, and at least this often
+REVIEW_WITHIN = 300.0  # seconds, however few they are
+KEPT_CONFLICTS = 5
+
+_UNCONFIGURED = Group()
+
+
+class Groups(Processor[GroupsState]):
+    key = "groups"
+    State = GroupsState
+
+    def __init__(self, agent: "Agent", state: GroupsState) -> None:
+        super().__init__(agent, state)
+        settings = self.settings
+        self._group = settings.group or _UNCONFIGURED
+        self._listed = frozenset(self._group.members)
+        self._days = round(settings.baseline / DAY)
+        # An agent that config does not mention is watched, and never sent an action.
+        self._steers = bool(settings.group or settings.members or settings.pipeline)
+        self._config = output_id(repr(settings.group)) if self._steers else None
+
+    def on_vote(self, vote: Vote, ts: float) -> None:
+        state, member = self.state, vote.member
+        round = state.rounds.open.get(vote.round) or self._open(vote.round, vote, ts)
+        if round and (self.agent.clock.now > round.deadline or ts - round.ts > self._group.timeout):
+            self._close(round, timed_out=True)
+            round = None
+        if round is None:
+            return self._note_late(vote)
+        if member not in state.voters and not self._welcome(member):
+            return None
+        votes, ballot = round.votes, (vote.answer, vote.confidence)
+        if member in votes and votes[member][0] != vote.answer:
+            state.changed_votes += 1
+        votes[member] = ballot
+        if vote.segment is not None:
+            round.segment = vote.segment
+        if vote.trace is not None and self._steers:
+            state.alphas.note_work(member, vote.trace, self.settings.limits)
+        if len(votes) >= len(self._listed) > 0 and votes.keys() >= self._listed:
+            self._close(round)
+        return None
+
+    def on_turn(self, event: Event, ts: float) -> None:
+        if self._steers and event.member is not None:
+            self.state.alphas.note_work(event.member, event.trace, self.settings.limits)
+
+    on_tool = on_turn
+
+    def on_call(self, call: Call, ts: float) -> None:
+        if self._steers and call.member is not None:
+            standing = self.state.alphas.note_work(call.member, call.trace, self.settings.limits)
+            if standing is None:
+                self.agent.counts.overflow += 1
+            elif standing.alpha is None:
+                standing.makes_calls = True
+                standing.note_trial(call.error is None, self.settings.feedback.freeze)
+
+    def on_outcome(self, outcome: Outcome, ts: float) -> None:
+        round = None if outcome.round is None else self._settle(outcome.round, outcome, ts)
+        if self._steers and (outcome.success is not None or outcome.action is not None):
+            alphas = self.state.alphas
+            team = alphas.traces.get(outcome.trace or "", [])
+            for member in [*(round.votes if round else ()), outcome.member]:
+                if member is not None and member not in team:
+                    alphas.note_work(member, None, self.settings.limits)
+                    team = [*team, member]
+            if team:
+                alphas.learn(outcome, team, self.settings.feedback)
+                self.agent.wake_at(self.agent.clock.now)
+
+    def tick(self) -> None:
+        state, now = self.state, self.agent.clock.now
+        while state.rounds.open:
+            oldest = next(iter(state.rounds.open.values()))
+            if oldest.deadline > now:
+                self.agent.wake_at(oldest.deadline)
+                break
+            self._close(oldest, timed_out=True)
+        overdue = state.news and now - state.reviewed_at >= REVIEW_WITHIN
+        if overdue or state.config != self._config or (self._steers and state.alphas_moved()):
+            self._review()
+
+    def command(self, command: Command) -> str | None:
+        if command.op != "accept" or command.alert not in (None, ALERT):
+            return None
+        if command.judge or command.metric or not self.agent.alerts.conditions(ALERT):
+            return None
+        self.state.divergence.accept()
+        self._check_divergence()
+        return "the group's disagreement is its new baseline"
+
+    def report(self, report: Report) -> None:
+        state = self.state
+        if state.voters or self.settings.group or state.alphas.members:
+            report.group = state.report(self._group.fusion)
+            report.entropy = report.group.entropy
+
+    def _open(self, name: str, event: Event, ts: float) -> Round | None:
+        """None if the round has been and gone."""
+        rounds, timeout = self.state.rounds, self._group.timeout
+        if rounds.has_closed(name):
+            return None
+        if len(rounds.open) >= self.settings.limits.traces:
+            oldest = next(iter(rounds.open.values()))
+            overdue = ts - oldest.ts > timeout  # as in a backfill, where nothing is lost by this
+            self.agent.counts.overflow += not overdue
+            self._close(oldest, timed_out=overdue)
+        deadline = self.agent.clock.now + timeout
+        self.agent.wake_at(deadline)
+        round = rounds.open[name] = Round(name, ts, deadline, event.segment, event.trace)
+        return round
+
+    def _welcome(self, member: str) -> bool:
+        room = self.state.welcome(member, self._listed, self.settings.limits.names, self._days)
+        self.agent.counts.overflow += not room
+        return room
+
+    def _note_late(self, vote: Vote) -> None:
+        round = self.state.rounds.recall(vote.round)
+        repeated = round and round.votes.get(vote.member) == (vote.answer, vote.confidence)
+        self.state.late_votes += not repeated
+
+    def _settle(self, name: str, outcome: Outcome, ts: float) -> Round | None:
+        """Close the round if it is open, and only then learn from its outcome."""
+        state, rounds = self.state, self.state.rounds
+        if round := rounds.open.get(name) or self._open(name, outcome, ts):
+            if outcome.applied is not None:
+                round.applied = outcome.applied
+            if not round.votes and outcome.answer is None and outcome.success is None:
+                return None  # a client says what it used ahead of the votes that close the round
+            self._close(round)
+        round = round or rounds.recall(name)
+        if round is None or not round.votes:
+            return None
+        state.learn_from_outcome(round, outcome)
+        rounds.keep(round)
+        if outcome.answer is not None or outcome.success is not None:
+            self._note_news(state.graded or state.closed)
+        return round
+
+    def _close(self, round: Round, *, timed_out: bool = False) -> None:
+        state, agent = self.state, self.agent
+        if round.votes:
+            if not state.closed or state.config != self._config:
+                self._review()
+            tally = fuse(round.votes, state.rule, round.segment)
+            round.answer = tally.answer
+            self._announce(round, tally)
+            state.timeouts += timed_out and bool(self._listed)
+            if state.learn_from_round(round, tally, self._group.members):
+                self._check_divergence()
+        state.rounds.close(round, self.settings.limits, agent.clock.now)
+        self._note_news(state.closed)
+
+    def _note_news(self, seen: int) -> None:
+        self.state.news += 1
+        if self.state.news > min(seen // REVIEW_SHARE, MAX_STRIDE):
+            self._review()
+
+    def _announce(self, round: Round, tally: Tally) -> None:
+        agent, state, conflict = self.agent, self.state, None
+        if tally.basis != "unanimous":
+            answers = {member: ballot[0] for member, ballot in round.votes.items()}
+            conflict = {"basis": tally.basis, "margin": tally.margin, "votes": answers}
+            if tally.basis != "weight":
+                noted = {"round": round.name, "ts": round.ts, "answer": tally.answer, **conflict}
+                state.conflicts = [*state.conflicts[1 - KEPT_CONFLICTS :], noted]
+                state.escalations += tally.escalate
+        agent.emit(
+            Decision(
+                agent=agent.name,
+                ts=agent.clock.now,
+                id=output_id("decision", agent.name, round.name, state.closed),
+                round=round.name,
+                answer=tally.answer,
+                weights=tally.weights,
+                entropy=tally.entropy,
+                disagreement=tally.disagreement,
+                escalate=tally.escalate,
+                applied=round.applied,
+                conflict=conflict,
+            )
+        )
+
+    def _review(self) -> None:
+        """The work that need not be done for every round."""
+        state, group = self.state, self._group
+        state.news, state.reviewed_at = 0, self.agent.clock.now
+        state.divergence.review(self._days)
+        state.check_success(group.success_target)
+        voters = state.present(group.members)
+        if self.agent.alerts.conditions(ALERT):
+            self._check_divergence()
+        alphas = state.alphas.values() if self._steers else {}
+        rule = make_rule(group, voters, state.skills, alphas, state.members_to_keep(len(voters)))
+        if state.config != self._config:
+            reason = "the config of its members changed" if state.config else "first weights"
+        elif self._steers and state.alphas_moved():
+            reason = "outcomes moved the members' alphas"
+        elif differs(state.rule, rule):
+            reason = f"the members' records moved their weights ({group.fusion})"
+        else:
+            return
+        # Decisions use the rule last proposed, so they match what a client works out.
+        state.rule = rule
+        if self.settings.group or alphas != state.proposed_alphas or state.proposed_weights:
+            self._propose(alphas, reason)
+        state.config = self._config
+
+    def _propose(self, alphas: dict[str, float], reason: str) -> None:
+        state, group = self.state, self.settings.group
+        fusion: dict[str, Any] = asdict(state.rule)
+        weights = fusion.pop("weights")
+        state.proposed_weights, state.proposed_alphas = bool(group), alphas
+        self.agent.arbiter.propose_weights(
+            weights if group else {}, alphas, fusion if group else None, reason
+        )
+
+    def _check_divergence(self) -> None:
+        state, alerts = self.state, self.agent.alerts
+        finding = state.divergence.explain(self.agent.name, state.present(self._group.members))
+        if finding is None:
+            return alerts.resolve_all(ALERT)
+        member = finding.member
+        for firing in alerts.conditions(ALERT):
+            # A new label is a new page, which only a different culprit is worth.
+            named = firing.labels.get("member")
+            if named is None or member is None or named in finding.evidence["moved"]:
+                member = named
+                if finding.member is None and firing.evidence["member"]:
+                    return None  # it is recovering; what was said of it stands
+            else:
+                alerts.resolve(ALERT, member=named)
+        return alerts.fire(ALERT, finding.summary, finding.evidence, member=member)
+
+
+PROCESSORS: tuple[type[Processor[Any]], ...] = (Groups,)

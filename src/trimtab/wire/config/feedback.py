@@ -1,5 +1,26 @@
-from trimtab.wire.config.base import Section
+"""How outcomes reach the members that earned them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from trimtab.wire.config.base import Duration, Fraction, Section
+
+DAY = 86_400
+
+
+class Reaction(Section, frozen=True):
+    """What one of a user's actions says about the answer that led to it."""
+
+    strayed: Fraction  # 0 is just what was wanted, 1 a failure
+    strength: Literal["decisive", "weak"] = "decisive"
 
 
 class Feedback(Section, frozen=True):
-    pass
+    actions: dict[str, Reaction] = {}
+    cycle: Duration = Duration(DAY)  # how long a user takes to decide
+    freeze: Annotated[int, Meta(ge=0)] = 300  # a member's first calls, in which alpha holds still
+
+    def __post_init__(self) -> None:
+        if self.cycle < DAY:
+            raise ValueError("`cycle` must be at least 1d")

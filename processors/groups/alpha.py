@@ -1,0 +1,77 @@
+"""Alpha: how far real outcomes bear out the work that a member took part in."""
+
+from msgspec import Struct
+
+from trimtab.wire.config.agent import Limits
+from trimtab.wire.config.feedback import DAY, Feedback
+from trimtab.wire.events import Outcome
+
+RATES = {"decisive": 0.08, "weak": 0.02}  # of the way to its target, for a cycle of one day
+LEAST_START = 0.9  # the starting alpha of a member whose first calls all failed
+LEAST_ALPHA = 0.001  # keeps the sum of a group's weights above zero
+
+
+def next_alpha(alpha: float, start: float, rate: float, strayed: float) -> float:
+    """Moves towards a target, so unlike a product of penalties it can rise again."""
+    return alpha + rate * (start * (1 - strayed) - alpha)
+
+
+class Standing(Struct, gc=False, array_like=True):
+    trials: int = 0  # during the freeze
+    successes: float = 0.0
+    makes_calls: bool = False  # if not, its outcomes stand in for them
+    alpha: float | None = None
+
+    @property
+    def start(self) -> float:
+        rate = self.successes / self.trials if self.trials else 1.0
+        return LEAST_START + (1 - LEAST_START) * rate
+
+    def note_trial(self, success: float, freeze: int) -> None:
+        self.trials += 1
+        self.successes += success
+        if self.trials >= freeze:
+            self.alpha = self.start
+
+
+class Alphas(Struct):
+    members: dict[str, Standing] = {}
+    traces: dict[str, list[str]] = {}  # who worked on each, oldest first
+
+    def values(self) -> dict[str, float]:
+        return {name: s.alpha for name, s in self.members.items() if s.alpha is not None}
+
+    def note_work(self, member: str, trace: str | None, limits: Limits) -> Standing | None:
+        """None if there is no room for another member."""
+        standing = self.members.get(member)
+        if standing is None:
+            if len(self.members) >= limits.names:
+                return None
+            standing = self.members[member] = Standing()
+        if trace is not None:
+            team = self.traces.get(trace)
+            if team is None:
+                self.traces[trace] = [member]
+                while len(self.traces) > limits.traces:
+                    del self.traces[next(iter(self.traces))]
+            elif member not in team:
+                team.append(member)
+        return standing
+
+    def learn(self, outcome: Outcome, team: list[str], config: Feedback) -> None:
+        if reaction := config.actions.get(outcome.action or ""):
+            strayed, rate = reaction.strayed, RATES[reaction.strength]
+        elif outcome.success is not None:
+            strayed, rate = float(not outcome.success), RATES["decisive"]
+        else:
+            return
+        for standing in filter(None, map(self.members.get, team)):
+            if standing.alpha is None and standing.trials >= config.freeze:
+                standing.alpha = standing.start
+            if standing.alpha is not None:
+                moved = next_alpha(
+                    standing.alpha, standing.start, rate * DAY / config.cycle, strayed
+                )
+                standing.alpha = max(moved, LEAST_ALPHA)
+            elif not standing.makes_calls:
+                standing.note_trial(1 - strayed, config.freeze)
