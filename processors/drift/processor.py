@@ -1,5 +1,309 @@
-from typing import Any
+"""`ScoreDrift` and `JudgeDrift`: each judge's scores against their baseline, and who moved them."""
 
-from trimtab.processors.base import Processor
+from typing import Any, TypeAlias
 
-PROCESSORS: tuple[type[Processor[Any]], ...] = ()
+from msgspec import Struct, structs, to_builtins
+
+from trimtab.core.wording import moment
+from trimtab.processors.base import Processor, Scored
+from trimtab.processors.drift import explain
+from trimtab.processors.drift.anchors import STALE, Anchors
+from trimtab.processors.drift.attribution import Shift
+from trimtab.processors.drift.segments import OTHER
+from trimtab.processors.drift.stream import Stream
+from trimtab.processors.drift.track import Track
+from trimtab.processors.monitor import evidence, summarise
+from trimtab.processors.monitor.history import DAY, HOUR
+from trimtab.wire.commands import Command
+from trimtab.wire.reports import Report
+from trimtab.wire.reports.drift import AnchorReport, DriftReport
+
+Key: TypeAlias = tuple[str, str, str | None]  # metric, judge, member
+
+EXPLAIN_GROWTH = 0.1  # the cause is worked out again once an incident has this many more scores
+EXPLAIN_SCORES = 10
+RECOVERING_SCORES = 40  # with this many calm scores, an incident's figures are no longer its own
+ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a check
+
+
+class DriftState(Struct):
+    streams: dict[Key, Stream] = {}
+    anchors: dict[tuple[str, str], Anchors] = {}  # by metric and judge
+    tidied: float = 0.0
+
+
+class Drift(Processor[DriftState]):
+    key = "drift"
+    State = DriftState
+
+    def on_score(self, score: Scored, ts: float) -> None:
+        key = score.metric, score.judge, score.part
+        stream = self.state.streams.get(key) or self._open(key)
+        if stream is None:
+            return
+        stream.count += 1
+        stream.last_arrival = self.agent.clock.now
+        if score.judge_version and ts < stream.judge_versions.get(score.judge_version, ts + 1):
+            stream.note_judge_version(score.judge_version, ts)
+        version = score.version
+        if version is not None and version != stream.incumbent:
+            canary = stream.canary(version, ts)
+            if canary is not None:
+                self._feed(key, version, canary, score, ts)
+                if canary.apart:
+                    return
+        self._feed(key, None, stream.whole, score, ts)
+
+    def on_anchor(self, score: Scored, ts: float) -> None:
+        known, key = self.state.anchors, (score.metric, score.judge)
+        stream = self.state.streams.get((*key, None)) or self._open((*key, None))
+        if stream is None:
+            return
+        if score.judge_version:
+            stream.note_judge_version(score.judge_version, ts)
+        stream.last_arrival = self.agent.clock.now
+        anchors = known[key] = known.get(key) or Anchors()
+        anchors.add(score.anchor or "", ts, score.value)
+        if anchors.unchecked >= ANCHORS_AT_ONCE:
+            self._check_judge(*key)
+
+    def tick(self) -> None:
+        agent, state, now = self.agent, self.state, self.agent.clock.now
+        for (metric, judge), anchors in state.anchors.items():
+            if anchors.unchecked >= (1 if now - anchors.checked > 6 * HOUR else ANCHORS_PER_TICK):
+                self._check_judge(metric, judge)
+        means = agent.readings.baseline_means
+        for key, stream in state.streams.items():
+            if stream.incumbent is not None:
+                for version in stream.follow_releases(agent.versions):
+                    agent.alerts.resolve("ScoreDrift", **_labels(key, version))
+            if key[2] is None and (baseline := stream.whole.monitor.baseline):
+                means.setdefault(key[0], {})[key[1]] = baseline.mean - stream.judge_bias
+        if now - state.tidied > HOUR:
+            self._tidy(now)
+
+    def command(self, command: Command) -> str | None:
+        if command.op != "accept" or command.alert not in (None, "ScoreDrift", "JudgeDrift"):
+            return None
+        done = []
+        if command.alert == "JudgeDrift" or (command.judge and command.alert is None):
+            done += [self._recalibrate(*key) for key in self.state.anchors if _names(command, key)]
+        if command.alert != "JudgeDrift" and not any(done):
+            for key, stream in self.state.streams.items():
+                if _names(command, key) and command.member in (None, key[2]):
+                    done += [self._accept(key, *each) for each in stream.tracks()]
+        return "; ".join(filter(None, done)) or None
+
+    def report(self, report: Report) -> None:
+        report.drift = [
+            DriftReport(
+                **structs.asdict(summarise(track.monitor)),
+                **_labels(key, version),
+                cause=track.cause,
+                split=track.split,
+                anchors=self._anchor_report(key),
+            )
+            for key, stream in self.state.streams.items()
+            for version, track in stream.tracks()
+        ]
+
+    def _open(self, key: Key) -> Stream | None:
+        if len(self.state.streams) >= self._capacity():
+            self.agent.counts.overflow += 1
+            return None
+        stream = self.state.streams[key] = Stream()
+        stream.whole.monitor.days = self._baseline_days()
+        return stream
+
+    def _capacity(self) -> int:
+        settings = self.settings
+        return settings.limits.streams * (1 + len({*settings.members, *settings.pipeline}))
+
+    def _baseline_days(self) -> int:
+        return round(self.settings.baseline / DAY)
+
+    def _feed(self, key: Key, version: str | None, track: Track, score: Scored, ts: float) -> None:
+        track.count += 1
+        if score.trace is not None:
+            track.examples.add(score.trace, ts, score.value)
+        if score.segment is not None or track.ledger.count:
+            cap = self.settings.limits.names
+            if not track.ledger.add(score.segment or OTHER, ts, score.value, cap):
+                self.agent.counts.overflow += 1
+        if track.monitor.observe(ts, score.value):
+            self._update(key, version, track)
+        elif track.cause is not None and track.count >= track.explain_at:
+            self._refresh(key, version, track)
+
+    def _update(self, key: Key, version: str | None, track: Track) -> None:
+        """Follow a change in the monitor's verdict."""
+        stream, incident = self.state.streams[key], track.monitor.incident
+        if incident is None:
+            track.forget_incident()
+            self.agent.alerts.resolve("ScoreDrift", **_labels(key, version))
+            if version is None:
+                stream.drop_quiet_canaries()
+        else:
+            if track.before is None:
+                track.before = stream.whole.normal_until(incident.onset)
+                if version is not None:
+                    stream.whole.monitor.start_afresh()  # the canary has explained its evidence
+            self._fire(key, version, track)
+
+    def _refresh(self, key: Key, version: str | None, track: Track) -> None:
+        incident = track.monitor.incident
+        if incident and incident.calm.n < RECOVERING_SCORES:
+            self._fire(key, version, track)
+
+    def _fire(self, key: Key, version: str | None, track: Track) -> None:
+        incident, agent = track.monitor.incident, self.agent
+        assert incident
+        (metric, judge, member), onset = key, incident.onset
+        now = track.since(onset)
+        track.attribute(now, self._judge_part(key, onset))
+        more = max(int(EXPLAIN_GROWTH * incident.shifted.n), EXPLAIN_SCORES)
+        track.explain_at = track.count + more
+
+        releases = {name: known.first_seen for name, known in agent.versions.known.items()}
+        changes = explain.changes_near(onset, releases, "version")
+        if version in releases:
+            changes = [{"version": version, "since": releases[version or ""]}]
+        sign = 1 if incident.kind == "rose" else -1
+        found = evidence(track.monitor) | {
+            "cause": track.cause,
+            "split": to_builtins(track.split),
+            "version_changes": changes,
+            "judge_version_changes": self._judge_versions(metric, judge, onset),
+            "segments": explain.worst_segments(track.before or {}, now, sign),
+            "traces": track.examples.of(incident),
+        }
+        whose = " ".join(filter(None, (agent.name, member, version and f"version {version}")))
+        agent.alerts.fire(
+            "ScoreDrift",
+            explain.summary(f"The {metric} of {whose}", judge, found),
+            found,
+            severity="ticket" if incident.kind == "rose" else None,
+            **_labels(key, version),
+        )
+
+    def _judge_part(self, key: Key, onset: float) -> Shift | None:
+        stream, anchors = self.state.streams[key], self.state.anchors.get(key[:2])
+        if anchors is None or anchors.last_seen < stream.whole.monitor.newest - STALE:
+            return None
+        shift = anchors.since(onset)
+        return shift and shift.minus(Shift(stream.judge_bias - anchors.offset))
+
+    def _judge_versions(self, metric: str, judge: str, onset: float) -> list[dict[str, Any]]:
+        seen: dict[str, float] = {}
+        for _, stream in self._streams_of(metric, judge):
+            seen |= stream.judge_versions
+        return explain.changes_near(onset, seen, "judge_version")
+
+    def _streams_of(self, metric: str, judge: str) -> list[tuple[Key, Stream]]:
+        return [item for item in self.state.streams.items() if item[0][:2] == (metric, judge)]
+
+    def _check_judge(self, metric: str, judge: str) -> None:
+        anchors, agent = self.state.anchors[metric, judge], self.agent
+        anchors.checked = agent.clock.now
+        agent.counts.overflow += anchors.check()
+        if anchors.onset is None:
+            agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+        elif anchors.shift:
+            shift = Shift(*anchors.shift).interval()
+            found = {
+                "onset": anchors.onset,
+                "shift": shift.size,
+                "interval": [shift.low, shift.high],
+                "items": anchors.items,
+                "judge_version_changes": self._judge_versions(metric, judge, anchors.onset),
+            }
+            summary = (
+                f"Judge {judge} has scored the {metric} of {agent.name}'s frozen anchors "
+                f"{abs(shift.size):.2f} {'higher' if shift.size > 0 else 'lower'} since "
+                f"{moment(anchors.onset)}, so it has changed: {explain.judge_advice(found)}."
+            )
+            agent.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
+        for key, stream in self._streams_of(metric, judge):
+            for version, track in stream.tracks():
+                self._refresh(key, version, track)
+        self._tell_judges()
+
+    def _accept(self, key: Key, version: str | None, track: Track) -> str | None:
+        incident, anchors = track.monitor.incident, self.state.anchors.get(key[:2])
+        if incident is None:
+            return None
+        track.monitor.accept()
+        if anchors and version is None:
+            self.state.streams[key].judge_bias = anchors.bias
+        self._update(key, version, track)
+        return f"{key[0]} by {key[1]} since {moment(incident.onset)} is the new baseline"
+
+    def _recalibrate(self, metric: str, judge: str) -> str | None:
+        anchors = self.state.anchors[metric, judge]
+        if anchors.onset is None:
+            return None
+        self.agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+        shift = anchors.recalibrate()
+        for key, stream in self._streams_of(metric, judge):
+            for version, track in stream.tracks():
+                if "agent" in (track.cause or ""):
+                    continue  # a new judge does not excuse the agent
+                if not self._accept(key, version, track) and version is None:
+                    # A controller may have been holding the live scores still.
+                    track.monitor.restart(track.monitor.newest)
+                    stream.judge_bias = anchors.offset
+            stream.drop_quiet_canaries()
+        self._tell_judges()
+        return f"judge {judge} is recalibrated on {metric} by {-shift:+.3f}"
+
+    def _tell_judges(self) -> None:
+        readings, known = self.agent.readings, self.state.anchors.items()
+        readings.drifting_judges = sorted({key[1] for key, each in known if each.onset is not None})
+        readings.judge_offsets, readings.judge_shifts = {}, {}
+        for (metric, judge), anchors in known:
+            if anchors.offset:
+                readings.judge_offsets.setdefault(metric, {})[judge] = anchors.offset
+            if anchors.onset is not None:
+                readings.judge_shifts.setdefault(metric, {})[judge] = anchors.bias - anchors.offset
+
+    def _tidy(self, now: float) -> None:
+        """Follow the config, drop what the monitors have dropped, and forget idle judges."""
+        state, days = self.state, self._baseline_days()
+        state.tidied, crowded = now, len(state.streams) >= self._capacity()
+        for key, stream in list(state.streams.items()):
+            for _, track in stream.tracks():
+                track.monitor.days = days
+                track.ledger.keep_days(track.monitor.history.holds)
+            learnt = stream.whole.monitor.baseline is not None or key[:2] in state.anchors
+            idle = now - stream.last_arrival > (self.settings.baseline if learnt else HOUR)
+            if crowded and idle and not any(track.cause for _, track in stream.tracks()):
+                self._forget(key)
+
+    def _forget(self, key: Key) -> None:
+        metric, judge, member = key
+        del self.state.streams[key]
+        if member is None:
+            self.state.anchors.pop((metric, judge), None)
+            self.agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+            self._tell_judges()
+            means = self.agent.readings.baseline_means
+            if means.get(metric, {}).pop(judge, None) is not None and not means[metric]:
+                del means[metric]
+
+    def _anchor_report(self, key: Key) -> AnchorReport | None:
+        if (anchors := self.state.anchors.get(key[:2])) is None:
+            return None
+        shift = Shift(*anchors.shift).interval() if anchors.shift else None
+        drifting = anchors.onset is not None
+        return AnchorReport(anchors.items, anchors.last_seen, drifting, shift, anchors.offset)
+
+
+def _labels(key: Key, version: str | None) -> dict[str, Any]:
+    return {"metric": key[0], "judge": key[1], "member": key[2], "version": version}
+
+
+def _names(command: Command, key: tuple[str | None, ...]) -> bool:
+    return command.metric in (None, key[0]) and command.judge in (None, key[1])
+
+
+PROCESSORS = (Drift,)

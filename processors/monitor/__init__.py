@@ -10,7 +10,8 @@ CUSUMs against that, and `incident` follows a departure until it is over.
 """
 
 from trimtab.processors.monitor.evidence import evidence, summarise
+from trimtab.processors.monitor.examples import Examples
 from trimtab.processors.monitor.incident import Incident
 from trimtab.processors.monitor.monitor import Monitor
 
-__all__ = ["Incident", "Monitor", "evidence", "summarise"]
+__all__ = ["Examples", "Incident", "Monitor", "evidence", "summarise"]

@@ -61,6 +61,9 @@ class History(msgspec.Struct):
         order = filled[np.argsort(rows.start[filled], kind="stable")]
         return Rows(rows.start[order], rows.end[order], rows.counts[order])
 
+    def holds(self, day: int) -> bool:
+        return day in self.days or any(ts // DAY == day for ts in self.block_times)
+
     def keep_days(self, wanted: Collection[int]) -> None:
         self.days = {day: blob for day, blob in self.days.items() if day in wanted}
 

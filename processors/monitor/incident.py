@@ -15,6 +15,7 @@ Kind = Literal["rose", "fell", "widened", "narrowed"]
 KINDS: tuple[Kind, ...] = ("rose", "fell", "widened", "narrowed")  # by side
 
 CALM_SD = 0.3  # this close to the baseline, in sd of one value, is back to normal
+CALM_SHARE = 0.2  # so is this share of a large shift
 CALM_STRICTNESS = 7.0  # log-odds against resolving while the shift is twice that
 CALM_HOLD = 900.0  # seconds of calm to wait for, or half the incident's length if that is less
 CALM_PATIENCE = 3 * DAY  # after this much calm, wander is no longer a reason to doubt it
@@ -72,7 +73,7 @@ class Incident(msgspec.Struct):
         noise = baseline.features[feature].noise
         size = sign * self.shift(feature)
         normal = max(CALM_SD * math.sqrt(noise.variance), 2 * math.sqrt(noise.wander), MIN_EFFECT)
-        line = max(min(size / 2, normal), MIN_EFFECT / 2)
+        line = max(min(size / 2, normal), CALM_SHARE * size, MIN_EFFECT / 2)
         margin = self.calm.n * line - sign * self.calm.sums[feature]
         if margin <= 0:
             self.shifted.add(self.calm.n, *self.calm.sums)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
-from trimtab.processors.monitor.history import DAY, HOUR, STEPS, History, Mask, Rows
+from trimtab.processors.monitor.history import DAY, HOUR, STEPS, Floats, History, Mask, Rows
 from trimtab.processors.monitor.incident import Incident, begin
 
 MIN_VALUES = 100  # in the baseline, before there is any verdict
@@ -72,14 +72,25 @@ class Monitor(msgspec.Struct):
         """Make the values since the onset the new normal. False if nothing was firing."""
         if self.incident is None:
             return False
-        self.excluded = [(0.0, self.incident.onset)]
-        self.incident, self.baseline, self.sums, self.borrowed = None, None, [], False
-        self._review()
+        self.restart(self.incident.onset)
         return True
 
-    def dismiss(self) -> None:
-        """End the incident, if any, and keep its values out of the baseline."""
-        self._close(self.newest + 1e-3)
+    def restart(self, since: float) -> None:
+        """Learn a new baseline, from the values at `since` and after."""
+        self.excluded = [(0.0, since)]
+        self.incident, self.baseline, self.sums, self.borrowed = None, None, [], False
+        self._review()
+
+    def start_afresh(self) -> None:
+        """Drop the evidence that has been building up, because it has been explained."""
+        self.sums, self.pending = [0.0] * len(self.sums), bytearray()
+
+    def clear(self, start: Floats, end: Floats) -> Mask:
+        """Which of these stretches touch no past incident."""
+        clear = np.ones(start.size, bool)
+        for since, until in self.excluded:
+            clear &= (end < since) | (start >= until)
+        return clear
 
     def _check(self) -> bool:
         bins, ts = self.pending, self.last
@@ -127,18 +138,14 @@ class Monitor(msgspec.Struct):
     def _recover(self, baseline: Baseline, incident: Incident) -> None:
         """End the incident, unless the signal has only swapped one fault for another."""
         calm = incident.calm
-        self._close(calm.since)
+        self.excluded.append((incident.onset, calm.since))
+        del self.excluded[1:-KEPT_INCIDENTS]  # the first may mark an accepted change
+        self.incident, self.sums = None, [0.0] * len(self.sums)
         for lane, side in enumerate(baseline.sides):
             total = (1 - 2 * (side % 2)) * calm.sums[side // 2]
             if total - calm.n * baseline.allowances[lane] > baseline.thresholds[lane]:
                 self.incident = begin(baseline, lane, self._unproven(baseline))
                 return
-
-    def _close(self, end: float) -> None:
-        if self.incident is not None:
-            self.excluded.append((self.incident.onset, end))
-            del self.excluded[1:-KEPT_INCIDENTS]  # the first may mark an accepted change
-        self.incident, self.sums = None, [0.0] * len(self.sums)
 
     def _unproven(self, baseline: Baseline) -> Rows:
         """The stretches in which a new incident can have begun."""
@@ -167,9 +174,7 @@ class Monitor(msgspec.Struct):
     def _normal(self, rows: Rows) -> Mask:
         """Which rows are old enough, and clear enough of incidents, to be baseline."""
         present = self.incident.onset if self.incident else self.newest
-        clear = rows.start <= present
-        for start, end in self.excluded:
-            clear &= (rows.end < start) | (rows.start >= end)
+        clear = self.clear(rows.start, rows.end) & (rows.start <= present)
         if not clear.any():
             return clear
         lag = min(LAG_DAYS * DAY, YOUNG_LAG * (present - rows.start[clear][0]))

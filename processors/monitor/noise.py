@@ -13,9 +13,10 @@ import numpy as np
 
 from trimtab.processors.monitor.history import Floats
 
-STRICTNESS = 7.5  # log-odds demanded, on top of the penalty for looking again and again
+STRICTNESS = 6.3  # log-odds demanded, on top of the penalty for looking again and again
 HORIZON_DAYS = 30  # the period over which those looks are counted
-WANDER_Z = 3.6  # allowance for wander, in its own standard deviations
+WANDER_Z = 3.8  # allowance for wander, in its own standard deviations
+SPELL_DAYS = 2.0  # a good or bad day is often followed by another
 BURST_TAIL = 0.7  # Bernstein's term: bursts fatten the tails as well as widening them
 CAUTION = 1.4  # standard errors added to a variance that was estimated from few days
 MATURE_DAYS = 21  # three of each weekday; by then the priors below have no weight
@@ -43,17 +44,22 @@ class Noise(msgspec.Struct, frozen=True, array_like=True):
     def boundary(self, m: Floats | float, variance: Floats | float) -> Floats:
         """What the sum of `m` healthy residuals stays under, if each has this variance."""
         within_day = m * np.minimum(m, self.per_day)
+        spell = m * np.minimum(m, SPELL_DAYS * self.per_day)
         misfit = (m**2 + self.cycle_terms * within_day) / self.values
         z2 = 2 * (STRICTNESS + np.log(np.maximum(HORIZON_DAYS * self.per_day / m, 1)))
         noise = z2 * variance * self.dispersion * (m + misfit)
-        wander = WANDER_Z**2 * self.wander * (within_day + m**2 / self.days)
+        wander = WANDER_Z**2 * self.wander * (spell + m**2 / self.days)
         tail = BURST_TAIL * z2 / 2 * (self.dispersion - 1) * math.sqrt(self.variance)
         return np.asarray(np.sqrt(noise + wander) + tail)
 
     def standard_error(self, m: float, variance: float) -> float:
         """Of the mean of `m` new values, less the baseline's."""
         noise = self.dispersion * (variance / m + self.variance / self.values)
-        return math.sqrt(noise + self.wander * (min(1, self.per_day / m) + 1 / self.days))
+        return math.sqrt(noise + self.wander_of(m))
+
+    def wander_of(self, m: float) -> float:
+        """The variance that wander gives that difference."""
+        return self.wander * (min(1, self.per_day / m) + 1 / self.days)
 
 
 def dispersion(n: Floats, residual: Floats, variance: float, per_day: float) -> float:

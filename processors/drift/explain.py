@@ -1,0 +1,95 @@
+"""The words and evidence of `ScoreDrift`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trimtab.core.wording import moment
+from trimtab.processors.drift.segments import Tallies, Tally
+from trimtab.processors.monitor.history import HOUR
+
+WORST_SEGMENTS = 5
+NEAR_ONSET = 6 * HOUR  # an onset is an estimate, and a release takes a while to reach everyone
+
+_BLAME = {
+    "judge": "the judge changed",
+    "agent": "the agent, or an input that no segment captures, changed",
+    "mix": "traffic moved between segments",
+}
+
+
+def changes_near(onset: float, first_seen: Mapping[str, float], field: str) -> list[dict[str, Any]]:
+    """Versions that took over from another, from shortly before the onset on. Nearest first."""
+    later = sorted(first_seen, key=first_seen.__getitem__)[1:]
+    near = [name for name in later if first_seen[name] > onset - NEAR_ONSET]
+    near.sort(key=lambda name: abs(first_seen[name] - onset))
+    return [{field: name, "since": first_seen[name]} for name in near[:WORST_SEGMENTS]]
+
+
+def worst_segments(before: Tallies, now: Tallies, sign: float) -> list[dict[str, Any]]:
+    """Those that add most to a shift of this sign, by their scores or by their share."""
+    old, new = sum(before.values(), Tally()), sum(now.values(), Tally())
+    if not old.n or not new.n:
+        return []
+    rows: list[dict[str, Any]] = []
+    for name in {**now, **before}:
+        was, current = before.get(name, Tally()), now.get(name, Tally())
+        excess = [tally.total - tally.n * old.mean for tally in (was, current)]
+        rows.append(
+            {
+                "segment": name or None,
+                "contribution": round(excess[1] / new.n - excess[0] / old.n, 4),
+                "n": current.n,
+                "baseline_share": round(was.n / old.n, 4),
+                "current_share": round(current.n / new.n, 4),
+                "baseline_mean": round(was.mean, 4) if was.n else None,
+                "current_mean": round(current.mean, 4) if current.n else None,
+            }
+        )
+    rows.sort(key=lambda row: -sign * row["contribution"])
+    return rows[:WORST_SEGMENTS]
+
+
+def summary(subject: str, judge: str, evidence: dict[str, Any]) -> str:
+    """One sentence: what moved, whose it is, and what to do first."""
+    if evidence["change"] in ("rose", "fell"):
+        moved = "{change} from {baseline_mean:.2f} to {current_mean:.2f}".format_map(evidence)
+    else:
+        moved = "{change} in spread from {baseline_sd:.2f} to {current_sd:.2f}".format_map(evidence)
+    return (
+        f"{subject}, as scored by judge {judge}, {moved} over {evidence['current_n']} scores "
+        f"since {moment(evidence['onset'])}{_blame(evidence)}: {_advice(evidence)}."
+    )
+
+
+def _blame(evidence: dict[str, Any]) -> str:
+    split = evidence["split"]
+    if evidence["cause"] == "unknown":
+        if split["judge"] is None:
+            return ", and no fresh anchors say whether the agent or the judge changed"
+        return ", and the cause is not yet clear"
+    parts = evidence["cause"].split("+")
+    return " because " + " and ".join(f"{_BLAME[p]} ({split[p]['size']:+.2f})" for p in parts)
+
+
+def _advice(evidence: dict[str, Any]) -> str:
+    parts = evidence["cause"].split("+")
+    if "agent" in parts or "unknown" in parts:
+        if changes := evidence["version_changes"]:
+            return "check version {version}, first seen {}".format(
+                moment(changes[0]["since"]), **changes[0]
+            )
+        if "agent" in parts or not evidence["judge_version_changes"]:
+            return "read the example traces" if evidence["traces"] else "read some recent replies"
+    if parts == ["mix"] and evidence["segments"]:
+        top = evidence["segments"][0]
+        return (
+            f"find out why segment {top['segment'] or '(none)'} went from "
+            f"{top['baseline_share']:.0%} to {top['current_share']:.0%} of traffic"
+        )
+    return judge_advice(evidence)
+
+
+def judge_advice(evidence: dict[str, Any]) -> str:
+    if changes := evidence["judge_version_changes"]:
+        return f"check judge version {changes[0]['judge_version']}"
+    return "check the judge's model and prompt"

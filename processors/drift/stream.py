@@ -1,0 +1,77 @@
+"""One judge's scores of one metric, and the canaries among them."""
+
+from msgspec import Struct, field
+
+from trimtab.processors.drift.track import Track
+from trimtab.processors.monitor import Monitor
+from trimtab.processors.monitor.monitor import NEWS
+from trimtab.processors.versions import Versions
+
+MAX_CANARIES = 4
+MAX_JUDGE_VERSIONS = 8
+GONE_GAPS, GONE_SCORES = 10, 50  # a canary has gone once others have had its turn this often
+
+
+class Stream(Struct):
+    """Every score goes to `whole`, except those of a version that is known to differ."""
+
+    whole: Track = field(default_factory=Track)
+    canaries: dict[str, Track] = {}
+    incumbent: str | None = None  # the version that the baseline describes
+    count: int = 0
+    last_arrival: float = 0.0
+    judge_versions: dict[str, float] = {}  # when each was first seen
+    judge_bias: float = 0.0  # how much of the judge's known bias is already in the baseline
+
+    def tracks(self) -> list[tuple[str | None, Track]]:
+        return [(None, self.whole), *self.canaries.items()]
+
+    def canary(self, version: str, ts: float) -> Track | None:
+        """The track that checks `version` by itself, if it needs one."""
+        main, track = self.whole.monitor, self.canaries.get(version)
+        if self.incumbent is None:
+            self.incumbent = version
+            return None
+        if main.incident and main.incident.kind != "rose" and not (track and track.cause):
+            return None  # one page is enough
+        if track is None:
+            if not main.baseline or ts < main.newest - NEWS or len(self.canaries) >= MAX_CANARIES:
+                return None
+            track = Track(Monitor(days=main.days, borrowed=True), first=self.count)
+            self.canaries[version] = track
+        if track.monitor.borrowed:
+            track.monitor.borrow(main)
+        track.last = self.count
+        return track
+
+    def drop_quiet_canaries(self) -> None:
+        """What they gathered while the whole was drifting would outlive its recovery."""
+        self.canaries = {name: track for name, track in self.canaries.items() if track.apart}
+
+    def follow_releases(self, versions: Versions) -> list[str]:
+        """Promote the version that has taken over, and drop those that have gone. Gives those."""
+        gone = []
+        for name, track in self.canaries.items():
+            gap = (track.last - track.first + 1) / max(track.count, 1)
+            running = name in versions.known and not versions.is_replaced(name)
+            if not running and self.count - track.last > GONE_GAPS * gap + GONE_SCORES:
+                gone.append(name)
+        for name in gone:
+            del self.canaries[name]
+        leader = versions.busiest
+        if leader is None or leader == self.incumbent:
+            return gone
+        heir = self.canaries.get(leader)
+        retired = self.incumbent not in versions.known or versions.is_replaced(self.incumbent)
+        if retired and not (heir and heir.cause):
+            if heir and heir.apart and not self.whole.cause:
+                self.whole = heir  # it was accepted, so its baseline is now the agent's
+            self.incumbent = leader
+            self.canaries.pop(leader, None)
+        return gone
+
+    def note_judge_version(self, name: str, ts: float) -> None:
+        known = self.judge_versions
+        known[name] = min(ts, known.get(name, ts))
+        if len(known) > MAX_JUDGE_VERSIONS:
+            del known[min(known, key=known.__getitem__)]
