@@ -1,5 +1,106 @@
-from typing import Any
+"""Plain thresholds from the config, each an alert of its own name."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from trimtab.processors.base import Processor
+from trimtab.wire.config.rules import Rule
+from trimtab.wire.reports import Report
+from trimtab.wire.reports.drift import DriftReport
+from trimtab.wire.reports.monitor import MonitorReport
 
-PROCESSORS: tuple[type[Processor[Any]], ...] = ()
+FEWEST_DAYS = 3  # of baseline, for an sd of daily means
+
+
+class Reading(NamedTuple):
+    value: float
+    below: float | None
+    above: float | None
+
+
+class RulesState(Struct):
+    broken_since: dict[str, float] = {}  # in watched time: an outage of ours does not count
+
+
+class Rules(Processor[RulesState]):
+    key = "rules"
+    State = RulesState
+
+    def tick(self) -> None:
+        rules, broken = self.settings.rules, self.state.broken_since
+        if not rules and not broken:
+            return
+        report = self.agent.report()
+        for name in {**broken, **rules}:
+            reading = _read(report, rules[name]) if name in rules else None
+            if reading and (breach := _breach(reading)):
+                self._hold(name, rules[name], reading, breach)
+            elif broken.pop(name, None) is not None:
+                self.agent.alerts.resolve(name)
+
+    def _hold(self, name: str, rule: Rule, reading: Reading, breach: str) -> None:
+        agent, clock = self.agent, self.agent.clock
+        lasted = clock.watched - self.state.broken_since.setdefault(name, clock.watched)
+        if lasted < rule.hold:
+            agent.wake_at(clock.now + rule.hold - lasted)
+            return
+        band = f", {rule.sigmas:g} sd from its baseline" if rule.sigmas else ""
+        agent.alerts.fire(
+            name,
+            f"{agent.name}'s {rule.figure} is {reading.value:.4g}, {breach}{band}.",
+            {"figure": rule.figure, **reading._asdict(), "for": float(rule.hold)},
+            severity=rule.severity,
+        )
+
+
+def _read(report: Report, rule: Rule) -> Reading | None:
+    """None while the figure is unknown, which breaks no rule."""
+    found = _follow(report, rule.figure)
+    if rule.sigmas is None:
+        known = isinstance(found, int | float)
+        return Reading(float(found), rule.below, rule.above) if known else None
+    if not (isinstance(found, MonitorReport) and found.baseline and found.current):
+        return None
+    if rule.sd == "daily" and (found.baseline_days or 0) < FEWEST_DAYS:
+        return None
+    reach = rule.sigmas * (found.baseline.sd if rule.sd == "single" else found.daily_sd or 0.0)
+    return Reading(found.current.mean, found.baseline.mean - reach, found.baseline.mean + reach)
+
+
+def _breach(reading: Reading) -> str | None:
+    if reading.above is not None and reading.value > reading.above:
+        return f"above {reading.above:.4g}"
+    if reading.below is not None and reading.value < reading.below:
+        return f"below {reading.below:.4g}"
+    return None
+
+
+def _follow(value: Any, path: str) -> Any:
+    """Names are matched whole, since they may hold dots."""
+    if not path:
+        return value
+    for name, part in _parts(value):
+        if f"{path}.".startswith(f"{name}."):
+            found = _follow(part, path[len(name) + 1 :])
+            if found is not None:
+                return found
+    return None
+
+
+def _parts(value: Any) -> Iterable[tuple[str, Any]]:
+    if isinstance(value, Struct):
+        return ((name, getattr(value, name)) for name in value.__struct_fields__)
+    if isinstance(value, list):
+        return ((_name(index, item), item) for index, item in enumerate(value))
+    return value.items() if isinstance(value, dict) else ()
+
+
+def _name(index: int, item: object) -> str:
+    if isinstance(item, DriftReport):
+        return ".".join(filter(None, (item.metric, item.judge, item.member, item.version)))
+    return str(index)
+
+
+PROCESSORS = (Rules,)

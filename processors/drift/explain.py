@@ -6,6 +6,7 @@ from typing import Any
 from trimtab.core.wording import moment
 from trimtab.processors.drift.segments import Tallies, Tally
 from trimtab.processors.monitor.history import HOUR
+from trimtab.processors.versions import Versions
 
 WORST_SEGMENTS = 5
 NEAR_ONSET = 6 * HOUR  # an onset is an estimate, and a release takes a while to reach everyone
@@ -25,6 +26,11 @@ def changes_near(onset: float, first_seen: Mapping[str, float], field: str) -> l
     return [{field: name, "since": first_seen[name]} for name in near[:WORST_SEGMENTS]]
 
 
+def version_changes(onset: float, versions: Versions) -> list[dict[str, Any]]:
+    first_seen = {name: version.first_seen for name, version in versions.known.items()}
+    return changes_near(onset, first_seen, "version")
+
+
 def worst_segments(before: Tallies, now: Tallies, sign: float) -> list[dict[str, Any]]:
     """Those that add most to a shift of this sign, by their scores or by their share."""
     old, new = sum(before.values(), Tally()), sum(now.values(), Tally())
@@ -38,7 +44,7 @@ def worst_segments(before: Tallies, now: Tallies, sign: float) -> list[dict[str,
             {
                 "segment": name or None,
                 "contribution": round(excess[1] / new.n - excess[0] / old.n, 4),
-                "n": current.n,
+                "n": round(current.n),
                 "baseline_share": round(was.n / old.n, 4),
                 "current_share": round(current.n / new.n, 4),
                 "baseline_mean": round(was.mean, 4) if was.n else None,

@@ -164,10 +164,9 @@ class Drift(Processor[DriftState]):
         more = max(int(EXPLAIN_GROWTH * incident.shifted.n), EXPLAIN_SCORES)
         track.explain_at = track.count + more
 
-        releases = {name: known.first_seen for name, known in agent.versions.known.items()}
-        changes = explain.changes_near(onset, releases, "version")
-        if version in releases:
-            changes = [{"version": version, "since": releases[version or ""]}]
+        changes = explain.version_changes(onset, agent.versions)
+        if canary := agent.versions.known.get(version or ""):
+            changes = [{"version": version, "since": canary.first_seen}]
         sign = 1 if incident.kind == "rose" else -1
         found = evidence(track.monitor) | {
             "cause": track.cause,

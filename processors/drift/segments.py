@@ -17,13 +17,13 @@ _SCORE = struct.Struct("<dd")  # time and value
 
 
 class Tally(Struct, array_like=True, gc=False):
-    n: int = 0
+    n: float = 0.0
     total: float = 0.0
     squares: float = 0.0
 
     @classmethod
     def of(cls, values: Floats) -> "Tally":
-        return cls(values.size, float(values.sum()), float(values @ values))
+        return cls(float(values.size), float(values.sum()), float(values @ values))
 
     @property
     def mean(self) -> float:

@@ -1,5 +1,7 @@
-from typing import Any
+"""The signals that are watched beside scores."""
 
-from trimtab.processors.base import Processor
+from trimtab.processors.signals.depth import DepthDecay
+from trimtab.processors.signals.errors import Errors
+from trimtab.processors.signals.outcomes import Outcomes
 
-PROCESSORS: tuple[type[Processor[Any]], ...] = ()
+PROCESSORS = (Errors, Outcomes, DepthDecay)

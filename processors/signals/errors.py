@@ -1,0 +1,148 @@
+"""`ErrorRateHigh`: model calls, tool calls or turns fail more than their baseline."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from trimtab.core.wording import moment
+from trimtab.processors.base import Processor
+from trimtab.processors.drift.explain import version_changes
+from trimtab.processors.monitor import Monitor, evidence, summarise
+from trimtab.processors.monitor.examples import SHOWN
+from trimtab.processors.monitor.history import DAY
+from trimtab.processors.signals.section import section
+from trimtab.wire.commands import Command
+from trimtab.wire.events import Call, Tool, Turn
+from trimtab.wire.reports import Report
+
+FEWEST_FAILURES = 10  # one request and its retries are not an incident
+KEPT_FAILURES = 32
+# An agent that is broken from its first call has no healthy baseline to leave. Tools are exempt:
+# some, such as a test runner, fail most of the time by design.
+OUTRIGHT_MEMORY = 32  # calls over which the share of failures is taken
+OUTRIGHT, OUTRIGHT_OVER = 0.6, 0.2  # shares at which that alert starts and ends
+
+_ADVICE = {
+    "rate_limit": "lower the traffic or raise the quota",
+    "retryable": "check the provider's status",
+    "permission": "check its credentials",
+    "parameter": "look for a changed model or schema",
+}
+
+
+class Failure(NamedTuple):
+    ts: float
+    error: str | None
+    source: str | None  # the model or the tool
+    trace: str | None
+
+
+class Rate(Struct):
+    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
+    failures: list[Failure] = []
+    share: float = 0.0  # of the newest calls
+    outright: bool = False
+    tolerated: bool = False  # failing outright was accepted
+    failed: int = 0
+    explain_at: int = 0  # failures
+
+
+class ErrorsState(Struct):
+    rates: dict[str, Rate] = {}  # calls, tools, turns
+
+
+class Errors(Processor[ErrorsState]):
+    key = "errors"
+    State = ErrorsState
+
+    def on_call(self, call: Call, ts: float) -> None:
+        self._count("calls", ts, call.error and Failure(ts, call.error, call.model, call.trace))
+
+    def on_tool(self, tool: Tool, ts: float) -> None:
+        if tool.failed:
+            self._count("tools", ts, Failure(ts, tool.error, tool.tool, tool.trace))
+        elif tool.status != "paused":
+            self._count("tools", ts, None)
+
+    def on_turn(self, turn: Turn, ts: float) -> None:
+        """Turns stand in for calls until the agent sends any: both would page for one fault."""
+        rates = self.state.rates
+        if "calls" not in rates:
+            self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
+        elif rates.pop("turns", None):
+            self.agent.alerts.resolve("ErrorRateHigh", metric="turns")
+
+    def command(self, command: Command) -> str | None:
+        if command.op != "accept" or command.alert not in (None, "ErrorRateHigh") or command.judge:
+            return None
+        done = []
+        for kind, rate in self.state.rates.items():
+            if command.metric in (None, kind) and (rate.monitor.accept() or rate.outright):
+                rate.tolerated, rate.outright = rate.outright, False
+                self._update(kind, rate)
+                done.append(f"the error rate of {kind} is the new baseline")
+        return "; ".join(done) or None
+
+    def report(self, report: Report) -> None:
+        for kind, rate in self.state.rates.items():
+            section(report).errors[kind] = summarise(rate.monitor)
+
+    def _count(self, kind: str, ts: float, failure: Failure | None) -> None:
+        rate = self.state.rates.get(kind)
+        if rate is None:
+            rate = self.state.rates[kind] = Rate()
+        changed = rate.monitor.observe(ts, 0.0 if failure is None else 1.0)
+        rate.share -= rate.share / OUTRIGHT_MEMORY
+        if failure is not None:
+            rate.failed += 1
+            rate.share += 1 / OUTRIGHT_MEMORY
+            rate.failures = [*rate.failures[1 - KEPT_FAILURES :], failure]
+            rate.monitor.days = round(self.settings.baseline / DAY)
+            if rate.share > OUTRIGHT and kind != "tools" and not (rate.outright or rate.tolerated):
+                changed = rate.outright = ts >= rate.monitor.newest - DAY
+            changed |= rate.failed >= rate.explain_at and bool(
+                rate.outright or rate.monitor.incident
+            )
+        elif (rate.outright or rate.tolerated) and rate.share < OUTRIGHT_OVER:
+            changed, rate.outright, rate.tolerated = True, False, False
+            if rate.monitor.incident is None:
+                rate.monitor.restart(ts)  # it has been learning the fault as normal
+        if changed:
+            self._update(kind, rate)
+
+    def _update(self, kind: str, rate: Rate) -> None:
+        incident, alerts = rate.monitor.incident, self.agent.alerts
+        failed = incident.counts[-1] if incident else 0
+        rate.explain_at = rate.failed + 1 + max(failed, KEPT_FAILURES * rate.outright) // 4
+        if incident and failed >= FEWEST_FAILURES:
+            found = evidence(rate.monitor)
+            how = (
+                f"{found['current_mean']:.0%} of {self.agent.name}'s {found['current_n']} {kind} "
+                f"since {moment(incident.onset)} failed, against a usual "
+                f"{found['baseline_mean']:.1%}"
+            )
+        elif rate.outright:
+            found = {"onset": rate.failures[0].ts, "current_mean": round(rate.share, 2)}
+            how = f"Most of {self.agent.name}'s {kind} are failing"
+        else:
+            alerts.resolve("ErrorRateHigh", metric=kind)
+            return
+        found |= self._details(rate, found["onset"])
+        alerts.fire("ErrorRateHigh", how + _diagnosis(found), found, metric=kind)
+
+    def _details(self, rate: Rate, onset: float) -> dict[str, Any]:
+        failures = [each for each in rate.failures if each.ts >= onset][::-1]
+        return {
+            "errors": dict(Counter(each.error or "error" for each in failures).most_common()),
+            "sources": dict(Counter(f.source for f in failures if f.source).most_common(SHOWN)),
+            "version_changes": version_changes(onset, self.agent.versions),
+            "traces": list(dict.fromkeys(each.trace for each in failures if each.trace))[:SHOWN],
+        }
+
+
+def _diagnosis(found: dict[str, Any]) -> str:
+    error, source = next(iter(found["errors"]), "error"), next(iter(found["sources"]), None)
+    mostly = [f"with {error}"] * (error != "error") + [f"in {source}"] * (source is not None)
+    advice = _ADVICE.get(error, "read the example traces")
+    return f", mostly {' '.join(mostly)}: {advice}." if mostly else f": {advice}."

@@ -1,0 +1,242 @@
+"""ScoreDrift and JudgeDrift, through the engine."""
+
+import msgspec
+import pytest
+
+from tests.support.engine import DAY, HOUR, START
+from tests.support.traffic import Traffic
+
+SEEDS = range(3)
+
+
+def test_a_fall_is_one_page_with_example_traces_and_then_one_resolve():
+    traffic = Traffic({"defaults": {"trace_url": "https://viewer.example/t/{trace}"}})
+    traffic.scores(10, 0.9).scores(1, 0.5).scores(2, 0.9)
+    page, resolve = traffic.alerts("ScoreDrift")
+    assert (page.state, page.severity, resolve.state) == ("firing", "page", "resolved")
+    assert page.labels.items() >= {("metric", "quality"), ("judge", "default")}
+    found = page.evidence
+    assert found["onset"] == pytest.approx(START + 10 * DAY, abs=HOUR)
+    assert found["baseline_mean"] == pytest.approx(0.9, abs=0.01)
+    assert found["cause"] == "unknown"
+    assert found["ks"] > 0.5
+    assert all(int(trace[1:]) > 1_995 for trace in found["traces"])
+    assert found["links"][0].endswith(found["traces"][0])
+    assert "fell from 0.90 to" in page.summary
+    assert ". " not in page.summary
+
+
+def test_a_rise_is_a_ticket():
+    traffic = Traffic().scores(10, 0.6).scores(1, 0.85)
+    assert [alert.severity for alert in traffic.alerts("ScoreDrift")] == ["ticket"]
+
+
+def test_perfect_scores_are_quiet_until_half_fail():
+    traffic = Traffic()
+    for index in range(1_550):
+        traffic.score(1.0 if index < 1_500 else index % 2, after=DAY / 50)
+        assert index >= 1_500 or not traffic.alerts("ScoreDrift")
+    assert traffic.states("ScoreDrift") == ["firing"]
+    figures = msgspec.to_builtins([traffic.report(), traffic.outputs])
+    assert "nan" not in repr(figures) and "inf" not in repr(figures)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_unchanged_ratings_at_twenty_a_day_are_quiet(seed):
+    traffic = Traffic(seed=seed)
+    for rating in traffic.rng.choice([1, 2, 3, 4, 5], 1_200, p=[0.03, 0.05, 0.12, 0.35, 0.45]):
+        traffic.score(int(rating), scale=[1, 5], after=DAY / 20)
+    assert not traffic.alerts("ScoreDrift")
+    assert traffic.report().drift[0].maturity == 1
+
+
+def test_healthy_scores_two_hours_late_are_quiet_and_count():
+    traffic = Traffic({"defaults": {"floor": 0.7}})
+    for index in range(1_000):
+        traffic.score(traffic.draw(0.85), ts=traffic.now - 2 * HOUR * (index % 2), after=400)
+    traffic.wait(30)
+    assert not traffic.alerts("ScoreDrift") + traffic.alerts("QualityLow")
+    assert traffic.report().counts.scores == 1_000
+    assert traffic.report().drift[0].baseline.n > 550  # the newest quarter is held back
+
+
+def test_one_failure_in_an_empty_window_does_nothing():
+    traffic = Traffic({"defaults": {"floor": 0.7}}).scores(3, 0.9)
+    traffic.score(0, after=9 * DAY)
+    traffic.wait(30)
+    assert not traffic.alerts("ScoreDrift") + traffic.alerts("QualityLow") + traffic.actions
+
+
+def test_backfilled_history_pages_only_for_what_still_holds():
+    traffic = Traffic()
+    for hour in range(-20 * 24, 0):
+        mean = 0.4 if -12 * 24 < hour < -11 * 24 or hour > -24 else 0.85
+        for minute in range(0, 60, 10):
+            traffic.score(traffic.draw(mean), ts=START + hour * HOUR + minute * 60)
+    traffic.wait(30)
+    (page,) = traffic.alerts("ScoreDrift")
+    assert page.evidence["onset"] == pytest.approx(START - DAY, abs=2 * HOUR)
+    assert page.evidence["baseline_mean"] == pytest.approx(0.85, abs=0.01)
+
+
+def test_judges_are_never_pooled():
+    traffic = Traffic()
+    for day in range(8):
+        traffic.scores(0.5, 0.9, judge="kind").scores(0.5, 0.6 if day < 7 else 0.3, judge="harsh")
+    assert [alert.labels["judge"] for alert in traffic.alerts("ScoreDrift")] == ["harsh"]
+
+
+def test_junk_names_stay_capped_and_do_not_harm_a_known_judge():
+    traffic = Traffic({"defaults": {"limits": {"streams": 4, "names": 4}}}).scores(5, 0.9)
+    for index in range(2_000):
+        traffic.score(0.5, judge=f"junk{index}", anchor="a" if index % 2 else None)
+    assert len(traffic.report().drift) == 4
+    traffic.scores(1, 0.5, segment=lambda: f"junk{traffic.rng.integers(10**6)}")
+    assert len(traffic.report().drift) < 4  # idle ones have made room
+    assert traffic.report().counts.overflow > 2_000
+    assert traffic.states("ScoreDrift") == ["firing"]
+
+
+class TestVersions:
+    def canary(self, traffic, days, share, mean):
+        for _ in range(round(days * 1_000)):
+            new = traffic.rng.random() < share
+            value = traffic.draw(mean if new else 0.85)
+            traffic.score(value, version="v2" if new else "v1", after=DAY / 1_000)
+        return traffic
+
+    @pytest.mark.parametrize("seed", SEEDS)
+    def test_a_bad_canary_is_named_and_resolves_when_it_is_rolled_back(self, seed):
+        traffic = self.canary(Traffic(seed=seed).scores(8, 0.85, version="v1"), 1.5, 0.05, 0.65)
+        (page,) = traffic.alerts("ScoreDrift")
+        assert page.labels["version"] == "v2"
+        assert "check version v2" in page.summary
+        assert not traffic.report().versions["v1"].replaced
+        assert [each.version for each in traffic.report().drift] == [None, "v2"]
+        assert self.canary(traffic, 0.6, 0, 0).states("ScoreDrift") == ["firing", "resolved"]
+
+    def test_a_good_canary_is_quiet_and_becomes_the_incumbent(self):
+        traffic = self.canary(Traffic().scores(8, 0.85, version="v1"), 1, 0.2, 0.85)
+        self.canary(traffic, 0.5, 1, 0.85)
+        assert not traffic.alerts("ScoreDrift")
+        assert [each.version for each in traffic.report().drift] == [None]
+
+    def test_a_bad_release_pages_once_until_it_is_accepted(self):
+        traffic = Traffic().scores(8, 0.85, version="v1").scores(3, 0.6, version="v2")
+        (page,) = traffic.alerts("ScoreDrift")
+        assert page.evidence["version_changes"][0]["version"] == "v2"
+        traffic.command("accept")
+        traffic.scores(4, 0.6, version="v2")
+        assert traffic.states("ScoreDrift") == ["firing", "resolved"]
+        (stream,) = traffic.report().drift
+        assert stream.baseline.mean == pytest.approx(0.6, abs=0.03)
+
+
+class TestCause:
+    def cause(self, traffic):
+        return traffic.alerts("ScoreDrift")[-1].evidence["cause"]
+
+    @pytest.mark.parametrize("seed", SEEDS)
+    @pytest.mark.parametrize(
+        ("agent", "judge", "cause"),
+        [(0, -0.12, "judge"), (-0.12, 0, "agent"), (-0.12, -0.12, "judge+agent")],
+    )
+    def test_anchors_tell_the_judge_from_the_agent(self, seed, agent, judge, cause):
+        traffic = Traffic(seed=seed).scores(8, 0.8, anchors=0)
+        traffic.scores(3, 0.8 + agent + judge, anchors=judge)
+        assert self.cause(traffic) == cause
+        assert traffic.states("JudgeDrift") == ["firing"] * bool(judge)
+        split = traffic.report().drift[0].split
+        assert split.judge.low < judge < split.judge.high
+        assert split.agent.low < agent < split.agent.high
+
+    @pytest.mark.parametrize("seed", SEEDS)
+    @pytest.mark.parametrize("anchors", [None, 0])
+    def test_a_shift_in_the_mix_alone_is_called_mix(self, seed, anchors):
+        traffic = Traffic(seed=seed)
+        traffic.scores(8, {"faq": (0.9, 0.85), "refunds": (0.1, 0.55)}, anchors=anchors)
+        traffic.scores(3, {"faq": (0.5, 0.85), "refunds": (0.5, 0.55)}, anchors=anchors)
+        assert self.cause(traffic) == "mix"
+        assert "segment refunds went from" in traffic.report().alerts[0].summary
+
+    def test_a_new_segment_is_mix(self):
+        traffic = Traffic().scores(8, {"faq": (1, 0.85)})
+        traffic.scores(3, {"faq": (0.6, 0.85), "legal": (0.4, 0.5)})
+        assert self.cause(traffic) == "mix"
+
+    def test_a_fall_within_one_segment_is_not_mix_and_names_the_segment(self):
+        traffic = Traffic().scores(8, {"faq": (0.5, 0.8), "refunds": (0.5, 0.8)}, anchors=0)
+        traffic.scores(3, {"faq": (0.5, 0.8), "refunds": (0.5, 0.5)}, anchors=0)
+        assert self.cause(traffic) == "agent"
+        assert traffic.report().alerts[0].evidence["segments"][0]["segment"] == "refunds"
+
+    def test_anchors_that_stopped_before_the_onset_prove_nothing(self):
+        traffic = Traffic().scores(8, 0.8, anchors=0).scores(1, 0.8).scores(2, 0.6)
+        assert self.cause(traffic) == "unknown"
+
+
+class TestJudge:
+    def test_anchors_stay_out_of_live_scores_and_catch_a_masked_change(self):
+        traffic = Traffic().scores(4, 0.8, anchors=0, judge_version="j1")
+        traffic.scores(2, 0.8, anchors=0.1, judge_version="j2")
+        (ticket,) = traffic.alerts("JudgeDrift")
+        assert "check judge version j2" in ticket.summary
+        assert not traffic.alerts("ScoreDrift")
+        readings = traffic.partition.agents["a"].readings
+        assert readings.drifting_judges == ["default"]
+        assert readings.judge_shifts["quality"]["default"] == pytest.approx(0.1, abs=0.025)
+        traffic.scores(2, 0.8, anchors=0)
+        assert traffic.states("JudgeDrift") == ["firing", "resolved"]
+        assert readings.drifting_judges == []
+
+    def test_accepting_the_judge_recalibrates_it_and_later_blame_is_right(self):
+        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.68, anchors=-0.12)
+        assert traffic.command("accept", judge="default")[-1].applied
+        traffic.scores(6, 0.68, anchors=-0.12)
+        assert traffic.report().alerts == []
+        readings = traffic.partition.agents["a"].readings
+        assert readings.judge_offset("quality", "default") == pytest.approx(-0.12, abs=0.025)
+        assert readings.baseline_means["quality"]["default"] == pytest.approx(0.8, abs=0.03)
+        traffic.scores(2, 0.45, anchors=-0.12)
+        assert traffic.report().drift[0].cause == "agent"
+
+    def test_accepting_the_judge_does_not_excuse_the_agent(self):
+        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.5, anchors=-0.15)
+        traffic.command("accept", judge="default")
+        traffic.scores(3, 0.5, anchors=-0.15)
+        (alert,) = traffic.report().alerts
+        assert alert.evidence["cause"] == "judge+agent"
+
+    def test_a_plain_accept_leaves_the_judge_in_doubt(self):
+        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.68, anchors=-0.12)
+        traffic.command("accept")
+        assert [alert.name for alert in traffic.report().alerts] == ["JudgeDrift"]
+        traffic.scores(6, 0.68, anchors=-0.12).scores(2, 0.45, anchors=-0.12)
+        assert traffic.report().drift[0].cause == "agent"
+
+
+def test_accept_with_nothing_firing_does_nothing():
+    traffic = Traffic().scores(3, 0.8)
+    assert not traffic.command("accept")[-1].applied
+    assert traffic.report().drift[0].state == "normal"
+
+
+def test_restarts_change_no_output():
+    def run(restart):
+        traffic = Traffic()
+        for days, low, shift, version in [
+            (4.3, 0.7, 0, "v1"),
+            (0.2, 0.3, 0, "v2"),
+            (0.9, 0.3, -0.1, "v2"),
+            (1.3, 0.7, 0, "v3"),
+            (1, 0.7, 0, "v3"),
+        ]:
+            mix = {"faq": (0.5, 0.85), "refunds": (0.5, low)}
+            traffic.scores(days, mix, anchors=shift, version=version, index=2)
+            if restart:
+                traffic.restart()
+        return traffic.outputs, traffic.report()
+
+    outputs, report = run(restart=False)
+    assert {"ScoreDrift", "JudgeDrift"} <= {output.name for output in outputs}
+    assert run(restart=True) == (outputs, report)

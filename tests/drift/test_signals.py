@@ -1,0 +1,100 @@
+import pytest
+
+from tests.support.engine import DAY
+from tests.support.traffic import Traffic
+
+
+def calls(traffic, n, failing, kind="call", error="rate_limit", **fields):
+    for index, failed in enumerate(traffic.rng.random(n) < failing):
+        traffic.send(kind, error=error if failed else None, trace=f"t{index}", after=5, **fields)
+    return traffic
+
+
+class TestErrors:
+    @pytest.mark.parametrize("seed", range(3))
+    @pytest.mark.parametrize(
+        ("kind", "fields"), [("call", {"model": "m"}), ("tool", {"tool": "m"}), ("turn", {})]
+    )
+    def test_a_rise_is_one_page_and_one_resolve(self, seed, kind, fields):
+        traffic = Traffic(seed=seed)
+        for n, failing in (1_000, 0.02), (200, 0.4), (600, 0.02):
+            calls(traffic, n, failing, kind, **fields)
+        page, resolve = traffic.alerts("ErrorRateHigh")
+        assert (page.severity, page.labels["metric"]) == ("page", f"{kind}s")
+        assert resolve.state == "resolved"
+        assert "rate_limit" + " in m" * bool(fields) + ": lower the traffic" in page.summary
+        assert page.evidence["traces"]
+        assert traffic.report().signals.errors[f"{kind}s"].baseline.mean < 0.04
+
+    def test_a_steady_rate_and_one_retried_request_are_quiet(self):
+        assert not calls(Traffic(), 3_000, 0.15).alerts("ErrorRateHigh")
+        traffic = calls(calls(calls(Traffic(), 3_000, 0), 6, 1), 500, 0)
+        assert not traffic.alerts("ErrorRateHigh")
+
+    def test_pauses_for_approval_are_not_errors(self):
+        traffic = calls(Traffic(), 300, 0, "tool", tool="refund")
+        calls(traffic, 100, 1, "tool", "permission", tool="refund", status="paused")
+        assert not traffic.alerts("ErrorRateHigh")
+
+    def test_an_agent_that_is_broken_from_the_start_pages_and_does_not_learn_the_fault(self):
+        traffic = calls(Traffic(), 400, 1, error="permission")
+        assert "check its credentials" in traffic.alerts("ErrorRateHigh")[0].summary
+        calls(calls(traffic, 600, 0), 100, 0.4)
+        assert traffic.states("ErrorRateHigh") == ["firing", "resolved", "firing"]
+
+    @pytest.mark.parametrize("failing", [0.35, 0.9])
+    def test_accept(self, failing):
+        traffic = calls(calls(Traffic(), 1_000, 0.01), 300, failing)
+        traffic.restart()
+        assert traffic.command("accept")[-1].applied
+        assert calls(traffic, 500, failing).states("ErrorRateHigh") == ["firing", "resolved"]
+
+
+class TestOutcomes:
+    def tasks(self, traffic, days, score, success):
+        for _ in range(days * 200):
+            traffic.scores(1 / 200, score)
+            won = bool(traffic.rng.random() < success)
+            traffic.send("outcome", success=won, trace=f"{'won' if won else 'lost'}{traffic.sent}")
+        return traffic
+
+    @pytest.mark.parametrize("pleased", [0.8, 0.9])
+    def test_outcomes_fall_while_scores_hold(self, pleased):
+        traffic = self.tasks(self.tasks(Traffic(), 8, 0.8, 0.8), 3, pleased, 0.45)
+        (ticket,) = traffic.alerts("OutcomeGap")
+        assert ticket.severity == "ticket"
+        assert {trace[:4] for trace in ticket.evidence["traces"]} == {"lost"}
+        traffic.restart()
+        assert self.tasks(traffic, 3, 0.8, 0.8).states("OutcomeGap") == ["firing", "resolved"]
+
+    def test_a_fall_that_the_judge_sees_is_no_gap(self):
+        traffic = self.tasks(self.tasks(Traffic(), 8, 0.8, 0.8), 3, 0.6, 0.45)
+        assert traffic.report().signals.outcomes.state == "fell"
+        assert [alert.name for alert in traffic.report().alerts] == ["ScoreDrift"]
+
+
+class TestDepth:
+    def talk(self, traffic, conversations, fall):
+        for talk in range(conversations):
+            mood = traffic.rng.normal(0.75, 0.06)
+            for index in range(1, traffic.rng.integers(2, 20)):
+                turn = f"{traffic.now}"
+                traffic.send("turn", id=turn, index=index, after=DAY / 2_000)
+                traffic.score(traffic.draw(mood - fall * (index >= 9)), turn=turn, trace=f"c{talk}")
+        return traffic
+
+    def test_a_fall_with_depth_is_placed_and_reported_by_turn(self):
+        traffic = self.talk(Traffic(), 150, 0.25)
+        (ticket,) = [alert for alert in traffic.report().alerts if alert.name == "DepthDecay"]
+        assert ticket.evidence["from_turn"] == 9
+        means = {d.first: d.mean for d in traffic.report().signals.by_turn["quality"]["default"]}
+        assert (means[1], means[9]) == pytest.approx((0.75, 0.5), abs=0.04)
+        assert self.talk(traffic, 450, 0).states("DepthDecay") == ["firing", "resolved"]
+
+    def test_level_conversations_are_quiet(self):
+        assert not self.talk(Traffic(), 400, 0).alerts("DepthDecay")
+
+    def test_accept(self):
+        traffic = self.talk(Traffic(), 150, 0.25)
+        traffic.command("accept", alert="DepthDecay")
+        assert self.talk(traffic, 150, 0.25).states("DepthDecay") == ["firing", "resolved"]
