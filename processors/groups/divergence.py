@@ -1,7 +1,8 @@
 """How much members disagree: lately, against their baseline, and which of them moved.
 
-Each member's dissent has a monitor of its own. One of five going wrong moves the group's figure by
-only two fifths as much as its own, and would take several times as long to show there.
+One of five going wrong is slow to show in the group's figure, so each member has a monitor too, of
+how often it is outvoted. That one pages only if the member stands out from the rest, which a run
+of hard questions cannot cause.
 """
 
 from math import sqrt
@@ -19,9 +20,7 @@ WINDOW, ENOUGH = 50, 30  # rounds with two answers or more
 LATEST = 10  # rounds that set the regime; one alone would flip it at every split vote
 HIGH_BITS, LOW_BITS = 1.8, 0.5
 KEPT = 250  # rounds of each member's dissent, for finding who moved
-PERCENT = 100
-DISSENT_SD = 0.3  # of one round's dissent, about the other members'
-BLAME_Z = 2.5
+BLAME_Z = 3.0
 EXAMPLES = 5
 
 
@@ -36,23 +35,17 @@ def regime_of(entropies: list[float], before: Regime) -> Regime:
 
 
 class Dissent(Struct):
-    """The share of the other members that one differs from, round by round."""
+    """Whether a member was outvoted, round by round."""
 
-    monitor: Monitor
-    recent: bytearray = bytearray()  # in percent
+    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
+    recent: bytearray = bytearray()
 
     def lately(self, rounds: int) -> float | None:
-        latest = self.recent[-rounds:]
-        return sum(latest) / len(latest) / PERCENT if latest else None
-
-    def forget_incident(self) -> None:
-        self.recent.clear()
-        if self.monitor.incident:
-            self.monitor.dismiss()
+        return fmean(self.recent[-rounds:]) if self.recent else None
 
 
 class Finding(NamedTuple):
-    member: str | None  # the one that moved most, if any stands out
+    moved: list[str]  # the members that stand out, worst first
     summary: str
     evidence: dict[str, Any]
 
@@ -73,14 +66,14 @@ class Divergence(Struct):
             del self.entropies[0], self.disagreements[0]
         if tally.disagreement:
             self.examples = [*self.examples[1 - EXAMPLES :], (round, trace)]
-        changed, voters = self.monitor.observe(ts, tally.disagreement), len(tally.weights)
+        changed = self.monitor.observe(ts, tally.disagreement)
+        largest = max(2, *map(len, tally.camps.values()))  # if no two agree, each is outvoted
         for camp in tally.camps.values():
-            share = (voters - len(camp)) / (voters - 1)
-            percent = int(share * PERCENT + 0.5)
+            outvoted = len(camp) < largest
             for member in camp:
                 dissent = self.members[member]
-                dissent.recent.append(percent)
-                if dissent.monitor.observe(ts, share):
+                dissent.recent.append(outvoted)
+                if dissent.monitor.observe(ts, outvoted):
                     changed = True
         return changed
 
@@ -91,77 +84,82 @@ class Divergence(Struct):
             dissent.monitor.days = days
             del dissent.recent[:-KEPT]
 
+    @property
+    def stirred(self) -> bool:
+        return any(monitor.incident for monitor in self.monitors())
+
     def monitors(self) -> list[Monitor]:
         return [self.monitor, *(dissent.monitor for dissent in self.members.values())]
 
     def accept(self) -> None:
         """Every member's dissent has moved with the culprit's, whether or not that shows yet."""
-        incidents = [monitor.incident for monitor in self.monitors() if monitor.incident]
-        for monitor in self.monitors():
-            monitor.incident = monitor.incident or min(incidents, key=lambda each: each.onset)
-            monitor.accept()
+        if onsets := [monitor.incident.onset for monitor in self.monitors() if monitor.incident]:
+            for monitor in self.monitors():
+                monitor.restart(min(onsets))
 
-    def explain(self, agent: str, voters: list[str]) -> Finding | None:
-        """None unless something is firing."""
+    def explain(self, agent: str, voters: list[str], blamed: list[str]) -> Finding | None:
+        """None unless there is cause to page. The `blamed` stay so until they recover."""
         firing = [(monitor.incident, monitor) for monitor in self.monitors() if monitor.incident]
         if not firing or self.monitor.baseline is None:
             return None
         incident, loudest = max(firing, key=lambda f: f[0].shift() ** 2 * f[0].shifted.n)
-        rounds, usual = min(sum(incident.counts), KEPT), self.monitor.baseline.mean
-        table = self._dissent_table(voters, rounds, usual)
-        moved = _movers({name: now - was for name, (was, now) in table.items()}, rounds)
-        now = fmean([now for _, now in table.values()] or self.disagreements)
-        since = moment(incident.onset)
+        rounds = min(sum(incident.counts), KEPT)
+        table = self._dissent_table(voters, rounds)
+        still = [name for name in blamed if name in table and self.members[name].monitor.incident]
+        moved = list(dict.fromkeys([*still, *_movers(table, rounds)]))
+        if not self.monitor.incident and not any(self.members[m].monitor.incident for m in moved):
+            return None
+        now, usual = fmean(self.disagreements), self.monitor.baseline.mean
         if moved:
             was, is_now = table[moved[0]]
-            also = f" So has {', '.join(moved[1:])}." * (len(moved) > 1)
+            others = f" So has {', '.join(moved[1:])}." * (len(moved) > 1)
             summary = (
-                f"{moved[0]} has parted from the rest of {agent} since {since}: it differs from "
-                f"{is_now:.0%} of them, against a usual {was:.0%}.{also}"
+                f"{moved[0]} has parted from the rest of {agent} since {moment(incident.onset)}: "
+                f"it is outvoted in {is_now:.0%} of rounds, against a usual {was:.0%}.{others}"
             )
         else:
             summary = (
-                f"{agent}'s members have disagreed more since {since}: {now:.0%} of pairs differ, "
-                f"against a usual {usual:.0%}. No one member stands out."
+                f"{agent}'s members have disagreed more since {moment(incident.onset)}: {now:.0%} "
+                f"of pairs differ, against a usual {usual:.0%}. No one member stands out."
             )
-        facts = evidence(loudest) | {
+        facts = evidence(loudest if moved else self.monitor) | {
             "cause": "member" if moved else "group",
-            "member": moved[0] if moved else None,
             "moved": moved,
             "disagreement": round(now, 4),
             "usual_disagreement": round(usual, 4),
             "entropy": round(fmean(self.entropies), 4),
-            "dissent": {
+            "outvoted": {
                 name: {"usual": round(was, 4), "now": round(is_now, 4)}
                 for name, (was, is_now) in table.items()
             },
             "rounds": [name for name, _ in self.examples],
             "traces": [trace for _, trace in self.examples if trace],
         }
-        return Finding(moved[0] if moved else None, summary, facts)
+        return Finding(moved, summary, facts)
 
-    def _dissent_table(
-        self, voters: list[str], rounds: int, usual: float
-    ) -> dict[str, tuple[float, float]]:
-        """Each voter's usual and recent dissent. A newcomer is held to the group's usual."""
-        table = {}
-        for name in voters:
-            if (dissent := self.members.get(name)) and (now := dissent.lately(rounds)) is not None:
-                baseline = dissent.monitor.baseline
-                table[name] = (baseline.mean if baseline else usual, now)
-        return table
+    def _dissent_table(self, voters: list[str], rounds: int) -> dict[str, tuple[float, float]]:
+        """How often each is outvoted, usually and now. A newcomer is held to the others' usual."""
+        known = {name: self.members[name] for name in voters if name in self.members}
+        usual = {name: b.mean for name, d in known.items() if (b := d.monitor.baseline)}
+        typical = median(usual.values()) if usual else 0.0
+        return {
+            name: (usual.get(name, typical), fmean(dissent.recent[-rounds:]))
+            for name, dissent in known.items()
+            if len(dissent.recent) >= min(rounds, ENOUGH)
+        }
 
 
-def _movers(shifts: dict[str, float], rounds: int) -> list[str]:
-    """Members whose own change explains most of the rise in their dissent, largest first."""
-    n = len(shifts)
-    if n < 3:
+def _movers(table: dict[str, tuple[float, float]], rounds: int) -> list[str]:
+    """Members whose dissent rose surely and by twice the typical member's, largest first."""
+    if len(table) < 3:
         return []  # of two that differ, either could be the one that moved
-    typical = median(shifts.values())
-    noise = BLAME_Z * DISSENT_SD / sqrt(rounds)
-    # One member's change also lifts each other's dissent, by 1 / (n - 1) of it.
-    own = {name: (shift - typical) * (n - 1) / (n - 2) for name, shift in shifts.items()}
-    moved = [
-        name for name, shift in shifts.items() if own[name] > max(shift / 2, noise) and shift > 0
-    ]
-    return sorted(moved, key=lambda name: -own[name])
+    shifts = {name: now - usual for name, (usual, now) in table.items()}
+    typical = max(median(shifts.values()), 0.0)
+    moved = []
+    for name, (usual, now) in table.items():
+        halfway = (usual + now + typical) / 2
+        # The factor of two is for the noise in the typical member and in the baseline.
+        noise = sqrt(2 * max(halfway * (1 - halfway), 1 / rounds) / rounds)
+        if shifts[name] - typical > max(typical, BLAME_Z * noise):
+            moved.append(name)
+    return sorted(moved, key=lambda name: -shifts[name])

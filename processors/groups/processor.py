@@ -136,7 +136,7 @@ class Groups(Processor[GroupsState]):
         return round
 
     def _welcome(self, member: str) -> bool:
-        room = self.state.welcome(member, self._listed, self.settings.limits.names, self._days)
+        room = self.state.welcome(member, self._listed, self.settings.limits.names)
         self.agent.counts.overflow += not room
         return room
 
@@ -214,7 +214,7 @@ class Groups(Processor[GroupsState]):
         state.divergence.review(self._days)
         state.check_success(group.success_target)
         voters = state.present(group.members)
-        if self.agent.alerts.conditions(ALERT):
+        if state.divergence.stirred or self.agent.alerts.conditions(ALERT):
             self._check_divergence()
         alphas = state.alphas.values() if self._steers else {}
         rule = make_rule(group, voters, state.skills, alphas, state.members_to_keep(len(voters)))
@@ -243,20 +243,20 @@ class Groups(Processor[GroupsState]):
 
     def _check_divergence(self) -> None:
         state, alerts = self.state, self.agent.alerts
-        finding = state.divergence.explain(self.agent.name, state.present(self._group.members))
+        firing = next(iter(alerts.conditions(ALERT)), None)
+        blamed = firing.evidence["moved"] if firing else []
+        voters = state.present(self._group.members)
+        finding = state.divergence.explain(self.agent.name, voters, blamed)
         if finding is None:
-            return alerts.resolve_all(ALERT)
-        member = finding.member
-        for firing in alerts.conditions(ALERT):
+            alerts.resolve_all(ALERT)
+        elif finding.moved or not blamed:  # else the group is catching up with its culprit
+            member = finding.moved[0] if finding.moved else None
             # A new label is a new page, which only a different culprit is worth.
-            named = firing.labels.get("member")
-            if named is None or member is None or named in finding.evidence["moved"]:
-                member = named
-                if finding.member is None and firing.evidence["member"]:
-                    return None  # it is recovering; what was said of it stands
-            else:
+            named = firing.labels.get("member") if firing else member
+            if named and member and named not in finding.moved:
                 alerts.resolve(ALERT, member=named)
-        return alerts.fire(ALERT, finding.summary, finding.evidence, member=member)
+                named = member
+            alerts.fire(ALERT, finding.summary, finding.evidence, member=named)
 
 
 PROCESSORS: tuple[type[Processor[Any]], ...] = (Groups,)

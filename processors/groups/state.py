@@ -11,7 +11,7 @@ from trimtab.processors.groups.alpha import Alphas
 from trimtab.processors.groups.divergence import WINDOW, Dissent, Divergence
 from trimtab.processors.groups.rounds import Round, Rounds
 from trimtab.processors.groups.skill import Skill, Skills
-from trimtab.processors.monitor import Monitor, summarise
+from trimtab.processors.monitor import summarise
 from trimtab.wire.events import Outcome
 from trimtab.wire.reports.groups import GroupReport, MemberReport
 
@@ -57,7 +57,7 @@ class GroupsState(Struct):
             abs(alpha - before[name]) > ALPHA_MATTERS for name, alpha in alphas.items()
         )
 
-    def welcome(self, member: str, listed: Container[str], cap: int, days: int) -> bool:
+    def welcome(self, member: str, listed: Container[str], cap: int) -> bool:
         """False if there is no room, even after forgetting one who has left."""
         if len(self.voters) >= cap and member not in listed:
             gone = (n for n in self.voters if n not in listed and self._has_left(n))
@@ -69,7 +69,7 @@ class GroupsState(Struct):
                 round.votes.pop(name, None)
         self.voters[member] = Voter(self.closed)
         self.skills.members[member] = Skill()
-        self.divergence.members[member] = Dissent(Monitor(watch="rise", days=days))
+        self.divergence.members[member] = Dissent()
         return True
 
     def present(self, listed: list[str]) -> list[str]:
@@ -77,7 +77,8 @@ class GroupsState(Struct):
         here = []
         for name in self.voters:
             if self._has_left(name):
-                self.divergence.members[name].forget_incident()
+                if self.divergence.members[name].monitor.incident:
+                    self.divergence.members[name] = Dissent()
             else:
                 here.append(name)
         return list(dict.fromkeys([*listed, *sorted(here)]))

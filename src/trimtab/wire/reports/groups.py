@@ -13,7 +13,7 @@ class MemberReport(Struct):
     weight: float | None = None  # the weights of a group sum to 1
     alpha: float | None = None  # None during the starting freeze
     accuracy: float | None = None  # against recent true answers
-    dissent: float | None = None  # the share of the others that it differs from, lately
+    dissent: float | None = None  # the share of recent rounds in which it was outvoted
     usual_dissent: float | None = None
     votes: int = 0
     abstained: int = 0
