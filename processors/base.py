@@ -58,11 +58,6 @@ class Readings(Struct):
     judge_offsets: dict[str, dict[str, float]] = {}  # accepted bias, to subtract from scores
     judge_shifts: dict[str, dict[str, float]] = {}  # bias not accepted, while JudgeDrift holds
     drifting_judges: list[str] = []
-    mix_shifted: bool = False
-    # Signals
-    tool_errors: bool = False  # tools are failing more than is usual
-    call_errors: bool = False
-    rate_limited: bool = False
     # Control
     disturbance: float | None = None
     effort: float | None = None

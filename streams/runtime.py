@@ -50,6 +50,9 @@ class Runtime(Protocol):
         Raises Unavailable.
         """
 
+    async def partition_count(self) -> int:
+        """Raises Unavailable."""
+
     def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]:
         """The retained log as it stands, or only the partition that holds `agent`."""
 

@@ -4,15 +4,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trimtab.client.client import Client, connect
+    from trimtab.client.errors import ToolError
+    from trimtab.client.turn import Turn, current_turn
     from trimtab.processors.engine import Engine
 
-__all__ = ["Engine"]
+__all__ = ["Client", "Engine", "ToolError", "Turn", "connect", "current_turn"]
 
-# Loaded on first use, so that an agent does not pay for NumPy.
-_HOMES = {"Engine": "trimtab.processors.engine"}
+# Each is loaded on first use, so that an agent pays only for what it calls.
+_HOMES = {
+    "Client": "client.client",
+    "Engine": "processors.engine",
+    "ToolError": "client.errors",
+    "Turn": "client.turn",
+    "connect": "client.client",
+    "current_turn": "client.turn",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'trimtab' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(importlib.import_module(f"trimtab.{_HOMES[name]}"), name)
+    return value

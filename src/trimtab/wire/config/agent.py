@@ -1,19 +1,17 @@
 """The settings of one agent."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
 from trimtab.wire.config.base import Count, Duration, Fraction, Section
 from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.config.control import Control
-from trimtab.wire.config.drift import Drift
 from trimtab.wire.config.feedback import Feedback
 from trimtab.wire.config.groups import Group
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.config.safety import ReadOnly
-from trimtab.wire.config.signals import Signals
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Number
 
@@ -92,8 +90,6 @@ class Settings(Section, frozen=True):
     read_only: ReadOnly | None = None
     group: Group | None = None
     consistency: Consistency | None = None
-    drift: Drift = Drift()
-    signals: Signals = Signals()
     feedback: Feedback = Feedback()
     rules: dict[str, Rule] = {}
     limits: Limits = Limits()
@@ -112,6 +108,9 @@ class Settings(Section, frozen=True):
                 raise ValueError(f"`labels`: {name!r} may hold only letters, digits and '_'")
             if name in _OWN_LABELS:
                 raise ValueError(f"`labels`: {name!r} is set by Trimtab")
+        for name in self.rules:
+            if name in get_args(AlertName) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+                raise ValueError(f"`rules`: {name!r} must be a new alert name, like LatencyHigh")
 
     @property
     def metric_weights(self) -> dict[str, float]:

@@ -1,5 +1,0 @@
-from trimtab.wire.config.base import Section
-
-
-class Drift(Section, frozen=True):
-    pass

@@ -1,5 +1,0 @@
-from trimtab.wire.config.base import Section
-
-
-class Signals(Section, frozen=True):
-    pass
