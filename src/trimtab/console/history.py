@@ -8,7 +8,7 @@ from trimtab.console.figures import figures_of
 from trimtab.console.journal import Journal
 from trimtab.console.series import MAX_COLUMNS, Key, Series
 from trimtab.wire.commands import KnobValue
-from trimtab.wire.outputs import Action, Alert, Audit, Output
+from trimtab.wire.outputs import Action, Alert, Audit, Output, output_id
 from trimtab.wire.reports import Report
 
 # For each agent, at a `detail` of 1. A row costs 8 bytes and 4 more for each line.
@@ -46,8 +46,8 @@ class AgentHistory:
             case Report():
                 self.figures.add(output.ts, figures_of(output), self._moments(output))
             case Alert():
-                incident = (output.since, *sorted(output.labels.items()))
-                self.alerts.put(hash(incident), output.ts, output)
+                incident = output_id(output.since, repr(sorted(output.labels.items())))
+                self.alerts.put(incident, output.ts, output)
             case Audit():
                 self.commands.put((output.id, output.applied), output.ts, output)
             case Action():
@@ -63,8 +63,7 @@ class AgentHistory:
         knobs, before = _knobs_of(action), self.action
         if before is None or action.seq > before.seq:
             self.action = action
-        renewal = action.reason == "renewed"
-        if renewal and before is not None:
+        if before and action.reason.startswith("renewed") and knobs == _knobs_of(before):
             return
         row: dict[Key, float | None] = {
             ("knob", name): self._position(name, value) for name, value in knobs.items()

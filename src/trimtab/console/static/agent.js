@@ -1,0 +1,86 @@
+// One agent: what is wrong first, then what Trimtab did, then the figures behind both.
+
+import { commandButtons, commandOutcomes } from "./commands.js";
+import { controlCard } from "./control.js";
+import { h } from "./dom.js";
+import { ago, count, duration, number, percent, score, signed, words } from "./format.js";
+import { firing } from "./incident.js";
+import { traceLink } from "./links.js";
+import { facts } from "./parts.js";
+import { depthCard, judgesCard, membersCard, shiftCards, versionsCard } from "./scores.js";
+import { isLive, source } from "./source.js";
+import { timelineCard } from "./timeline.js";
+import { trailCard } from "./trail.js";
+
+const STALE = 180; // seconds; a healthy service reports on every agent each minute
+
+export function agentPage({ agent }, redraw) {
+  const timeline = timelineCard(redraw);
+  const trail = trailCard(redraw);
+
+  function draw(data) {
+    const { report, action } = data;
+    commandOutcomes(data.commands);
+    return [
+      h("div.heading",
+        h("div", h("h1", h("bdi", agent), modeBadge(action)), h("p.muted", activity(report))),
+        isLive && commandButtons(data),
+      ),
+      isLive && source.now() - report.ts > STALE && h("p.banner",
+        `The last report was ${ago(report.ts, source.now())}. The worker that owns this agent may be down or behind.`),
+      firing(report),
+      tiles(report),
+      h("div.columns",
+        timeline(data),
+        h("div.side", controlCard(data), shiftCards(report), membersCard(report), depthCard(report), judgesCard(report), versionsCard(report)),
+        h("div.below", trail(data), isLive && traceSearch(agent), everything(report)),
+      ),
+    ];
+  }
+  return { title: agent, follows: true, load: () => source.agent(agent), draw };
+}
+
+function modeBadge(action) {
+  return action && action.mode !== "normal" && h("span.badge.page", words(action.mode));
+}
+
+function activity({ alerts, counts, last_event: last }) {
+  return [
+    alerts.length ? `${count(alerts.length, "alert")} firing` : "No alert is firing",
+    count(counts.events, "event"),
+    counts.rejects && `${number(counts.rejects)} rejected`,
+    last && `last ${ago(last, source.now())}`,
+  ].filter(Boolean).join(" · ");
+}
+
+function tiles(report) {
+  const { quality, floor, disturbance, effort, entropy, latency, cost, control } = report;
+  const setpoint = control?.setpoint ?? null;
+  const targets = [setpoint !== null && `setpoint ${score(setpoint)}`, floor !== null && `floor ${score(floor)}`];
+  const tile = (name, value, note) => h("div", h("dt", name), h("dd", h("b", value), h("span.muted", note)));
+  return h("dl.tiles.card",
+    quality === null
+      ? tile("Quality", "Unknown", "too few scores")
+      : tile("Quality", score(quality), targets.filter(Boolean).join(", ")),
+    disturbance !== null && tile("Disturbance", signed(disturbance), "unsteered shortfall"),
+    effort !== null && tile("Effort", percent(effort), control?.status),
+    entropy !== null && tile("Divergence", score(entropy), "bits"),
+    latency && tile("Latency", duration(latency.p50), `p90 ${duration(latency.p90)}`),
+    cost && tile("Cost", number(cost.mean), `p90 ${number(cost.p90)}`),
+  );
+}
+
+function traceSearch(agent) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    location.hash = traceLink(agent, new FormData(event.target).get("trace").trim());
+  };
+  return h("form.card.inline", { onsubmit },
+    h("label", "Look up a trace", h("input", { name: "trace", required: true, placeholder: "Trace id" })),
+    h("button", "Open"),
+  );
+}
+
+function everything({ type, agent, alerts, ...others }) {
+  return h("details.card", h("summary", "Everything in the latest report"), facts(others));
+}

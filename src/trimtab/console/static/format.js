@@ -1,0 +1,60 @@
+// Figures and times as people read them. Times are epoch seconds, shown in the reader's zone.
+
+const NONE = "–";
+const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const DAY = { day: "numeric", month: "short" };
+
+const formatter = (options) => {
+  const format = new Intl.DateTimeFormat("en-GB", options);
+  return (ts) => format.format(ts * 1000);
+};
+const unlessAbsent = (format) => (value) => (value === null || value === undefined ? NONE : format(value));
+const minus = (text) => text.replace("-", "−");
+
+export const day = formatter(DAY);
+export const clock = formatter(CLOCK);
+export const clockWithSeconds = formatter({ ...CLOCK, second: "2-digit" });
+export const moment = formatter({ ...DAY, ...CLOCK });
+export const exactMoment = formatter({ ...DAY, ...CLOCK, second: "2-digit" });
+export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+export const score = unlessAbsent((value) => minus((Math.round(value * 100) / 100 + 0).toFixed(2)));
+export const signed = unlessAbsent((value) => (value >= 0.005 ? "+" : "") + score(value));
+export const percent = unlessAbsent((value) => {
+  const digits = value > 0 && value < 0.1 ? 1 : 0;
+  return `${Number((value * 100).toFixed(digits))}%`;
+});
+export const number = unlessAbsent((value) => {
+  const precision = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return minus(value.toLocaleString("en", precision));
+});
+
+export const duration = unlessAbsent((seconds) => {
+  for (const [unit, size] of UNITS) {
+    if (seconds >= 2 * size) return `${Math.round(seconds / size)} ${unit}`;
+  }
+  if (seconds > 0 && seconds < 1) return `${number(seconds * 1000)} ms`;
+  return `${number(seconds)} s`;
+});
+
+export function ago(ts, now) {
+  return now - ts < 10 ? "just now" : `${duration(Math.round(now - ts))} ago`;
+}
+
+export function count(n, noun) {
+  return `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+/** A field's name or an enum's value: `read_only` becomes "Read only". */
+export function words(name) {
+  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+}
+
+export function knobValue(value) {
+  return typeof value === "number" ? number(value) : String(value);
+}
+
+export function knobList(knobs = {}) {
+  return Object.entries(knobs).map(([name, value]) => `${name} ${knobValue(value)}`).join(", ");
+}

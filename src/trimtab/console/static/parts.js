@@ -1,0 +1,60 @@
+// Small pieces that several pages share.
+
+import { h } from "./dom.js";
+import { exactMoment, moment, number, words } from "./format.js";
+
+const EPOCH_SECONDS = [1e9, 7e9]; // the years 2001 to 2191
+const TIME_FIELD = /^(ts|at|since|onset|last_event)$|_(at|seen|since|until)$/;
+
+export function severityBadge(severity) {
+  return severity !== "none" && h("span.badge", { class: severity }, words(severity));
+}
+
+export function time(ts, format = moment) {
+  const iso = new Date(ts * 1000).toISOString();
+  return h("time", { datetime: iso, title: iso }, format(ts));
+}
+
+export function card(title, note, ...contents) {
+  return h("section.card", { "data-key": title }, h("h2", title), note && h("p.note", note), contents);
+}
+
+export function meter(fraction) {
+  return h("span.meter", { "aria-hidden": "true" }, h("span", { style: { width: `${fraction * 100}%` } }));
+}
+
+/** The first column names each row; the others are figures. */
+export function table(headings, rows) {
+  return h("div.scrolls", h("table.figures",
+    h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))),
+    h("tbody", rows.map(([name, ...cells]) =>
+      h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell))))),
+  ));
+}
+
+/** Any JSON object as nested definitions, so that a new field needs no change here. */
+export function facts(object) {
+  const entries = Object.entries(object).filter(([, value]) => !isEmpty(value));
+  return h("dl.facts", entries.map(([name, value]) =>
+    h("div", { class: isNested(value) && "nested" }, h("dt", name), h("dd", fact(value, name)))));
+}
+
+export function isEmpty(value) {
+  return value === null || value === undefined || (typeof value === "object" && !Object.keys(value).length);
+}
+
+function isNested(value) {
+  return typeof value === "object" && (!Array.isArray(value) || value.some((each) => each && typeof each === "object"));
+}
+
+function fact(value, name) {
+  if (value === null) return "–";
+  if (Array.isArray(value)) {
+    const items = value.map((each) => fact(each, name));
+    return isNested(value) ? items.map((item) => h("div.item", item)) : items.flatMap((item) => [", ", item]).slice(1);
+  }
+  if (typeof value === "object") return facts(value);
+  if (typeof value !== "number") return String(value);
+  const isTime = TIME_FIELD.test(name) && value > EPOCH_SECONDS[0] && value < EPOCH_SECONDS[1];
+  return isTime ? time(value, exactMoment) : number(value);
+}

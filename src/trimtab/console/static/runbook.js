@@ -1,0 +1,36 @@
+import { h } from "./dom.js";
+import { severityBadge } from "./parts.js";
+import { runbook } from "./source.js";
+
+export function runbookPage({ alert }) {
+  return {
+    title: "Runbook",
+    load: async () => ({}),
+    draw: () => h("div.prose",
+      h("h1", "Runbook"),
+      h("p.muted", "What each alert means, and what to do about it. Config can change a severity."),
+      Object.entries(runbook).map(([name, entry]) =>
+        h("section.card", { id: name, tabindex: -1, class: name === alert && "chosen" },
+          h("h2", name, " ", severityBadge(entry.severity)),
+          h("p", withCode(entry.meaning)),
+          steps(name),
+        )),
+    ),
+    shown: () => document.getElementById(alert)?.focus(),
+  };
+}
+
+/** With an agent, the commands name it, ready to paste. */
+export function steps(alert, agent) {
+  if (!Object.hasOwn(runbook, alert)) return null; // a rule from config
+  const named = (step) => withCode(step, (code) => (agent ? code.replace("AGENT", () => shellWord(agent)) : code));
+  return h("ol.steps", runbook[alert].steps.map((step) => h("li", named(step))));
+}
+
+function withCode(text, fill = (code) => code) {
+  return text.split("`").map((part, at) => (at % 2 ? h("code", fill(part)) : part));
+}
+
+function shellWord(text) {
+  return /^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

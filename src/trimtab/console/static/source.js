@@ -1,0 +1,66 @@
+// Where the data comes from: the service, or the page itself when it was written as a file.
+
+const { recorded, runbook, title } = JSON.parse(document.getElementById("data").textContent);
+const TOKEN = "trimtab.token";
+const PATIENCE = 30_000; // ms
+
+export { runbook, title };
+export const isLive = !recorded;
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+
+  get wantsToken() {
+    return this.status === 401 || this.status === 403;
+  }
+}
+
+/** The token travels in a header and never in a cookie, so another site cannot act with it. */
+export const token = {
+  get: () => sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN),
+  set: (value, remember) => (remember ? localStorage : sessionStorage).setItem(TOKEN, value),
+  forget: () => [sessionStorage, localStorage].forEach((store) => store.removeItem(TOKEN)),
+};
+
+async function request(path, body) {
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  if (body) headers["Content-Type"] = "application/json";
+  const response = await fetch(path, {
+    method: body ? "POST" : "GET",
+    headers,
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE),
+  });
+  if (response.ok) return response.json();
+  const answer = await response.json().catch(() => ({})); // a proxy's error is not JSON
+  throw new Refusal(response.status, answer.error ?? `The service answered ${response.status}.`);
+}
+
+const live = {
+  now: () => Date.now() / 1000,
+  fleet: () => request("console/data/fleet"),
+  agent: (name) => request(`console/data/agent?${new URLSearchParams({ name })}`),
+  trace: (agent, id) => request(`console/data/trace?${new URLSearchParams({ agent, id })}`),
+  command: (command) => request("v1/commands", command),
+};
+
+const end = recorded?.fleet.reduce((latest, row) => Math.max(latest, row.ts), 0);
+const file = {
+  now: () => end,
+  fleet: async () => ({ agents: recorded.fleet }),
+  async agent(name) {
+    const found = recorded.agents.find(({ report }) => report.agent === name);
+    if (!found) throw new Refusal(404, `No agent is called “${name}”.`);
+    return found;
+  },
+  async trace(agent, id) {
+    const found = recorded.traces.find((each) => each[0] === agent && each[1] === id);
+    if (!found) throw new Refusal(404, "This file holds only the traces that its alerts name.");
+    return { timeline: found[2] };
+  },
+};
+
+export const source = isLive ? live : file;
