@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab.processors.monitor import noise
 from trimtab.processors.monitor.history import BINS, DAY, GRID, HOUR, Floats, Rows
-from trimtab.processors.monitor.noise import Noise
+from trimtab.processors.monitor.noise import Noise, Prior
 
 Watch = Literal["both", "rise", "fall"]
 
@@ -64,7 +64,7 @@ class Baseline(msgspec.Struct, frozen=True):
     thresholds: list[float]
 
 
-def fit(rows: Rows, watch: Watch, full_days: int) -> Baseline:
+def fit(rows: Rows, watch: Watch, full_days: int, prior: Prior) -> Baseline:
     counts = rows.counts.sum(axis=0)
     values = float(counts.sum())
     mean = float(counts @ GRID) / values
@@ -75,7 +75,7 @@ def fit(rows: Rows, watch: Watch, full_days: int) -> Baseline:
         tables.append(np.minimum(np.abs(GRID - mean), max(2 * sd, GRID[1])))
 
     hours = _Hours(rows)
-    features = [hours.fit(table, shares) for table in tables]
+    features = [hours.fit(table, shares, prior) for table in tables]
     watched = {"both": range(2 * len(tables)), "rise": range(1), "fall": range(1, 2)}[watch]
     lanes = [_lanes(features[side // 2], 1 - 2 * (side % 2), shares) for side in watched]
     return Baseline(
@@ -112,13 +112,13 @@ class _Hours:
         excess = self.sums(GRID - mean).reshape(-1, 24).sum(axis=1)
         return math.sqrt((excess**2 / n).sum() / n.sum() * n.size / max(n.size - 1, 1))
 
-    def fit(self, table: Floats, shares: Floats) -> Feature:
+    def fit(self, table: Floats, shares: Floats, prior: Prior) -> Feature:
         values, sums = float(self.n.sum()), self.sums(table)
         variance = float(shares @ (table - shares @ table) ** 2)
         weekly = _WEEKLY_TERMS * (self.days >= WEEKLY_FROM_DAYS)
         terms = _DAILY_TERMS * (self.days >= DAILY_FROM_DAYS) + weekly
         waves = _waves(self.hour, 1 + terms)
-        ridge = np.diag([0, *[noise.PRIOR_DISPERSION * variance / CYCLE_SD**2] * terms])
+        ridge = np.diag([0, *[prior.dispersion * variance / CYCLE_SD**2] * terms])
         gram = (waves.T * self.n) @ waves
         inverse = np.linalg.inv(gram + ridge)
         cycle = inverse @ (waves.T @ sums)
@@ -126,9 +126,9 @@ class _Hours:
         residual = sums - self.n * (waves @ cycle)
 
         per_day, days = values / self.days, max(self.days, 1.0)
-        dispersion = noise.dispersion(self.n, residual, variance, per_day)
+        dispersion = noise.dispersion(self.n, residual, variance, per_day, prior)
         slow_terms = 1 + round(used * weekly)
-        wander = noise.wander(self.n, residual, variance * dispersion, days, slow_terms)
+        wander = noise.wander(self.n, residual, variance * dispersion, days, slow_terms, prior)
         found = Noise(variance, dispersion, wander, values, days, per_day, round(used * terms))
         return Feature(table.tolist(), cycle.tolist(), found)
 

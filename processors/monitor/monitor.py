@@ -8,6 +8,7 @@ import numpy as np
 from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
 from trimtab.processors.monitor.history import DAY, HOUR, STEPS, Floats, History, Mask, Rows
 from trimtab.processors.monitor.incident import Incident, begin
+from trimtab.processors.monitor.noise import BURSTY, STEADY
 
 MIN_VALUES = 100  # in the baseline, before there is any verdict
 LAG_DAYS = 7  # values join the baseline this late, or a slow slide would become the new normal
@@ -25,6 +26,7 @@ class Monitor(msgspec.Struct):
 
     watch: Watch = "both"
     days: int = 30
+    bursty: bool = True  # False narrows a young baseline's margins, for values known to be steady
     baseline: Baseline | None = None
     incident: Incident | None = None
     borrowed: bool = False  # the baseline is another monitor's
@@ -165,7 +167,7 @@ class Monitor(msgspec.Struct):
         values = int(chosen.counts.sum())
         frozen = self.borrowed or (self.incident is not None and not self.backfilled)
         if values >= MIN_VALUES and not frozen:
-            self._adopt(fit(chosen, self.watch, self.days))
+            self._adopt(fit(chosen, self.watch, self.days, BURSTY if self.bursty else STEADY))
         self.refit_at, self.backfilled = self.newest + DAY, False
         self.refit_after = max(int(REFIT_GROWTH * values), MIN_VALUES // 4)
         if frozen:

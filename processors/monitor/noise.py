@@ -7,6 +7,7 @@ day, which no amount of traffic averages out. The constants were set by simulati
 """
 
 import math
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,13 +22,21 @@ BURST_TAIL = 0.7  # Bernstein's term: bursts fatten the tails as well as widenin
 CAUTION = 1.4  # standard errors added to a variance that was estimated from few days
 MATURE_DAYS = 21  # three of each weekday; by then the priors below have no weight
 
-PRIOR_WANDER = 0.017  # sd assumed of a young signal, whose cycles have not been seen yet
-PRIOR_DAYS = 4.0  # how many days of data that assumption is worth
-PRIOR_DISPERSION = 3.0  # variance of short sums, as a multiple of that of independent values
-PRIOR_HOURS = 6.0  # how many hours of data that assumption is worth
+PRIOR_DAYS = 4.0  # how many days of data an assumed wander is worth
+PRIOR_HOURS = 6.0  # how many hours of data an assumed dispersion is worth
 
 LOCAL_VALUES = 200  # bursts are measured against the mean of about this many neighbours
 DAY_OVERLAP = 2 / 3  # share of a day's wander that a 24-hour window at a random offset sees
+
+
+class Prior(NamedTuple):
+    """What is assumed of a young signal, whose bursts and cycles have not been seen yet."""
+
+    dispersion: float  # variance of short sums, as a multiple of that of independent values
+    wander_sd: float
+
+
+BURSTY, STEADY = Prior(3.0, 0.017), Prior(1.0, 0.005)
 
 
 class Noise(msgspec.Struct, frozen=True, array_like=True):
@@ -62,7 +71,7 @@ class Noise(msgspec.Struct, frozen=True, array_like=True):
         return self.wander * (min(1, self.per_day / m) + 1 / self.days)
 
 
-def dispersion(n: Floats, residual: Floats, variance: float, per_day: float) -> float:
+def dispersion(n: Floats, residual: Floats, variance: float, per_day: float, prior: Prior) -> float:
     """Variance per value of hourly sums about their local mean, over that of single values."""
     width = int(min(max(24 * LOCAL_VALUES / per_day, 5), 7 * 24)) | 1
     middle = slice(width // 2, width // 2 + n.size)
@@ -70,14 +79,16 @@ def dispersion(n: Floats, residual: Floats, variance: float, per_day: float) -> 
     excess = residual - n * _sliding(residual, width)[middle] / near_n
     freedom = n - n**2 / near_n
     if not freedom.any():
-        return PRIOR_DISPERSION
+        return prior.dispersion
     hours = freedom.sum() ** 2 / (freedom @ freedom)
     seen = excess @ excess / freedom.sum() / variance
-    blend = (hours * seen + PRIOR_HOURS * PRIOR_DISPERSION) / (hours + PRIOR_HOURS)
+    blend = (hours * seen + PRIOR_HOURS * prior.dispersion) / (hours + PRIOR_HOURS)
     return max(float(blend * (1 + CAUTION / math.sqrt(hours + PRIOR_HOURS))), 1.0)
 
 
-def wander(n: Floats, residual: Floats, short: float, days: float, fitted: int) -> float:
+def wander(
+    n: Floats, residual: Floats, short: float, days: float, fitted: int, prior: Prior
+) -> float:
     """Variance left between days once short-range noise is accounted for.
 
     Windows slide by the hour, so the answer does not depend on the users' time zone.
@@ -88,7 +99,7 @@ def wander(n: Floats, residual: Floats, short: float, days: float, fitted: int) 
     caution = 1 + CAUTION / math.sqrt(freedom + prior_days)
     between = day_sum**2 @ (1 / np.maximum(day_n, 1)) * days / max(freedom, 0.5)
     seen = (caution * between - short * np.count_nonzero(day_n)) / day_n.sum() / DAY_OVERLAP
-    assumed = caution * PRIOR_WANDER**2
+    assumed = caution * prior.wander_sd**2
     return float(freedom * max(seen, 0) + prior_days * assumed) / (freedom + prior_days)
 
 

@@ -142,6 +142,15 @@ def test_twenty_values_a_day(seed):
     assert signal.run(4, 0.55, 20).changes[-1] == "fell"
 
 
+def test_a_steady_signal_is_judged_sooner():
+    bursty, steady = (
+        Signal(bursty=bursty).run(1, 0.85, 400, size=0).run(0.5, 0.5, 400, size=0)
+        for bursty in (True, False)
+    )
+    assert steady.changes == ["fell"]
+    assert min(steady.monitor.baseline.thresholds) < min(bursty.monitor.baseline.thresholds)
+
+
 def test_a_canary_is_checked_against_the_borrowed_baseline():
     main, canary = Signal().run(10, 0.8), Signal(1)
     canary.now = main.now
