@@ -21,7 +21,7 @@ from trimtab.streams.runtime import Health, Listener, Reporter, Unavailable
 from trimtab.streams.view import Item
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
-from trimtab.wire.outputs import Reject
+from trimtab.wire.outputs import Alert, Audit, Reject
 from trimtab.wire.records import TICK_RECORD
 
 log = logging.getLogger(__name__)
@@ -105,14 +105,17 @@ class EmbeddedRuntime:
     async def _recover(self) -> None:
         partition, published = self._partition, self._listener.published
         with closing(Reader(self._folder)) as reader:
+            # First, so that no waiting agent is handed an action that was since replaced.
+            for agent in partition.agents.values():
+                if action := agent.arbiter.state.action:
+                    published(action)
             for count, item in enumerate(map(revive, reader.past())):
-                if item and (item.agent in partition.agents or hasattr(item, "labels")):
+                if item and (item.agent in partition.agents or isinstance(item, Alert | Audit)):
                     published(item)
                 if count % 200 == 0:
                     await asyncio.sleep(0)
-            actions = (agent.arbiter.state.action for agent in partition.agents.values())
-            for item in (*filter(None, actions), *partition.firing()):
-                published(item)
+            for alert in partition.firing():
+                published(alert)
             for page in reader.pages(after=partition.state.offset):
                 self._logged = page[-1][0]
                 await self._apply(page)

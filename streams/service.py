@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from aiohttp import web
 
-from trimtab.alerts.delivery import Alertmanager, Delivery
+from trimtab.alerts.delivery import REPEAT_RESOLVED, Alertmanager, Delivery
+from trimtab.console.routes import Console
 from trimtab.streams.embedded import RETENTION, EmbeddedRuntime
 from trimtab.streams.http.access import Access
 from trimtab.streams.http.app import make_app
@@ -17,7 +19,7 @@ from trimtab.streams.http.context import Context
 from trimtab.streams.http.follow import Followers
 from trimtab.streams.metrics import Metrics
 from trimtab.streams.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
-from trimtab.streams.view import View
+from trimtab.streams.view import Item, View
 from trimtab.wire.config.loader import Config
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.outputs import Alert, Output, Reject
@@ -38,6 +40,8 @@ class Options:
     retention: float = RETENTION
     kafka: KafkaConnection | None = None
     partitions: int | None = None
+    otlp_spans: str | None = None  # topics of an OpenTelemetry Collector
+    otlp_logs: str | None = None
     alertmanagers: Sequence[Alertmanager] = ()
     external_url: str | None = None
     access: Access = field(default_factory=Access)
@@ -55,12 +59,17 @@ class Service:
         self._followers = Followers()
         self.view.subscribe(self._followers.offer)
         self._delivery = Delivery(options.alertmanagers, self._firing, self._owns)
-        self._metrics = Metrics(runtime, self.view, self._delivery)
+        self.view.subscribe(self._repeat_resolved)
+        info = {"runtime": "kafka" if options.kafka else "embedded", "env": options.env or ""}
+        self._metrics = Metrics(runtime, self.view, options.alertmanagers, info)
         # The embedded log has no other writer, so there a signature proves nothing more.
         secret = options.access.operator_token if options.kafka else "embedded"
         render = self._metrics.render
         context = Context(runtime, self.view, options.config, options.env, secret, render)
+        self._console = Console(self.view.reports, context.timeline, options.env)
+        self.view.subscribe(self._console.history.add)
         self._app = make_app(context, options.access, self._followers)
+        self._app.add_routes([*self._console.pages(), *self._console.data()])
 
     async def run(self) -> None:
         """Serve until cancelled. An error in any part stops every part, and is raised."""
@@ -68,12 +77,16 @@ class Service:
             self._app, access_log=None, handler_cancellation=True, shutdown_timeout=DRAIN
         )
         await runner.setup()
+        await self._listen(runner)
+        parts = asyncio.create_task(self._run_parts())
         try:
-            await self._listen(runner)
-            await self._run_parts()
+            await asyncio.wait([parts])
         finally:
+            # Requests end before the runtime does, so that a sender whose events count is told so.
             self._followers.end_all()
             await runner.cleanup()
+            parts.cancel()
+            await parts
 
     async def _listen(self, runner: web.AppRunner) -> None:
         host, port = self._options.host, self._options.port
@@ -102,6 +115,13 @@ class Service:
             await asyncio.sleep(REPORT_ANYWAY)
             if not self.runtime.health().problem:  # in an outage of ours, nobody is reported
                 self.view.sweep()
+                self._console.history.keep_only(self.view.reports)
+
+    def _repeat_resolved(self, item: Item) -> None:
+        """An alert that ended just before a restart or a move may not have been delivered."""
+        is_recent = time.time() - item.ts < REPEAT_RESOLVED
+        if isinstance(item, Alert) and item.state == "resolved" and is_recent:
+            self._delivery.note(item)
 
     def _produced(self, outputs: Sequence[Output]) -> None:
         for output in outputs:
@@ -134,5 +154,12 @@ def _runtime(options: Options) -> Runtime:
         KafkaRuntime,
     )  # Faust is slow to import
 
-    secret, size = options.access.operator_token, options.partitions or DEFAULT_PARTITIONS
-    return KafkaRuntime(config, options.kafka, env=env, secret=secret, partitions=size)
+    return KafkaRuntime(
+        config,
+        options.kafka,
+        env=env,
+        secret=options.access.operator_token,
+        partitions=options.partitions or DEFAULT_PARTITIONS,
+        otlp_spans=options.otlp_spans,
+        otlp_logs=options.otlp_logs,
+    )

@@ -14,6 +14,7 @@ Item: TypeAlias = Output | Report
 Labels: TypeAlias = tuple[tuple[str, str], ...]
 
 KEPT = 1000  # audit records, and decisions
+KEPT_ACTIONS = 10_000  # so that a trace can show the knobs that it ran under
 SWEEPS_UNHEARD = 5  # a live agent is reported at least once between two sweeps
 
 _SEVERITY_ORDER = {"page": 0, "ticket": 1, "none": 2}
@@ -28,6 +29,7 @@ class View:
     def __init__(self) -> None:
         self.reports: dict[str, Report] = {}
         self.actions: dict[str, Action] = {}
+        self.past_actions: deque[Action] = deque(maxlen=KEPT_ACTIONS)
         self.audit: deque[Audit] = deque(maxlen=KEPT)
         self.decisions: deque[Decision] = deque(maxlen=KEPT)
         # A resolved alert stays until a later report, so that a repeat cannot revive it.
@@ -49,9 +51,7 @@ class View:
         if isinstance(item, Report):
             self._add_report(item)
         elif isinstance(item, Action):
-            self._unheard[item.agent] = 0
-            if item.agent not in self.actions or item.seq > self.actions[item.agent].seq:
-                self.actions[item.agent] = item
+            self._add_action(item)
         elif isinstance(item, Alert):
             self._add_alert(item)
         elif isinstance(item, Audit) and self._is_new(item):
@@ -74,6 +74,13 @@ class View:
             if self._unheard[agent] > SWEEPS_UNHEARD:
                 for table in self._unheard, self.reports, self.actions, self._alerts:
                     table.pop(agent, None)
+
+    def _add_action(self, action: Action) -> None:
+        self._unheard[action.agent] = 0
+        known = self.actions.setdefault(action.agent, action)
+        if action.seq != known.seq:
+            older, self.actions[action.agent] = sorted((action, known), key=lambda each: each.seq)
+            self.past_actions.append(older)
 
     def _add_report(self, report: Report) -> None:
         self._unheard[report.agent] = 0

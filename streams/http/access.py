@@ -1,7 +1,6 @@
 """Who may use which route. A route that is not listed here is for operators only."""
 
 import hmac
-from base64 import b64decode
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -11,6 +10,7 @@ from aiohttp import web
 from trimtab.streams.http.context import refuse
 
 PROBES = {"/healthz", "/readyz"}
+PAGES = {"/", "/runbook", "/console/static/{name}"}  # hold no data; the console asks for a token
 AGENT_ROUTES = {"/v1/events", "/v1/traces", "/v1/logs", "/v1/control/{agent}", "/metrics"}
 
 
@@ -36,21 +36,18 @@ class Access:
         route = resource.canonical if resource else None
         if route in PROBES:
             return None
-        scheme, token = _credentials(request.headers.get("Authorization", ""))
+        token = _bearer_token(request)
         is_operator, is_agent = _same(token, self.operator_token), _same(token, self.agent_token)
         # A browser never adds a bearer token by itself, so no other site can borrow one.
-        borrowable = not (scheme == "bearer" and (is_operator or is_agent))
-        if borrowable and (danger := self._browser_danger(request)):
+        if not (is_operator or is_agent) and (danger := self._browser_danger(request)):
             return refuse(403, danger)
-        if route in AGENT_ROUTES:
-            if is_operator or is_agent or not self.agent_token:
-                return None
-            return _challenge("this needs the agent token or the operator token")
-        if is_operator or not self.operator_token:
+        if is_operator or route in PAGES or not self.operator_token:
             return None
-        if is_agent and scheme == "bearer":
+        if route in AGENT_ROUTES:
+            return None if is_agent or not self.agent_token else _challenge("the agent token")
+        if is_agent:
             return refuse(403, "this needs the operator token; that is the agent token")
-        return _challenge("this needs the operator token")
+        return _challenge("the operator token")
 
     def _browser_danger(self, request: web.Request) -> str | None:
         if not self._is_our_name(request.host):
@@ -82,23 +79,16 @@ def _is_cross_site(request: web.Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.host
 
 
-def _credentials(header: str) -> tuple[str, bytes]:
-    """A browser logs in with the token as its password, under any user name."""
-    scheme, _, value = header.partition(" ")
-    token = value.strip().encode(errors="replace")
-    if scheme.lower() == "basic":
-        try:
-            token = b64decode(token).partition(b":")[2]
-        except ValueError:
-            token = b""
-    return scheme.lower(), token
+def _bearer_token(request: web.Request) -> bytes:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
 
 
 def _same(given: bytes, token: str | None) -> bool:
     return bool(token and hmac.compare_digest(given, token.encode()))
 
 
-def _challenge(reason: str) -> web.Response:
-    response = refuse(401, f"{reason}, as a bearer token or as the password")
-    response.headers["WWW-Authenticate"] = 'Basic realm="Trimtab: the password is the token"'
+def _challenge(needed: str) -> web.Response:
+    response = refuse(401, f"this needs {needed}, as `Authorization: Bearer TOKEN`")
+    response.headers["WWW-Authenticate"] = "Bearer"
     return response

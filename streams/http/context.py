@@ -1,11 +1,12 @@
 """What every handler has at hand."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import msgspec
 from aiohttp import web
 
+from trimtab.offline.trace import Timeline, read_timeline
 from trimtab.streams.runtime import Runtime
 from trimtab.streams.view import View
 from trimtab.wire.config.loader import Config
@@ -18,7 +19,11 @@ class Context:
     config: Config
     env: str | None
     secret: str | None  # signs commands; with none, they are refused
-    metrics: Callable[[], bytes]
+    metrics: Callable[[], Awaitable[bytes]]
+
+    async def timeline(self, trace: str, agent: str | None) -> Timeline:
+        actions = [*self.view.past_actions, *self.view.actions.values()]
+        return await read_timeline(self.runtime.read_log(agent), trace, agent, actions)
 
 
 CONTEXT = web.AppKey("context", Context)

@@ -1,7 +1,7 @@
 """Lets requests wait for what is published, at no cost to the agents that they do not follow."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -16,24 +16,24 @@ Feed: TypeAlias = asyncio.Queue[Item | None]  # None ends it
 
 class Followers:
     def __init__(self) -> None:
-        self._feeds: dict[str | None, set[Feed]] = {}
+        self._feeds: dict[str | None, dict[Feed, Collection[str]]] = {}
 
     @contextmanager
-    def follow(self, agent: str | None) -> Iterator[Feed]:
-        """What is published about `agent`, or about all, from now on."""
+    def follow(self, agent: str | None, types: Collection[str]) -> Iterator[Feed]:
+        """What is published from now on. With no `agent` or no `types`, that of all."""
         feed: Feed = asyncio.Queue()
-        self._feeds.setdefault(agent, set()).add(feed)
+        self._feeds.setdefault(agent, {})[feed] = types
         try:
             yield feed
         finally:
-            self._feeds[agent].remove(feed)
+            del self._feeds[agent][feed]
             if not self._feeds[agent]:
                 del self._feeds[agent]
 
     def offer(self, item: Item) -> None:
         for key in item.agent, None:
-            for feed in self._feeds.get(key, ()):
-                if feed.qsize() <= BACKLOG:
+            for feed, types in self._feeds.get(key, {}).items():
+                if (not types or item.__struct_config__.tag in types) and feed.qsize() <= BACKLOG:
                     feed.put_nowait(item if feed.qsize() < BACKLOG else None)
 
     def end_all(self) -> None:

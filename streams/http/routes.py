@@ -50,11 +50,12 @@ async def events(request: web.Request) -> web.Response:
 async def control(request: web.Request) -> web.Response:
     poll = msgspec.convert(dict(request.query), _Poll, strict=False)
     agent, after = request.match_info["agent"], poll.after
-    action = request.app[CONTEXT].view.actions.get(agent)
-    if after is not None and (action is None or action.seq <= after):
-        with request.app[FOLLOWERS].follow(agent) as feed:
-            action = await _first(feed, Action, lambda action: action.seq > after, poll.wait)
-    return reply(action) if action else web.Response(status=204)
+    actions = request.app[CONTEXT].view.actions
+    if after is not None and (agent not in actions or actions[agent].seq <= after):
+        with request.app[FOLLOWERS].follow(agent, ["action"]) as feed:
+            if not await _first(feed, Action, lambda action: action.seq > after, poll.wait):
+                return web.Response(status=204)
+    return reply(actions[agent]) if agent in actions else web.Response(status=204)
 
 
 @routes.get("/v1/agents")
@@ -76,6 +77,12 @@ async def alerts(request: web.Request) -> web.Response:
     return reply(request.app[CONTEXT].view.firing())
 
 
+@routes.get(r"/v1/traces/{trace:[\s\S]+}")
+async def trace(request: web.Request) -> web.Response:
+    trace, agent = request.match_info["trace"], request.query.get("agent")
+    return reply(await request.app[CONTEXT].timeline(trace, agent))
+
+
 @routes.post("/v1/commands")
 async def commands(request: web.Request) -> web.Response:
     context, body = request.app[CONTEXT], await request.read()
@@ -91,7 +98,7 @@ async def commands(request: web.Request) -> web.Response:
 
     if done := next(filter(is_its_audit, context.view.audit), None):
         return reply(done)
-    with request.app[FOLLOWERS].follow(command.agent) as feed:
+    with request.app[FOLLOWERS].follow(command.agent, ["command"]) as feed:
         await context.runtime.append([(command.agent, sign(command, context.secret))])
         audit = await _first(feed, Audit, is_its_audit, AUDIT_WAIT)
     return reply(audit) if audit else reply({"id": command.id}, 202)
@@ -104,8 +111,8 @@ async def audit_trail(request: web.Request) -> web.Response:
 
 @routes.get("/v1/tail", allow_head=False)
 async def tail(request: web.Request) -> web.StreamResponse:
-    response = web.StreamResponse(headers=JSON_LINES)
-    with request.app[FOLLOWERS].follow(request.query.get("agent")) as feed:
+    response, types = web.StreamResponse(headers=JSON_LINES), request.query.getall("type", [])
+    with request.app[FOLLOWERS].follow(request.query.get("agent"), types) as feed:
         await response.prepare(request)
         while True:
             try:
@@ -136,7 +143,7 @@ async def export(request: web.Request) -> web.StreamResponse:
 @routes.get("/metrics")
 async def metrics(request: web.Request) -> web.Response:
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return web.Response(body=request.app[CONTEXT].metrics(), headers=headers)
+    return web.Response(body=await request.app[CONTEXT].metrics(), headers=headers)
 
 
 @routes.get("/healthz")
@@ -147,7 +154,7 @@ async def healthz(request: web.Request) -> web.Response:
 @routes.get("/readyz")
 async def readyz(request: web.Request) -> web.Response:
     problem = request.app[CONTEXT].runtime.health().problem
-    return web.Response(text=f"{problem or 'ready'}\n", status=503 if problem else 200)
+    return refuse(503, problem) if problem else web.Response(text="ready\n")
 
 
 def _report(request: web.Request, name: str) -> Report:

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
+from trimtab.cli._files import printable
 from trimtab.wire.commands import Command
 from trimtab.wire.config.base import Duration
 from trimtab.wire.outputs import Audit
@@ -25,9 +26,8 @@ DURATION = click.types.FuncParamType(lambda text: float(Duration.parse(text)))
 DURATION.name = "duration"
 
 
-def plain(text: str) -> str:
-    """Text from events, with nothing in it that a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+class NotReady(click.ClickException):
+    """The service answers, and cannot do its work."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,19 @@ class Remote:
         with self.open(path) as response:
             return response.read()
 
-    def lines(self, path: str) -> Iterator[bytes]:
+    def problem(self) -> str | None:
+        """Why the service is not ready, if it is not."""
+        try:
+            self.get("/readyz")
+        except NotReady as error:
+            return error.message
+        return None
+
+    def lines(self, path: str, opened: Callable[[], None] = lambda: None) -> Iterator[bytes]:
         """The lines of a stream as they come, each with its newline."""
         rest = b""
         with self.open(path) as response:
+            opened()
             # Unlike readline, read1 raises if the stream is cut short.
             while chunk := response.read1(1 << 16):
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -61,7 +70,8 @@ class Remote:
             with urllib.request.urlopen(request, timeout=TIMEOUT) as response:
                 yield response
         except urllib.error.HTTPError as error:
-            raise click.ClickException(_refusal(error)) from None
+            is_outage = error.code == http.HTTPStatus.SERVICE_UNAVAILABLE
+            raise (NotReady if is_outage else click.ClickException)(_refusal(error)) from None
         except urllib.error.URLError as error:
             advice = "is `trimtab serve` running there?"
             raise click.ClickException(f"{self.url}: {error.reason}; {advice}") from None
@@ -121,7 +131,7 @@ def send_command(remote: Remote, command: Command, *, as_json: bool = False) -> 
             "the command is in the log, but no worker has applied it yet; watch `trimtab tail`"
         )
     audit = msgspec.json.decode(body, type=Audit)
-    click.echo(body if as_json else plain(f"{audit.agent}: {audit.result}"))
+    click.echo(body if as_json else printable(f"{audit.agent}: {audit.result}"))
     if not audit.applied:
         raise SystemExit(1)
 
@@ -142,4 +152,4 @@ def _refusal(error: urllib.error.HTTPError) -> str:
     except (ValueError, KeyError):
         reason = f"HTTP {error.code} {error.reason}"
     needs_token = error.code == http.HTTPStatus.UNAUTHORIZED
-    return "give the operator token in TRIMTAB_OPERATOR_TOKEN" if needs_token else plain(reason)
+    return "give the operator token in TRIMTAB_OPERATOR_TOKEN" if needs_token else printable(reason)

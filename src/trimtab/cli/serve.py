@@ -35,6 +35,8 @@ def option(name: str, description: str, **settings: Any) -> Any:
 @option("--retention", "How long the embedded log is kept.", default="7d", type=DURATION)
 @option("--kafka", "Run as a worker on this Kafka, not embedded.", metavar="ADDRESS")
 @option("--partitions", "For topics that must be created; 8 if not given.", type=click.IntRange(1))
+@option("--otlp-spans", "Also read a Collector's spans from this Kafka topic.", metavar="TOPIC")
+@option("--otlp-logs", "Also read a Collector's logs from this Kafka topic.", metavar="TOPIC")
 @option("--alertmanager", "One for each replica.", multiple=True, metavar="URL")
 @option("--alertmanager-token", "A bearer token for Alertmanager.")
 @option("--alertmanager-ca-file", "The authority of Alertmanager's certificate.", type=FILE)
@@ -88,6 +90,8 @@ def _options(given: dict[str, Any]) -> "Options":
     host, _, port = given["listen"].rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError("--listen reads HOST:PORT, such as 127.0.0.1:8470")
+    if (given["otlp_spans"] or given["otlp_logs"]) and not given["kafka"]:
+        raise ValueError("--otlp-spans and --otlp-logs name Kafka topics, so they need --kafka")
     host = host.strip("[]")
     external_url = given["external_url"] and http_url(given["external_url"], "--external-url")
     return Options(
@@ -99,6 +103,8 @@ def _options(given: dict[str, Any]) -> "Options":
         retention=given["retention"],
         kafka=KafkaConnection.parse(given["kafka"]) if given["kafka"] else None,
         partitions=given["partitions"],
+        otlp_spans=given["otlp_spans"],
+        otlp_logs=given["otlp_logs"],
         alertmanagers=_alertmanagers(given),
         external_url=external_url,
         access=_access(given, host, external_url),

@@ -1,0 +1,138 @@
+import time
+from urllib.parse import quote
+
+import click
+import msgspec
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from trimtab.cli._files import printable
+from trimtab.cli._remote import Remote, remote_options
+from trimtab.core.wording import duration
+from trimtab.wire.outputs import Action, Alert
+from trimtab.wire.reports import Report
+
+SHOWN = 40  # agents, and alerts; about a screen
+COLOURS = {"page": "red", "ticket": "yellow", "none": "dim"}
+
+
+@click.command("status")
+@click.argument("agent", required=False)
+@click.option("--all", "everything", is_flag=True, help=f"Show more than the worst {SHOWN}.")
+@click.option("--json", "as_json", is_flag=True, help="Print the reports and alerts as JSON.")
+@remote_options
+def command(agent: str | None, everything: bool, as_json: bool, remote: Remote) -> None:
+    """Show the fleet, worst first, or one AGENT."""
+    if problem := remote.problem():
+        click.echo(f"The service is not ready, so this may be stale: {problem}", err=True)
+    if agent is not None:
+        _show_agent(remote, quote(agent, safe=""), as_json)
+        return
+    reports, alerts = remote.get("/v1/agents"), remote.get("/v1/alerts")
+    if as_json:
+        click.echo(b'{"agents":%b,"alerts":%b}' % (reports, alerts))
+        return
+    _show_fleet(
+        msgspec.json.decode(reports, type=list[Report]),
+        [a for a in msgspec.json.decode(alerts, type=list[Alert]) if a.name != "Watchdog"],
+        None if everything else SHOWN,
+    )
+
+
+def _show_fleet(reports: list[Report], alerts: list[Alert], limit: int | None) -> None:
+    if not reports:
+        click.echo("No agent has sent an event yet. Try `trimtab send`, or `trimtab demo`.")
+    else:
+        _print(_agents(sorted(reports, key=_badness)[:limit]))
+    _show_alerts(alerts[:limit])
+    if limit and max(len(reports), len(alerts)) > limit:
+        click.echo(f"\nThere are {len(reports)} agents and {len(alerts)} alerts; --all shows them.")
+
+
+def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
+    body = remote.get(f"/v1/agents/{quoted}")
+    if as_json:
+        click.echo(body)
+        return
+    report = msgspec.json.decode(body, type=Report)
+    _print(_agents([report]))
+    if report.scores:
+        click.echo()
+        _print(_scores(report))
+    if report.control:
+        click.echo(printable(f"Control: {report.control.status}; {report.control.reason}"))
+    if body := remote.get(f"/v1/control/{quoted}"):
+        action = msgspec.json.decode(body, type=Action)
+        knobs = "".join(f", {name}={value}" for name, value in action.knobs.items())
+        click.echo(printable(f"Action: mode {action.mode}{knobs}"))
+    _show_alerts(report.alerts)
+
+
+def _agents(reports: list[Report]) -> Table:
+    table = _table(["Agent", "State"], ["Quality", "Effort", "Disturbance", "Events", "Last event"])
+    for report in reports:
+        worst = report.alerts[0].severity if report.alerts else None  # pages come first
+        calm = report.control.status if report.control else "watching"
+        table.add_row(
+            Text(printable(report.agent)),
+            Text(worst, COLOURS[worst]) if worst else calm,
+            *map(_figure, (report.quality, report.effort, report.disturbance)),
+            f"{report.counts.events:,}",
+            f"{_age(report.last_event)} ago",
+        )
+    return table
+
+
+def _scores(report: Report) -> Table:
+    table = _table(["Metric", "Judge", "Drift"], ["Mean", "Baseline", "Scores", "Over"])
+    drifts = {(d.metric, d.judge): d for d in report.drift if not (d.member or d.version)}
+    for metric, judges in report.scores.items():
+        for judge, window in judges.items():
+            drift = drifts.get((metric, judge))
+            table.add_row(
+                Text(printable(metric)),
+                Text(printable(judge)),
+                drift.state if drift else "-",
+                _figure(window.mean),
+                _figure(drift.baseline.mean if drift and drift.baseline else None),
+                f"{window.n:,}",
+                duration(window.span),
+            )
+    return table
+
+
+def _show_alerts(alerts: list[Alert]) -> None:
+    if not alerts:
+        click.echo("\nNo alert is firing.")
+    for alert in alerts:
+        title = click.style(f"{alert.severity} {printable(alert.name)}", bold=True)
+        click.echo(f"\n{title}  {printable(alert.agent)}, for {_age(alert.since)}")
+        click.echo(f"  {printable(alert.summary)}")
+
+
+def _badness(report: Report) -> tuple[int, int, float, str]:
+    pages = sum(alert.severity == "page" for alert in report.alerts)
+    quality = 1.0 if report.quality is None else report.quality
+    return -pages, -len(report.alerts), quality, report.agent
+
+
+def _table(words: list[str], figures: list[str]) -> Table:
+    left = (Column(title, overflow="fold") for title in words)
+    right = (Column(title, justify="right", no_wrap=True) for title in figures)
+    return Table(*left, *right, box=None, pad_edge=False)
+
+
+def _print(table: Table) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # one agent to a line, for grep
+    console.print(table)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _age(ts: float) -> str:
+    return duration(max(time.time() - ts, 0))
