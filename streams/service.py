@@ -12,6 +12,7 @@ from aiohttp import web
 
 from trimtab.alerts.delivery import REPEAT_RESOLVED, Alertmanager, Delivery
 from trimtab.console.routes import Console
+from trimtab.streams import otlp, tracing
 from trimtab.streams.embedded import RETENTION, EmbeddedRuntime
 from trimtab.streams.http.access import Access
 from trimtab.streams.http.app import make_app
@@ -70,9 +71,14 @@ class Service:
         self.view.subscribe(self._console.history.add)
         self._app = make_app(context, options.access, self._followers)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
+        self._app.add_routes(otlp.routes)
 
     async def run(self) -> None:
         """Serve until cancelled. An error in any part stops every part, and is raised."""
+        with tracing.exporting(self._app, self._options.env):
+            await self._serve()
+
+    async def _serve(self) -> None:
         runner = web.AppRunner(
             self._app, access_log=None, handler_cancellation=True, shutdown_timeout=DRAIN
         )

@@ -161,11 +161,6 @@ def moment(ts: float) -> str:
     return f"{datetime.fromtimestamp(ts, UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
-def printable(text: str) -> str:
-    """Text from a file must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
 class Progress:
     """A bar on standard error, if that is a terminal."""
 
@@ -208,3 +203,8 @@ class Progress:
             self._bar.console.out(line if isinstance(line, str) else line.decode(), highlight=False)
         else:
             click.echo(line)
+
+
+def printable(text: str) -> str:
+    """Text from events must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -26,9 +26,18 @@ from trimtab.wire.reports import Report
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write the console as one file.",
 )
+@click.option(
+    "--token",
+    help="The operator token, to check the commands in a log from Kafka. Without it, all count.",
+)
 @_files.file_options
 def command(
-    files: tuple[str, ...], config: Config | None, as_json: bool, html: Path | None, layout: Layout
+    files: tuple[str, ...],
+    config: Config | None,
+    as_json: bool,
+    html: Path | None,
+    token: str | None,
+    layout: Layout,
 ) -> None:
     """Run the engine over files, with no service.
 
@@ -41,7 +50,7 @@ def command(
     recorder = Recorder(", ".join(Path(file).name for file in files)) if html else None
     with _files.Progress("Replaying") as progress, _files.explained():
         printer = _Printer(progress, as_json=as_json)
-        replay = Replay(config, *filter(None, (printer, recorder)))
+        replay = Replay(config, *filter(None, (printer, recorder)), secret=token)
         replay.run(files, replace(layout, otlp=config.otlp))
     printer.finish(replay.reports())
     if html and recorder:

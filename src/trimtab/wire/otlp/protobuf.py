@@ -12,11 +12,11 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from trimtab.wire.otlp.telemetry import STATUS_ERROR, BadRequest, Log, Signal, Span
 
 
-def decode(body: bytes, signal: Signal) -> list[Span | Log]:
+def decode(body: bytes, signal: Signal) -> Iterator[Span | Log]:
     try:
         if signal == "logs":
-            return list(_logs(logs.ExportLogsServiceRequest.FromString(body)))
-        return list(_spans(traces.ExportTraceServiceRequest.FromString(body)))
+            return _logs(logs.ExportLogsServiceRequest.FromString(body))
+        return _spans(traces.ExportTraceServiceRequest.FromString(body))
     except (DecodeError, UnicodeError):
         raise BadRequest(f"not OTLP {signal} in protobuf") from None
 

@@ -1,17 +1,19 @@
 """An OTLP export request as events."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.events import MAX_NAME, AnyEvent
 from trimtab.wire.otlp import json
 from trimtab.wire.otlp.evaluations import NoScore, evaluations_on, is_evaluation, score_event
 from trimtab.wire.otlp.spans import span_events
-from trimtab.wire.otlp.telemetry import BadRequest, Fields, Log, Signal, Span, Telemetry
+from trimtab.wire.otlp.telemetry import BadRequest, Fields, Log, Signal, Span, Telemetry, TooMany
 from trimtab.wire.records import BadEvent, encode_event, read_event
 
+MAX_ITEMS = 100_000  # the Collector sends 8,192 at a time, and an SDK 512
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}")
 _OPTIONAL_IDS = re.compile(r"([0-9a-f]{32})?-([0-9a-f]{16})?")
 
@@ -28,29 +30,30 @@ class Export:
 
 def decode(body: bytes, signal: Signal, *, is_json: bool) -> list[Span | Log | BadRequest]:
     """Raises BadRequest if nothing in the body can be read."""
+    items: Iterable[Span | Log | BadRequest]
     if is_json:
-        return list(json.decode(body))
-    from trimtab.wire.otlp import protobuf
+        items = json.decode(body)
+    else:
+        from trimtab.wire.otlp import protobuf
 
-    return [*protobuf.decode(body, signal)]
+        items = protobuf.decode(body, signal)
+    taken = list(islice(items, MAX_ITEMS + 1))
+    if len(taken) > MAX_ITEMS:
+        raise TooMany(f"a request may hold at most {MAX_ITEMS} spans or records")
+    return taken
 
 
 def to_events(
-    items: Iterable[Span | Log | BadRequest],
-    settings: Otlp,
-    check: Callable[[AnyEvent], None] = lambda event: None,
-    *,
-    live: bool = True,
+    items: Iterable[Span | Log | BadRequest], settings: Otlp, *, live: bool = True
 ) -> Export:
-    """`check` raises BadEvent for an event that the caller will not take."""
+    """One bad item is rejected by itself. See `score_event` for `live`."""
     export = Export()
     spans: list[Span] = []
     logs: list[Log] = []
 
     def admit(source: Telemetry, fields: Fields) -> None:
         try:
-            check(event := _validated(source, fields, settings))
-            export.events.append(event)
+            export.events.append(_validated(source, fields, settings))
         except BadEvent as error:
             agent = fields.get("agent")
             name = f"score {fields.get('metric')!r:.80}" if isinstance(source, Log) else "span"

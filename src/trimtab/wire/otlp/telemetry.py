@@ -18,6 +18,10 @@ class BadRequest(ValueError):
     """Bytes that are not OTLP."""
 
 
+class TooMany(BadRequest):
+    """More spans or records than one request may hold."""
+
+
 class Telemetry(Struct, kw_only=True):
     """Ids are lower-case hex, or empty. Times are epoch nanoseconds, or 0."""
 

@@ -1,0 +1,7 @@
+agents:
+  java-support:
+    control:
+      setpoint: 0.85
+      start: 0
+      knobs:
+        examples: {from: 1, to: 10}

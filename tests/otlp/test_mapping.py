@@ -1,0 +1,166 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.otlp import TRACE, as_json, as_protobuf, capture, pairs, span, spans
+from trimtab.wire.config.loader import load_config
+from trimtab.wire.otlp.requests import MAX_ITEMS, decode, to_events
+from trimtab.wire.otlp.telemetry import BadRequest, TooMany
+
+CHAT = {"gen_ai.operation.name": "chat"}
+TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look_up"}
+AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support"}
+TOKENS = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 7}
+
+
+@pytest.fixture(params=[as_protobuf, as_json])
+def convert(request):
+    def convert(message, signal="traces", **otlp):
+        items = decode(request.param(message), signal, is_json=request.param is as_json)
+        return to_events(items, load_config({"otlp": otlp}).otlp)
+
+    return convert
+
+
+def from_json(body):
+    return to_events(decode(json.dumps(body).encode(), "traces", is_json=True), load_config().otlp)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        CHAT | TOKENS,
+        CHAT | {name: str(count) for name, count in TOKENS.items()},
+        {"llm.request.type": "chat", "gen_ai.usage.prompt_tokens": 100}
+        | {"gen_ai.usage.completion_tokens": 7},
+        {"gen_ai.request.model": "m", "gen_ai.usage.prompt_tokens": 100}
+        | {"gen_ai.usage.completion_tokens": 7},
+        {"openinference.span.kind": "LLM", "llm.token_count.prompt": 100}
+        | {"llm.token_count.completion": 7},
+    ],
+)
+def test_every_convention_gives_the_same_call(convert, attributes):
+    [call] = convert(spans(span(1, attributes))).events
+    assert (call.tokens_in, call.tokens_out, call.latency, call.trace) == (100, 7, 2, TRACE)
+
+
+def test_other_spans_are_neither_events_nor_rejects(convert):
+    embedding = {"gen_ai.operation.name": "embeddings", "gen_ai.request.model": "m"} | TOKENS
+    export = convert(spans(span(1, {"http.route": "/"}), span(2, embedding)))
+    assert (export.events, export.rejected) == ([], [])
+
+
+def test_repeated_tokens_and_a_nested_model_span_count_once(convert):
+    turn, call = convert(
+        spans(
+            span(1, AGENT | TOKENS),
+            span(2, CHAT | TOKENS | {"gen_ai.agent.name": "support"}, parent=1),
+            span(3, {"http.route": "/"}, parent=2),
+            span(4, CHAT, parent=3),
+        )
+    ).events
+    assert (turn.member, call.member, call.tokens_in) == ("support", "support", 100)
+
+
+def test_attempts_inside_one_model_span_each_count(convert):
+    failed = span(2, CHAT | {"error.type": "429"}, parent=1)
+    calls = convert(spans(span(1, CHAT | TOKENS), failed, span(3, CHAT | TOKENS, parent=1))).events
+    assert [(call.error, call.tokens_in) for call in calls] == [("rate_limit", None), (None, 100)]
+
+
+def test_a_model_call_inside_a_tool_is_its_own(convert):
+    nested = spans(span(1, CHAT), span(2, TOOL, parent=1), span(3, CHAT, parent=2))
+    assert len(convert(nested).events) == 3
+
+
+def test_a_call_under_a_cycle_of_parents_counts(convert):
+    cycle = span(1, {}, parent=2), span(2, {}, parent=1)
+    assert len(convert(spans(*cycle, span(3, CHAT, parent=1))).events) == 1
+
+
+def test_ids_around_the_arguments_do_not_hide_a_loop(convert):
+    def called(number):
+        wrapped = {"type": "tool_call", "id": f"call-{number}", "args": {"b": 2, "a": 1}}
+        return span(number, TOOL | {"input.value": json.dumps(wrapped)})
+
+    plain = span(3, TOOL | {"gen_ai.tool.call.arguments": '{"a":1,"b":2}'})
+    hidden = span(4, TOOL | {"input.value": "__REDACTED__"})
+    *alike, unknown = convert(spans(called(1), called(2), plain, hidden)).events
+    assert len({tool.args for tool in alike}) == 1
+    assert unknown.args is None
+
+
+def test_config_names_the_attribute_that_holds_the_agent(convert):
+    request = spans(span(1, AGENT), span(2, CHAT))
+    export = convert(request, agent="gen_ai.agent.name")
+    assert [event.agent for event in export.events] == ["support"]
+    assert "there is no attribute 'gen_ai.agent.name'" in export.rejected[0][1]
+
+
+def test_a_bad_span_is_rejected_by_itself(convert):
+    negative = CHAT | {"gen_ai.usage.input_tokens": -1}
+    export = convert(spans(span(1, CHAT), span(2, negative), span(3, CHAT, trace="ab")))
+    assert len(export.events) == 1
+    assert [reason.split(": ")[:2] for _, reason in export.rejected] == [
+        ["span 0000000000000002", "tokens_in"],
+        ["span 0000000000000003", "ids"],
+    ]
+
+
+def test_json_takes_every_spelling_that_senders_use():
+    body = json.loads(as_json(spans(span(1, CHAT | TOKENS), span(2, CHAT), span(3, CHAT))))
+    first, second, _ = body["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    first |= {"traceId": TRACE.upper(), "endTimeUnixNano": 1_700_000_000 * 10**9, "events": None}
+    first |= {"status": {"code": "STATUS_CODE_ERROR"}, "unknown": [1]}
+    first["attributes"][1]["value"]["intValue"] = 100
+    second["attributes"] = 7
+    export = from_json(body)
+    assert (export.events[0].trace, export.events[0].error) == (TRACE, "fatal")
+    assert (len(export.events), len(export.rejected)) == (2, 1)
+
+
+def test_evaluations_become_scores_of_their_turn(convert):
+    [turn] = convert(capture("pydantic-evals", "01_happy")).events[-1:]
+    logs = capture("pydantic-evals", "01_happy", "logs")
+    stars = {"judge": "reviewer", "scale": [1, 5], "metric": "quality"}
+    export = convert(logs, "logs", evaluations={"stars": stars})
+    assert [(s.metric, s.judge, s.value, s.scale) for s in export.events] == [
+        ("helpfulness", None, 0.8, None),
+        ("quality", "reviewer", 4, (1, 5)),
+        ("grounded", None, 1, None),
+    ]
+    assert {(score.turn, score.ts, score.judge_version) for score in export.events} == {
+        (turn.id, None, "v2")
+    }
+    assert (export.rejected, len(export.warnings)) == ([], 2)
+    labelled = convert(logs, "logs", evaluations={"tone": {"labels": {"polite": 1}}})
+    assert (labelled.events[-1].metric, labelled.events[-1].value) == ("tone", 1)
+
+
+def test_an_evaluation_may_be_an_event_on_its_span(convert):
+    verdict = {"gen_ai.evaluation.name": "safe", "gen_ai.evaluation.score.label": "fail"}
+    event = {"name": "gen_ai.evaluation.result", "attributes": pairs(verdict)}
+    turn, score = convert(spans(span(1, AGENT, events=[event]))).events
+    assert (score.turn, score.metric, score.value) == (turn.id, "safe", 0)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_json"),
+    [(b"\xff\xff", False), (b"{", True), (b"[]", True), (b'{"x":' + b"[" * 100_000, True)],
+    ids=range(4),
+)
+def test_bytes_that_are_not_otlp_are_refused(body, is_json):
+    with pytest.raises(BadRequest):
+        decode(body, "traces", is_json=is_json)
+
+
+def test_a_flood_of_empty_spans_is_refused():
+    with pytest.raises(TooMany):
+        decode(as_protobuf(spans(*[{}] * (MAX_ITEMS + 1))), "traces", is_json=False)
+
+
+def test_the_mapping_does_not_load_protobuf():
+    code = "import sys, trimtab.wire.otlp.requests; sys.exit('google.protobuf' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
