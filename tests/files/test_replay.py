@@ -17,7 +17,7 @@ from trimtab.wire.config.loader import load_config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.records import TICK_RECORD
 
-START = 1_750_000_000
+START = 1_750_000_000.0
 CONFIG = {"defaults": {"floor": 0.7}}
 
 
@@ -77,7 +77,7 @@ def test_standard_input_is_told_as_a_story(replay):
 
 def test_each_reject_has_its_line_and_its_neighbours_count(replay):
     table = "ts,agent,score\n"
-    table += f"{START},a,0.5\n{START},a,7\n{START}000,a,0.5\n{START},a,high\n{START},a,0.7\n"
+    table += f"{START},a,0.5\n{START},a,7\n{START * 1000},a,0.5\n{START},a,high\n{START},a,0.7\n"
     result = replay("--json", scores=table)
     assert result.exit_code == 1
     reasons = {reject["line"]: reject["reason"] for reject in outputs(result, "reject")}
