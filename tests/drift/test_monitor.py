@@ -151,6 +151,16 @@ def test_a_steady_signal_is_judged_sooner():
     assert min(steady.monitor.baseline.thresholds) < min(bursty.monitor.baseline.thresholds)
 
 
+@pytest.mark.parametrize("days", [0.1, 40])
+def test_half_a_million_values_that_shift_by_a_hair_are_quiet_on_every_replay(days):
+    first, second = (
+        Signal().run(days * 0.8, 0.8, 500_000 / days).run(days * 0.2, 0.795, 500_000 / days)
+        for _ in range(2)
+    )
+    assert first.changes == []
+    assert first.monitor == second.monitor
+
+
 def test_a_canary_is_checked_against_the_borrowed_baseline():
     main, canary = Signal().run(10, 0.8), Signal(1)
     canary.now = main.now

@@ -1,0 +1,31 @@
+from collections.abc import Callable
+
+import click
+
+from trimtab.cli._remote import command_options
+from trimtab.wire.commands import Command
+
+
+@click.command("accept")
+@click.argument("agent")
+@click.option("--judge", help="Recalibrate this judge; or, with no JudgeDrift, accept its scores.")
+@click.option("--alert", help="Only this alert, such as ErrorRateHigh.")
+@click.option("--metric", help="Only alerts with this `metric` label.")
+@click.option("--member", help="Only alerts with this `member` label.")
+@command_options
+def command(agent: str, send: Callable[[Command], None], **only: str | None) -> None:
+    """Adopt a lasting change as AGENT's new normal.
+
+    Each signal that has left its baseline starts a new one from the onset of the change, and its
+    alert resolves. Exits 1 if there was nothing to accept.
+    """
+    send(
+        Command(
+            op="accept",
+            agent=agent,
+            judge=only["judge"],
+            alert=only["alert"],
+            metric=only["metric"],
+            member=only["member"],
+        )
+    )
