@@ -1,0 +1,1 @@
+"""Simulated agents, run through the real client and service."""
