@@ -10,7 +10,7 @@ from trimtab.offline.demo.agents import AGENTS, STEERED, TWIN, USUAL_QUALITY
 from trimtab.wire.outputs import Action, Alert, Output
 from trimtab.wire.reports import Report
 
-KNOB_PAUSE = 2.0  # seconds between lines about knobs
+KNOB_PAUSE = 1.0  # seconds between lines about knobs
 _STYLES = {"world": "bold", "page": "bold red", "ticket": "yellow", "resolved": "green"}
 
 
@@ -18,9 +18,10 @@ class Narrator:
     def __init__(self) -> None:
         self.console = Console(highlight=False, markup=False)
         self.started = time.monotonic()
-        self._knobs: object = None
+        self._action: Action | None = None
+        self._knobs: object = None  # as last told
         self._knobs_told = 0.0
-        self._told: dict[tuple[str, str], str] = {}  # the latest id, by agent and alert
+        self._told: dict[tuple[str, str], Alert] = {}  # by agent and name
 
     def say(self, kind: str, text: str) -> None:
         line = Table.grid(padding=(0, 2))
@@ -34,12 +35,9 @@ class Narrator:
     def hear(self, item: Output | Report) -> None:
         if isinstance(item, Alert) and item.agent in AGENTS:
             self._tell_alert(item)
-        elif isinstance(item, Action) and item.knobs and item.knobs != self._knobs:
-            if self._knobs and time.monotonic() - self._knobs_told > KNOB_PAUSE:
-                knobs = ", ".join(f"{name} = {value}" for name, value in item.knobs.items())
-                self.say("action", f"{item.agent} is set to {knobs}: {item.reason}")
-                self._knobs_told = time.monotonic()
-            self._knobs = item.knobs
+        elif isinstance(item, Action) and item.knobs and item.reason != "renewed":
+            self._action = item
+        self._tell_knobs()
 
     def compare(self, reports: dict[str, Report]) -> None:
         steered, twin = reports[STEERED].quality, reports[TWIN].quality
@@ -50,12 +48,21 @@ class Narrator:
                 f"and {twin:.2f} for the unsteered {TWIN}.",
             )
 
+    def _tell_knobs(self) -> None:
+        action, now = self._action, time.monotonic()
+        if action and action.knobs != self._knobs and now - self._knobs_told > KNOB_PAUSE:
+            if self._knobs:  # the first action only confirms where the agent started
+                self.say("action", f"{action.agent}: {action.reason}.")
+                self._knobs_told = now
+            self._knobs = action.knobs
+
     def _tell_alert(self, alert: Alert) -> None:
-        key = alert.agent, alert.name
-        if self._told.get(key) == alert.id:
+        earlier = self._told.get((alert.agent, alert.name))
+        self._told[alert.agent, alert.name] = alert
+        if earlier and earlier.id == alert.id:
             return
-        self._told[key] = alert.id
         if alert.state == "resolved":
             self.say("resolved", f"{alert.name} for {alert.agent} is over.")
         else:
-            self.say(alert.severity, f"{alert.name}. {alert.summary}")
+            kind = "update" if earlier and earlier.state == "firing" else alert.severity
+            self.say(kind, f"{alert.name}. {alert.summary}")

@@ -16,6 +16,7 @@ from trimtab.streams.service import Service
 from trimtab.wire.outputs import Alert
 
 TURNS_PER_SECOND = 30
+SCENE = 7.0  # seconds for the pipeline, and the reader, to settle
 PATIENCE = 60.0  # seconds that a scene waits for the pipeline
 
 
@@ -64,18 +65,19 @@ class Story:
         world, say = self._world, self._narrator.say
         say("world", f"Four agents start work. {STEERED} and {TWIN} are identical.")
         say("setup", f"Trimtab may move one knob: the number of examples in {STEERED}'s prompt.")
-        await asyncio.sleep(7)
+        await asyncio.sleep(SCENE)
 
         say("world", "Customers' questions get harder, for both support agents.")
         world.harder_questions = 0.15
         await self._alerted("ScoreDrift", TWIN)
-        await asyncio.sleep(8)
+        await asyncio.sleep(SCENE)
         self._narrator.compare(self._service.view.reports)
 
         say("world", f"The judge of {SUMMARISER} grows stricter. The agent has not changed.")
         world.judge_bias = -0.15
         await self._alerted("ScoreDrift", SUMMARISER)
         await self._alerted("JudgeDrift", SUMMARISER)
+        await asyncio.sleep(SCENE)
 
         world.broken_member = agents.MEMBERS[2]
         say("world", f"In {PANEL}, a group of five, {world.broken_member} starts to guess.")
