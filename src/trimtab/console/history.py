@@ -25,9 +25,6 @@ class Change(Struct, omit_defaults=True):
 
     ts: float
     reason: str
-    effort: float | None = None
-    knobs: dict[str, KnobValue] = {}
-    mode: str = "normal"
     shadow: bool = False
 
 
@@ -69,8 +66,7 @@ class AgentHistory:
             ("knob", name): self._position(name, value) for name, value in knobs.items()
         }
         self.settings.add(action.ts, row)
-        change = Change(action.ts, action.reason, action.effort, knobs, action.mode, action.shadow)
-        self.changes.put(action.seq, action.ts, change)
+        self.changes.put(action.seq, action.ts, Change(action.ts, action.reason, action.shadow))
 
     def _position(self, knob: str, value: KnobValue) -> float | None:
         if not isinstance(value, str | bool):

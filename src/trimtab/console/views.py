@@ -64,6 +64,7 @@ def _row(report: Report, past: AgentHistory) -> dict[str, Any]:
         "target": _target(report),
         "effort": report.effort,
         "control": report.control and report.control.status,
+        "group": report.group is not None,
         "mode": past.action and past.action.mode,
         "last_event": report.last_event,
         "trend": past.figures.sample(QUALITY, times),

@@ -1,7 +1,7 @@
 // One agent: what is wrong first, then what Trimtab did, then the figures behind both.
 
 import { commandButtons, commandOutcomes } from "./commands.js";
-import { controlCard } from "./control.js";
+import { controlCard, targetName } from "./control.js";
 import { h } from "./dom.js";
 import { ago, count, duration, number, percent, score, signed, words } from "./format.js";
 import { firing } from "./incident.js";
@@ -29,12 +29,12 @@ export function agentPage({ agent }, redraw) {
       isLive && source.now() - report.ts > STALE && h("p.banner",
         `The last report was ${ago(report.ts, source.now())}. The worker that owns this agent may be down or behind.`),
       firing(report),
-      tiles(report),
       h("div.columns",
-        timeline(data),
-        h("div.side", controlCard(data), shiftCards(report), membersCard(report), depthCard(report), judgesCard(report), versionsCard(report)),
-        h("div.below", trail(data), isLive && traceSearch(agent), everything(report)),
+        h("div.glance", tiles(report), controlCard(data)),
+        h("div.story", timeline(data), trail(data)),
+        h("div.side", shiftCards(report), membersCard(report), depthCard(report), judgesCard(report), versionsCard(report), isLive && traceSearch(agent)),
       ),
+      everything(report),
     ];
   }
   return { title: agent, follows: true, load: () => source.agent(agent), draw };
@@ -49,20 +49,20 @@ function activity({ alerts, counts, last_event: last }) {
     alerts.length ? `${count(alerts.length, "alert")} firing` : "No alert is firing",
     count(counts.events, "event"),
     counts.rejects && `${number(counts.rejects)} rejected`,
-    last && `last ${ago(last, source.now())}`,
+    last && `last seen ${ago(last, source.now())}`,
   ].filter(Boolean).join(" · ");
 }
 
 function tiles(report) {
-  const { quality, floor, disturbance, effort, entropy, latency, cost, control } = report;
+  const { quality, floor, disturbance, effort, entropy, latency, cost, control, group, counts } = report;
   const setpoint = control?.setpoint ?? null;
-  const targets = [setpoint !== null && `setpoint ${score(setpoint)}`, floor !== null && `floor ${score(floor)}`];
+  const targets = [setpoint !== null && `${targetName(report)} ${score(setpoint)}`, floor !== null && `floor ${score(floor)}`];
   const tile = (name, value, note) => h("div", h("dt", name), h("dd", h("b", value), h("span.muted", note)));
   return h("dl.tiles.card",
-    quality === null
-      ? tile("Quality", "Unknown", "too few scores")
-      : tile("Quality", score(quality), targets.filter(Boolean).join(", ")),
-    disturbance !== null && tile("Disturbance", signed(disturbance), "unsteered shortfall"),
+    quality !== null && tile("Quality", score(quality), targets.filter(Boolean).map((each) => h("div", each))),
+    quality === null && !(group && !counts.scores) && tile("Quality", "Unknown", "too few scores"),
+    group && tile("Disagreement", percent(group.disagreement), "of pairs"),
+    disturbance !== null && tile("Disturbance", signed(disturbance), "unsteered gap"),
     effort !== null && tile("Effort", percent(effort), control?.status),
     entropy !== null && tile("Divergence", score(entropy), "bits"),
     latency && tile("Latency", duration(latency.p50), `p90 ${duration(latency.p90)}`),

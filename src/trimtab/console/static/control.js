@@ -1,19 +1,19 @@
 // What Trimtab is doing to an agent, and what that has bought.
 
 import { h } from "./dom.js";
-import { knobValue, number, percent, score, words } from "./format.js";
+import { count, knobValue, number, percent, score, words } from "./format.js";
 import { onsetOf } from "./incident.js";
 import { card, table, time } from "./parts.js";
 
 export function controlCard({ report, action, settings, choices }) {
-  const { control } = report;
+  const { control, group } = report;
   const members = Object.entries(control?.members ?? {});
   const knobs = knobRows(action, settings, choices, Math.min(...report.alerts.map(onsetOf)));
   const compared = knobs.some((row) => row.length > 2);
   return card("What Trimtab is doing", null,
-    control
-      ? h("p", h("b", words(control.status)), control.reason && `: ${control.reason}`)
-      : h("p", h("b", "Watching"), ": no knob is declared, so none moves."),
+    control && !(group && control.status === "watching") && h("p", h("b", words(control.status)), control.reason && `: ${control.reason}`),
+    group && h("p", h("b", "Weighing votes"), `: by ${group.fusion}, over ${count(group.rounds, "round")} so far`),
+    !control && !group && h("p", h("b", "Watching"), ": nothing is being steered"),
     action && action.mode !== "normal" &&
       h("p", h("b", words(action.mode)), action.mode_until && [" until ", time(action.mode_until)]),
     action?.stop.length > 0 && h("p", h("b", "Stopping"), ` ${action.stop.length} runaway tasks`),
@@ -25,6 +25,9 @@ export function controlCard({ report, action, settings, choices }) {
     Object.entries(control?.arms ?? {}).map(([name, arm]) => experiment(name, arm)),
   );
 }
+
+/** With nothing to steer, a report's setpoint is usually just the baseline's mean. */
+export const targetName = ({ control }) => (control?.status === "watching" ? "expected" : "setpoint");
 
 /** The knobs of the agent and of its members, named as their series are. */
 export function knobsOf(action) {

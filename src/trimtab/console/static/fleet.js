@@ -31,7 +31,7 @@ export function fleetPage(_, redraw) {
     return [
       h("div.heading",
         h("div", h("h1", headline(agents)), h("p.muted", tally(agents))),
-        h("input", { type: "search", value: query, placeholder: `${label}  ( / )`, "aria-label": label, oninput, onkeydown }),
+        h("input", { type: "search", value: query, placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", oninput, onkeydown }),
       ),
       found.length > 0 && h("div.card.flush", h("table.fleet",
         h("thead", h("tr", ["Agent", "Alerts", "Quality", "Control", "Last event"].map((name) => h("th", { scope: "col" }, name)))),
@@ -89,9 +89,9 @@ function row(agent) {
   );
 }
 
-function control({ control: status, effort, mode }) {
+function control({ control: status, effort, mode, group }) {
   if (mode && mode !== "normal") return h("span.badge.page", words(mode));
-  if (!status || status === "watching") return h("span.muted", "Watching");
+  if (!status || status === "watching") return h("span.muted", group ? "Weighing votes" : "Watching");
   return h("div", words(status), effort !== null && [meter(effort), h("span.muted", { title: "Effort" }, percent(effort))]);
 }
 

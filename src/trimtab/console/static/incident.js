@@ -8,6 +8,8 @@ import { steps } from "./runbook.js";
 import { splitChart } from "./scores.js";
 import { source } from "./source.js";
 
+const FEW_FACTS = 8; // more would push the charts off the first screen
+const WIDE = matchMedia("(min-width: 641px)");
 const SUBJECT_LABELS = ["member", "metric", "judge", "version"];
 
 export const incidentKey = (alert) => JSON.stringify([alert.since, alert.labels]);
@@ -26,7 +28,7 @@ export function firing({ alerts }) {
         h("span.title", severityBadge(alert.severity), h("h2", alert.name), subject(alert), when(alert)),
         h("span.sentence", alert.summary),
       ),
-      h("div.halves", h("div", evidence(alert)), h("div", advice(alert))),
+      h("div.parts", evidence(alert), advice(alert)),
     ));
 }
 
@@ -45,7 +47,7 @@ function when(alert) {
 
 function advice(alert) {
   const list = steps(alert.name, alert.agent);
-  return list && [h("h3", "What to do"), list];
+  return list && h("details.advice", { open: WIDE.matches }, h("summary", "What to do"), list);
 }
 
 export function evidence(alert) {
@@ -56,14 +58,15 @@ export function evidence(alert) {
   ];
   const bySegment = alert.name === "ScoreDrift" && segments?.length > 1;
   return [
-    split && [h("h3", `Cause: ${others.cause}`), splitChart(split, others.cause)],
+    split && h("div", h("h3", `Cause: ${others.cause}`, h("span.muted", " with 99% intervals")), splitChart(split, others.cause)),
+    h("div",
     changes.length > 0 && [h("h3", "Changed nearby"), changes.map(([what, ts]) => h("p", what, h("span.muted", ", first seen ", time(ts))))],
     traces?.length > 0 && [h("h3", "Example traces"), h("ul.traces", traces.map((id, at) => example(alert.agent, id, links?.[at])))],
-    h("details.evidence", { open: !split && !traces?.length },
+    h("details.evidence", { open: !split && Object.keys(others).length <= FEW_FACTS },
       h("summary", "Evidence"),
       bySegment && segmentTable(segments),
       facts(alert.name === "ScoreDrift" ? others : { ...others, segments }),
-    ),
+    )),
   ];
 }
 

@@ -55,8 +55,8 @@ function schedule(mine) {
 function draw() {
   if (!visit.data) return;
   update(main, visit.page.draw(visit.data));
-  if (isLive) update(context, visit.data.env, token.get() && signOut(open));
-  else update(context, `${title} · as of ${moment(source.now())}`);
+  if (isLive) update(context, visit.data.env && h("span", visit.data.env), token.get() && signOut(open));
+  else update(context, h("span", `${title} · as of ${moment(source.now())}`));
 }
 
 function fail(error) {

@@ -1,7 +1,8 @@
 // Which lines go on which time chart. The kinds of column are those of figures.py and history.py.
 
 import { seriesColour } from "./chart.js";
-import { duration, knobValue, number, percent, score, signed } from "./format.js";
+import { targetName } from "./control.js";
+import { duration, knobValue, number, percent, score, signed, words } from "./format.js";
 
 /** A panel is `{title, format, lines}` with, optionally, a `band`, a `least` span and a `size`. */
 export function panelsOf({ report, figures, settings, choices }) {
@@ -18,9 +19,9 @@ export function panelsOf({ report, figures, settings, choices }) {
     {
       title: "Quality", format: score, size: "tall", least: 0.2, within: [0, 1], band: only?.band,
       lines: [
-        ...(only?.lines ?? []),
-        ...one("quality", { label: "Window", faint: Boolean(only) }),
-        ...one("setpoint", { label: "Setpoint", colour: "text", shape: "dashed", stepped: true }),
+        ...one("quality", { label: "Quality" }),
+        ...(only?.lines ?? []).map((line, at) => ({ ...line, faint: at === 0 })),
+        ...one("setpoint", { label: words(targetName(report)), colour: "text", shape: "dashed", stepped: true }),
         ...(report.floor === null ? [] : [level("Floor", report.floor, "page")]),
       ],
     },
@@ -30,12 +31,16 @@ export function panelsOf({ report, figures, settings, choices }) {
     { title: "Member weights", format: score, from: 0, lines: each(figure("weight")) },
     { title: "Disturbance", note: "how far short it would fall, unsteered", format: signed, least: 0.2, lines: one("disturbance", { colour: "series-1", filled: true }) },
     { title: "Effort", format: percent, from: 0, to: 1, lines: [...one("effort", { colour: "series-2", filled: true, stepped: true }), ...each(figure("member effort"), { stepped: true }, 3)] },
-    ...setting("knob").map((line) => knob(line, Object.hasOwn(choices, line.label) && choices[line.label])),
+    ...setting("knob").filter(varies).map((line) => knob(line, Object.hasOwn(choices, line.label) && choices[line.label])),
     { title: "Outcomes", note: "that succeed", format: percent, least: 0.2, within: [0, 1], band: bandOf(figure, "outcomes"), lines: one("outcomes") },
-    { title: "Failures", format: percent, from: 0, least: 0.1, lines: each(figure("errors")) },
+    { title: "Failures", format: percent, from: 0, least: 0.1, lines: each(figure("errors").filter(varies)) },
     { title: "Latency", note: "median", format: duration, from: 0, size: "short", lines: one("latency", { colour: "muted" }) },
-    { title: "Cost", note: "mean", format: number, from: 0, size: "short", lines: one("cost", { colour: "muted" }) },
+    { title: "Cost", note: "mean", format: number, from: 0, size: "short", lines: one("cost", { colour: "muted" }).filter(varies) },
   ].filter((panel) => panel.lines.some((line) => line.shape !== "dashed"));
+}
+
+function varies({ points }) {
+  return new Set(points.map(({ y }) => y).filter((y) => y !== null)).size > 1;
 }
 
 /** Settings are recorded only when they change, so theirs are carried forward to `until`. */

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { exactMoment, moment, number, words } from "./format.js";
 
 const EPOCH_SECONDS = [1e9, 7e9]; // the years 2001 to 2191
+const TABLE_COLUMNS = 8;
 const TIME_FIELD = /^(ts|at|since|onset|last_event)$|_(at|seen|since|until)$/;
 
 export function severityBadge(severity) {
@@ -47,8 +48,25 @@ function isNested(value) {
   return typeof value === "object" && (!Array.isArray(value) || value.some((each) => each && typeof each === "object"));
 }
 
+/** Several records of a few plain fields each. */
+function isTabular(collection) {
+  const records = Object.values(collection);
+  const isPlain = (record) => record?.constructor === Object && Object.values(record).every((each) => each === null || typeof each !== "object");
+  return records.length > 1 && records.every(isPlain) && fieldsOf(records).length <= TABLE_COLUMNS;
+}
+
+const fieldsOf = (records) => [...new Set(records.flatMap(Object.keys))];
+
+function factTable(collection) {
+  const fields = fieldsOf(Object.values(collection));
+  const cells = (record) => fields.map((field) => fact(record[field], field));
+  if (Array.isArray(collection)) return table(fields, collection.map(cells));
+  return table(["", ...fields], Object.entries(collection).map(([name, record]) => [name, ...cells(record)]));
+}
+
 function fact(value, name) {
-  if (value === null) return "–";
+  if (value === null || value === undefined) return "–";
+  if (typeof value === "object" && isTabular(value)) return factTable(value);
   if (Array.isArray(value)) {
     const items = value.map((each) => fact(each, name));
     return isNested(value) ? items.map((item) => h("div.item", item)) : items.flatMap((item) => [", ", item]).slice(1);

@@ -127,7 +127,7 @@ export function depthCard({ signals }) {
     options: {
       scales: {
         x: axis({ grid: { display: false } }),
-        y: axis({ suggestedMin: 0.6, suggestedMax: 1, ticks: { maxTicksLimit: 4, callback: score } }),
+        y: axis({ suggestedMin: 0.6, suggestedMax: 1, ticks: { maxTicksLimit: 5, callback: score } }),
       },
       plugins: { tooltip: { callbacks } },
     },
@@ -138,7 +138,7 @@ export function depthCard({ signals }) {
 
 export function membersCard({ group }) {
   const members = Object.entries(group?.members ?? {});
-  return members.length > 0 && card("Members", `Fused by ${group.fusion}, over ${count(group.rounds, "round")}.`,
+  return members.length > 0 && card("Members", null,
     table(["Member", "Weight", "Outvoted", "Usually"], members.map(([name, { weight, dissent, usual_dissent: usual }]) =>
       [name, [meter(weight ?? 0), " ", h("b", score(weight))], percent(dissent), percent(usual)])));
 }

@@ -8,7 +8,7 @@ import { MARK_ROWS_HEIGHT, marksOf, marksPlugin } from "./marks.js";
 import { panelsOf } from "./panels.js";
 import { timeTicks } from "./ticks.js";
 
-const RANGES = [["1 h", 3600], ["6 h", 6 * 3600], ["24 h", 86400], ["7 d", 7 * 86400], ["All", Infinity]];
+const RANGES = [["1 h", 3600], ["6 h", 6 * 3600], ["24 h", 86400], ["7 d", 7 * 86400]];
 const CONTEXT = 3; // an incident is shown with twice its length of what came before
 const LEAST_SPAN = 60; // seconds
 const LEAST_DRAG = 12; // pixels; less is a click
@@ -23,28 +23,27 @@ export function timelineCard(redraw) {
 
   return (data) => {
     const ranges = rangesOf(data);
-    const current = chosen ?? ranges[0].name;
+    const current = chosen ?? (ranges[0].name === "Incident" ? "Incident" : "All");
     const span = Array.isArray(current) ? current : (ranges.find(({ name }) => name === current) ?? ranges.at(-1)).span;
     const panels = panelsOf(data);
     const marks = marksOf(data);
     return h("section.card.timeline",
       h("div.heading", h("h2", "Over time"), h("div.segments", { role: "group", "aria-label": "Time range" },
         ranges.map(({ name }) => h("button", { "aria-pressed": String(name === current), onclick: () => choose(name) }, name)))),
-      panels.map((panel, at) => figure(panel, { span, marks, labelled: at === 0, zoom: choose })),
+      panels.map((panel, at) => figure(panel, { span, marks, labelled: at === 0, last: at === panels.length - 1, zoom: choose })),
       h("p.note", panels.length ? `Times are in ${zone}. Drag across a chart to zoom.` : "Charts appear once there are 20 scores, or some rounds or turns."),
     );
   };
 }
 
-/** The first is the default: the incident if there is one, and else all that is known. */
 function rangesOf({ report, figures }) {
   const end = report.ts;
   const known = Math.max(end - (figures.times[0] ?? end), LEAST_SPAN);
   const incident = CONTEXT * (end - Math.min(...report.alerts.map(onsetOf)));
   const lengths = [
     ...(incident >= 0 && incident < known ? [["Incident", Math.min(Math.max(incident, 15 * 60), known)]] : []),
+    ...RANGES.filter(([, length]) => length < known),
     ["All", known],
-    ...RANGES.filter(([, length]) => length < known).reverse(),
   ];
   return lengths.map(([name, length]) => ({ name, span: [end - length, end] }));
 }
@@ -52,14 +51,14 @@ function rangesOf({ report, figures }) {
 function figure(panel, view) {
   const { title, note, format, lines, band } = panel;
   const entries = [
-    ...lines.filter((line) => line.label).map((line) => ({ ...line, shape: line.faint ? "faint" : line.shape })),
+    ...lines.filter((line) => line.label && line.label !== title).map((line) => ({ ...line, shape: line.faint ? "faint" : line.shape })),
     ...(band ? [{ label: "Baseline band", colour: "band", shape: "area" }] : []),
   ];
   const spoken = lines.map((line) => {
     const values = visible(line.points, view.span).map(({ y }) => y).filter((y) => y !== null);
     return `${line.label ?? title} from ${format(values[0])} to ${format(values.at(-1))}`;
   });
-  return h("figure", { "data-key": `${title} ${note}`, class: panel.size },
+  return h("figure", { "data-key": `${title} ${note}`, class: panel.size ?? (view.labelled && "tall") },
     h("figcaption", h("h3", h("bdi", title), note && h("span.muted", ` ${note}`)), entries.length > 0 && legend(entries)),
     chart(`${title} over time: ${spoken.join("; ")}.`, config(panel, view), dragToZoom(view.zoom)),
   );
@@ -72,7 +71,7 @@ function visible(points, [from, to]) {
   return points.slice(first, beyond < 0 ? undefined : beyond + 1);
 }
 
-function config(panel, { span, marks, labelled }) {
+function config(panel, { span, marks, labelled, last }) {
   const { title, format, lines, band } = panel;
   const datasets = lines.map((line) => dataset(line, title, span));
   if (band) {
@@ -88,6 +87,7 @@ function config(panel, { span, marks, labelled }) {
     max: span[1],
     grid: { display: false },
     ...timeTicks(),
+    display: labelled || last,
     afterFit: (scale) => Object.assign(scale, { paddingLeft: 0, paddingRight: 0 }),
   });
   const value = axis({
@@ -119,7 +119,7 @@ function dataset(line, title, span) {
     data,
     stepped: line.stepped,
     fill: line.filled && "origin",
-    borderColor: colour(line.colour, line.faint ? 0.35 : 1),
+    borderColor: colour(line.colour, line.faint ? 0.55 : 1),
     backgroundColor: colour(line.colour, 0.12),
     borderWidth: line.faint || line.shape ? 1 : 1.75,
     borderDash: line.shape === "dashed" ? [4, 4] : [],

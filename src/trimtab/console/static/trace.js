@@ -11,12 +11,19 @@ export function tracePage({ agent, id }) {
     h("div.heading", h("div",
       h("p", h("a", { href: agentLink(agent) }, "← ", h("bdi", agent))),
       h("h1", "Trace ", h("bdi", id)),
-      steps.length > 0 && h("p.muted", count(steps.length, "event"), " from ", time(Math.min(...steps.map(startOf)), exactMoment)),
+      steps.length > 0 && h("p.muted", count(steps.length, "event"), " from ", time(Math.min(...steps.map(startOf)), exactMoment), about(steps)),
     )),
     steps.length ? waterfall(steps) : h("p.card", "The retained log has no event of this trace for this agent."),
     leftOut > 0 && h("p.note", `${number(leftOut)} later events are left out.`),
   ];
   return { title: `Trace ${id}`, load: () => source.trace(agent, id), draw };
+}
+
+function about(steps) {
+  return ["version", "segment", "conversation"].map((field) => {
+    const values = [...new Set(steps.map(({ event }) => event[field]).filter(Boolean))];
+    return values.length > 0 && ` · ${field} ${values.join(", ")}`;
+  });
 }
 
 const startOf = ({ ts, event }) => ts - (event.latency ?? 0);

@@ -1,12 +1,12 @@
 // The audit trail: alerts, releases, operators' commands and Trimtab's own actions, newest first.
 
 import { h } from "./dom.js";
-import { duration, exactMoment, knobList, words } from "./format.js";
+import { duration, exactMoment, words } from "./format.js";
 import { evidence, incidentKey } from "./incident.js";
 import { incidentsOf } from "./marks.js";
 import { time } from "./parts.js";
 
-const ROWS = 12; // shown at first
+const ROWS = 10; // shown at first
 const FILTERS = ["All", "Alerts", "Operators", "Trimtab"];
 
 export function trailCard(redraw) {
@@ -49,11 +49,12 @@ function entriesOf(data, expandable) {
     title: `${words(command.op)}${applied ? "" : " refused"}`,
     body: [result, ...[command.by && `by ${command.by}`, command.reason].filter((said) => said && !result.includes(said))].join(" · "),
   }));
-  const changes = data.changes.map(({ ts, reason, knobs, shadow }) => ({
+  const isCommanded = ({ ts, reason }) => data.commands.some((audit) => audit.ts === ts && audit.result.includes(reason));
+  const changes = data.changes.filter((change) => !isCommanded(change)).map(({ ts, reason, shadow }) => ({
     kind: "Trimtab",
     ts,
     title: shadow ? "Shadow action" : "Action",
-    body: [reason, knobs && h("div.muted", knobList(knobs))],
+    body: reason,
   }));
   const releases = Object.entries(data.report.versions).map(([name, version]) => ({ ts: version.first_seen, title: `Version ${name}`, body: "first seen" }));
   return [...alerts, ...changes, ...commands, ...releases].toSorted((a, b) => b.ts - a.ts);
