@@ -1,4 +1,4 @@
-"""How outcomes reach the members that earned them."""
+"""How outcomes reach the members that earned them, and limits on the feedback path."""
 
 from typing import Annotated, Literal
 
@@ -7,6 +7,8 @@ from msgspec import Meta
 from trimtab.wire.config.base import Duration, Fraction, Section
 
 DAY = 86_400
+
+Share = Annotated[float, Meta(gt=0, le=1)]
 
 
 class Reaction(Section, frozen=True):
@@ -20,6 +22,8 @@ class Feedback(Section, frozen=True):
     actions: dict[str, Reaction] = {}
     cycle: Duration = Duration(DAY)  # how long a user takes to decide
     freeze: Annotated[int, Meta(ge=0)] = 300  # a member's first calls, in which alpha holds still
+    truncated_limit: Share = 0.05  # of calls, or of tool results, cut silently
+    stale_limit: Share = 0.2  # of scores that are for a replaced version
 
     def __post_init__(self) -> None:
         if self.cycle < DAY:
