@@ -37,7 +37,7 @@ def regime_of(entropies: list[float], before: Regime) -> Regime:
 class Dissent(Struct):
     """Whether a member was outvoted, round by round."""
 
-    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
+    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise", bursty=False))
     recent: bytearray = bytearray()
 
     def lately(self, rounds: int) -> float | None:

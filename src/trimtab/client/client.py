@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+from trimtab.client import panel
 from trimtab.client.link import Link
+from trimtab.client.memory import MemoryGate
 from trimtab.client.outbox import Stats
 from trimtab.client.transport import Transport, choose_transport
 from trimtab.client.turn import Turn
@@ -126,6 +128,12 @@ class Client:
         """Record a member's answer in a round. No answer is an abstention."""
         fields.update(type="vote", round=round, member=member, answer=answer, confidence=confidence)
         self.emit(fields)
+
+    fuse = panel.fuse
+
+    def memory(self, *, threshold: float = 0.8, review: float = 0.05) -> MemoryGate:
+        """A check that admits items scoring `threshold`, and marks the share `review` of them."""
+        return MemoryGate(self, threshold, review)
 
     def emit(self, event: Mapping[str, Any]) -> None:
         """Publish any event. It is copied at once; `agent`, `id`, `ts` and `version` are filled in.
