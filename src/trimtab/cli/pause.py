@@ -1,0 +1,18 @@
+from collections.abc import Callable
+
+import click
+
+from trimtab.cli._remote import DURATION, command_options
+from trimtab.wire.commands import Command
+
+
+@click.command()
+@click.argument("agent")
+@click.option("--member", help="Only this member's loop.")
+@click.option("--for", "duration", type=DURATION, help="Such as 30m.  [default: until resumed]")
+@command_options
+def command(
+    send: Callable[[Command], None], agent: str, member: str | None, duration: float | None
+) -> None:
+    """Hold AGENT's knobs where they are. Watching and alerts carry on."""
+    send(Command(op="pause", agent=agent, member=member, duration=duration))
