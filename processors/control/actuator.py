@@ -36,6 +36,7 @@ class ActuatorState(Struct):
 class Actuator:
     def __init__(self, agent: "Agent", state: ActuatorState, control: Control, member: str) -> None:
         self.agent, self.state, self.control, self.member = agent, state, control, member
+        self._calm = knobs.reach(control, (), {})
         self._watches_mix = any(knob.when == "mix" for knob in control.knobs.values())
         self._has_ceilings = bool(control.ceilings.cost or control.ceilings.latency)
 
@@ -54,44 +55,42 @@ class Actuator:
 
     def top(self) -> tuple[float, str]:
         """The most effort that is allowed and would move a knob, and what limits it."""
-        state = self.state
-        troubles = state.troubles.present(self.agent.clock.now)
-        useful = max(knobs.reach(self.control, troubles, state.knob_efforts).values())
-        if state.governor.cap < useful:
-            return state.governor.cap, f"the {state.governor.cause} ceiling"
-        if useful < 1:
-            return useful, "rate limits" if "rate_limit" in troubles else "its knobs' `when`"
-        return 1.0, "the end of its knobs' range"
+        governor, useful = self.state.governor, max(high for _, high in self._reach().values())
+        if governor.cap < useful:
+            return governor.cap, f"the {governor.cause} ceiling"
+        if useful == 1:
+            return 1.0, "the end of its knobs' range"
+        limited = self.state.troubles.is_rate_limited(self.agent.clock.now)
+        return useful, "rate limits" if limited else "its knobs' `when`"
 
     def move(self, why: str) -> None:
         """Propose the next setting on the way to the target, if it is new and may go now."""
-        agent, state, control, now = self.agent, self.state, self.control, self.agent.clock.now
-        old, current = self.proposal, self.effort
-        if self.hold or (state.target is None and old is None):
+        state, control, current = self.state, self.control, self.effort
+        if self.hold or (state.target is None and self.proposal is None):
             return
         top, limit = self.top()
-        target = min(current if state.target is None else state.target, top, state.restraint)
+        least = min(low for low, _ in self._reach().values())
+        wanted = max(current if state.target is None else state.target, least)
+        target = min(wanted, top, state.restraint)
         step = 0.0 if state.gliding else control.max_step
         effort = knobs.approach(target, current, step, control.steps)
-        new, efforts = self._map(effort)
-        if new == old:
+        efforts = self._knob_efforts(effort)
+        if effort == current and efforts == state.knob_efforts:
             state.gliding = False
-            return
-        if now < state.moved_at + control.min_interval:
-            agent.wake_at(state.moved_at + control.min_interval)
-            return
-        state.moved_at, state.knob_efforts = now, efforts
-        if target == state.restraint < 1:
-            why = "its effort may be lowering the whole pipeline's quality"
-        elif effort == top < 1:
-            why += f"; limited by {limit}"
-        agent.arbiter.propose_effort(self.member, new, why)
+        elif self.agent.clock.now < state.moved_at + control.min_interval:
+            self.agent.wake_at(state.moved_at + control.min_interval)
+        else:
+            if target == state.restraint < 1:
+                why = "its effort may be lowering the whole pipeline's quality"
+            elif effort == top < 1:
+                why += f"; limited by {limit}"
+            self._propose(effort, efforts, why)
 
     def carried_over(self) -> Proposal:
         """For a new config: the effort that agents really run at, mapped to the new knobs."""
-        live = self.agent.arbiter.is_live(self.member)
-        proposal, self.state.knob_efforts = self._map(self.effort if live else self.control.start)
-        return proposal
+        effort = self._in_force()
+        self.state.knob_efforts = self._knob_efforts(effort)
+        return self._map(effort)
 
     def note_turn(self, turn: Turn, ts: float, steered: bool) -> None:
         """`steered` is false for a turn in another arm of an experiment."""
@@ -121,19 +120,34 @@ class Actuator:
         if self._watches_mix and not self.agent.counts.turns:
             self.state.troubles.mix.add(segment, self.agent.settings.limits.names)
 
-    def _map(self, effort: float) -> tuple[Proposal, dict[str, float]]:
-        """The knobs for `effort`, and how much of it each may follow in the present troubles."""
-        state, control = self.state, self.control
-        troubles = state.troubles.present(self.agent.clock.now)
-        reach = knobs.reach(control, troubles, state.knob_efforts)
-        efforts = {name: min(effort, most) for name, most in reach.items()}
-        values = {name: knobs.setting(control.knobs[name], at) for name, at in efforts.items()}
-        return Proposal(effort, values, self.agent.arbiter.is_shadow(self.member)), efforts
+    def _in_force(self) -> float:
+        return self.effort if self.agent.arbiter.is_live(self.member) else self.control.start
+
+    def _reach(self) -> dict[str, tuple[float, float]]:
+        troubles = self.state.troubles.present(self.agent.clock.now)
+        return (
+            knobs.reach(self.control, troubles, self.state.knob_efforts) if troubles else self._calm
+        )
+
+    def _knob_efforts(self, effort: float) -> dict[str, float]:
+        """How much of `effort` each knob may follow in the present troubles."""
+        return {name: min(max(effort, low), high) for name, (low, high) in self._reach().items()}
+
+    def _map(self, effort: float) -> Proposal:
+        declared, efforts = self.control.knobs, self.state.knob_efforts
+        values = {name: knobs.setting(declared[name], at) for name, at in efforts.items()}
+        return Proposal(effort, values, self.agent.arbiter.is_shadow(self.member))
+
+    def _propose(self, effort: float, efforts: dict[str, float], why: str) -> None:
+        self.state.knob_efforts = efforts
+        if (new := self._map(effort)) != self.proposal:
+            self.state.moved_at = self.agent.clock.now
+            self.agent.arbiter.propose_effort(self.member, new, why)
 
     def _spend(self, latency: float | None, effort: float | None) -> None:
         if self._has_ceilings:
             governor, now = self.state.governor, self.agent.clock.now
-            governor.tally.add(latency, self.effort if effort is None else effort)
+            governor.tally.add(latency, self._in_force() if effort is None else effort)
             if governor.is_due(now):
                 governor.review(self.control, now)
 

@@ -39,7 +39,8 @@ class Feed(Struct):
             self.scores += len(scores)
             count, total = self.first_scores
             if count < REFERENCE_SCORES:
-                self.first_scores = (count + len(scores), total + sum(scores))
+                first = scores[: REFERENCE_SCORES - count]
+                self.first_scores = (count + len(first), total + sum(first))
         self.pool = {}
 
     def reference(self) -> float | None:

@@ -1,7 +1,7 @@
 """The four alerts about a loop. A working controller hides regressions from the score alerts."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
@@ -58,7 +58,7 @@ class Swings(Struct, array_like=True):
             self.extreme = effort
 
 
-class Vitals(NamedTuple):
+class Vitals(Struct, gc=False):
     """One step of a loop."""
 
     scores: int
@@ -72,6 +72,7 @@ class Vitals(NamedTuple):
 class HealthState(Struct):
     disturbed: Latch = field(default_factory=Latch)
     saturated: Latch = field(default_factory=Latch)
+    useless: Latch = field(default_factory=Latch)
     recovered: Latch = field(default_factory=Latch)
     unsure: Latch = field(default_factory=Latch)
     swings: Swings = field(default_factory=Swings)
@@ -123,11 +124,14 @@ class Health:
         # A parked loop tries again as its evidence ages, which must not look like a recovery.
         well = not short or belief.gain - doubt > USEFUL_GAIN
         recovered = self.state.recovered.update(well, not well, vitals.scores, LASTING_SCORES)
+        useless = self.state.useless
+        idle = short and buys_nothing(belief, until_now=useless.on or useless.steps > 0)
+        useless.update(idle, not idle, vitals.scores, LASTING_SCORES)
         if harmful:
             cause, text = "harmful", "lowers the pipeline's quality when it tries harder"
         elif applied is not None and applied < (IGNORED_OFF if held else IGNORED_ON):
             cause, text = "not_applied", f"applies the action on only {applied:.0%} of its turns"
-        elif short and buys_nothing(belief, until_now=False):
+        elif idle and useless.on:
             cause = "no_gain"
             text = f"gains {belief.gain:.2f} ± {doubt:.2f} in quality from its knobs' whole range"
         else:

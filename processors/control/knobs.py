@@ -53,12 +53,13 @@ def adds_calls(name: str, knob: Knob) -> bool:
 
 def reach(
     control: Control, troubles: Collection[str], previous: Mapping[str, float]
-) -> dict[str, float]:
-    """The most effort that each knob may follow now, given the effort that it was last set for."""
+) -> dict[str, tuple[float, float]]:
+    """The least and most effort that each knob may follow now, given what it last followed."""
     limits = {}
     for name, knob in control.knobs.items():
-        limit = 1.0 if knob.when is None or knob.when in troubles else control.start
+        free = knob.when is None or knob.when in troubles
+        low, high = (0.0, 1.0) if free else (control.start, control.start)
         if "rate_limit" in troubles and adds_calls(name, knob):
-            limit = min(limit, previous.get(name, control.start))
-        limits[name] = limit
+            high = min(high, previous.get(name, control.start))
+        limits[name] = (min(low, high), high)
     return limits

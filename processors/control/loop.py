@@ -51,7 +51,7 @@ class Loop:
         state, start, knobs = self.state, self.control.start, digest(self.control.knobs)
         self.sensor.reconfigure(start - state.start, knobs != state.knobs)
         state.start, state.knobs, state.why = start, knobs, "the config has changed"
-        self._let_go()
+        self.let_go()
         actuator = state.actuator
         actuator.restraint = 1.0
         state.trim, state.backed_off = 0.0, False
@@ -68,6 +68,13 @@ class Loop:
         state.health.accepted = state.disturbance
         self.health.clear("DisturbanceHigh")
         return f"a disturbance of {state.disturbance:.2f} is now normal for {self.health.subject}"
+
+    def retry(self) -> str | None:
+        """Stop believing that effort buys nothing, without waiting for the evidence to age."""
+        if not (isinstance(self.state.law, AdaptiveLaw) and self.state.law.parked):
+            return None
+        self.sensor.reconfigure(0.0, knobs_changed=True)
+        return f"effort will be tried again for {self.health.subject}"
 
     def setpoint(self) -> float | None:
         return self.sensor.usual() if self.control.setpoint is None else self.control.setpoint
@@ -87,7 +94,7 @@ class Loop:
         vitals = Vitals(scores, sensor.noise(), belief, setpoint, state.disturbance, sensor.ran())
         self.health.check_disturbance(vitals, self._hidden_by(vitals))
         if self.control.knobs and self.actuator.hold:
-            self._let_go()
+            self.let_go()
         elif self.control.knobs:
             self._steer(vitals)
         return vitals
@@ -114,7 +121,7 @@ class Loop:
     def tick(self) -> None:
         """Whatever changes without a score: troubles, ceilings, a move that had to wait."""
         if self.actuator.hold:
-            self._let_go()
+            self.let_go()
         elif self.sensor.doubt():
             self.hold()
         else:
@@ -168,7 +175,7 @@ class Loop:
         self.health.check_effect(vitals, actuator.applied(), state.backed_off)
         self.health.check_steadiness(vitals, intended)
 
-    def _let_go(self) -> None:
+    def let_go(self) -> None:
         """The law will start afresh from whatever effort is then in force, and glide from it."""
         self.state.law, self.state.actuator.target = None, None
 

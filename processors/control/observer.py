@@ -9,9 +9,10 @@ A step is one pool of scores: a single score for a quiet agent, a second's worth
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Self
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 # The level's variance per step when calm, drifting and jumping.
 LEVEL_VARIANCES = (0.001**2, 0.012**2, 0.11**2)
@@ -42,7 +43,7 @@ GRADED = _switching(drift=0.0025, jump=0.0015, settle=0.01)
 PASS_FAIL = _switching(drift=0.005, jump=0.015, settle=0.01)
 
 
-class Belief(NamedTuple):
+class Belief(Struct, array_like=True, frozen=True, gc=False):
     """A normal distribution over the level and the gain."""
 
     level: float
@@ -111,7 +112,7 @@ class Observer(Struct, array_like=True):
 
     def doubt_level(self, sd: float) -> None:
         """Something has changed the level by about `sd`. What is known of the gain stays."""
-        self.regimes = [b._replace(level_variance=b.level_variance + sd**2) for b in self.regimes]
+        self.regimes = [replace(b, level_variance=b.level_variance + sd**2) for b in self.regimes]
         self.last = (0.0, self.last[1], 0)
 
     def rebase(self, shift: float, forget_gain: bool) -> None:
@@ -130,7 +131,7 @@ class Observer(Struct, array_like=True):
 
     def _correct(self, belief: Belief, lift: float, mean: float, size: int) -> tuple[Belief, float]:
         """One Kalman correction, and the likelihood of the pool under `belief`."""
-        level, gain, level_variance, covariance, gain_variance = belief
+        level, gain, level_variance, covariance, gain_variance = astuple(belief)
         expected = level + gain * lift
         miss = mean - expected
         noise = _pass_fail_variance(expected) if self.pass_fail else self.noise
@@ -170,7 +171,7 @@ def _pass_fail_variance(rate: float) -> float:
 
 def _age(belief: Belief, level_step: float, lift: float, usual_gain: float) -> Belief:
     """The gain changes about the operating point, which leaves the quality there as it was."""
-    level, gain, level_variance, covariance, gain_variance = belief
+    level, gain, level_variance, covariance, gain_variance = astuple(belief)
     gain_step = GAIN_VARIANCE if gain_variance < GAIN_SD**2 else 0.0
     excess = GAIN_LEAK * (gain - usual_gain) if gain > usual_gain else 0.0
     return Belief(
@@ -184,7 +185,9 @@ def _age(belief: Belief, level_step: float, lift: float, usual_gain: float) -> B
 
 def _blend(regimes: list[Belief], a: float, b: float, c: float) -> Belief:
     """The normal with the mean and covariance of a mixture. Unrolled: this is the hot spot."""
-    (l0, g0, ll0, lg0, gg0), (l1, g1, ll1, lg1, gg1), (l2, g2, ll2, lg2, gg2) = regimes
+    (l0, g0, ll0, lg0, gg0), (l1, g1, ll1, lg1, gg1), (l2, g2, ll2, lg2, gg2) = map(
+        astuple, regimes
+    )
     level, gain = a * l0 + b * l1 + c * l2, a * g0 + b * g1 + c * g2
     l0, l1, l2, g0, g1, g2 = l0 - level, l1 - level, l2 - level, g0 - gain, g1 - gain, g2 - gain
     return Belief(

@@ -92,15 +92,20 @@ class Controller(Processor[ControllerState]):
         if self._outdated:
             self._reconfigure()
         loops = [loop for loop in self.loops.values() if command.member in (None, loop.member)]
-        if command.op == "accept" and not (command.judge or command.metric):
-            wanted = command.alert in (None, "DisturbanceHigh")
-            return "; ".join(filter(None, (loop.accept() for loop in loops if wanted))) or None
-        if command.op == "resume" and self.coordinator:
-            freed = [loop.member for loop in loops if loop.state.backed_off]
-            for member in freed:
-                self.coordinator.inquiry.pardon(member)
-            return f"{', '.join(freed)} no longer backed off" if freed else None
-        return None
+        if command.op == "set" and (command.effort is not None or command.knobs):
+            for loop in loops:  # the arbiter is about to write over their settings
+                loop.let_go()
+                loop.state.actuator.knob_efforts = {}
+        done: list[str | None] = []
+        if command.op == "accept" and command.alert in (None, "DisturbanceHigh"):
+            done = [] if command.judge or command.metric else [loop.accept() for loop in loops]
+        elif command.op == "resume":
+            done = [loop.retry() for loop in loops]
+            for loop in loops:
+                if self.coordinator and loop.state.backed_off:
+                    self.coordinator.inquiry.pardon(loop.member)
+                    done.append(f"{loop.member} is no longer backed off")
+        return "; ".join(filter(None, done)) or None
 
     def report(self, report: Report) -> None:
         whole = self.loops[WHOLE].report()

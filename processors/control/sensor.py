@@ -13,9 +13,9 @@ from trimtab.wire.config.control import Control
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
-# A step costs as much as fifty scores do to pool, so steps are rationed by a token bucket.
+# A step costs as much as a hundred scores do to pool, so steps are rationed by a token bucket.
 STEERED_PERIOD = 1.0  # seconds per step
-WATCHED_PERIOD = 1800.0  # the same, where the estimate only goes into reports
+WATCHED_PERIOD = 6 * 3600.0  # the same, where the estimate only goes into reports
 BURST = 8  # steps
 FULL_POOL = 32  # scores that earn a step sooner, once `min_interval` has passed
 LARGEST_POOL = 4096  # scores
@@ -49,7 +49,9 @@ class Sensor:
         """Pool a score. True if it is time for a step."""
         state, now = self.state, self.agent.clock.now
         feed = state.feeds.get(score.metric)
-        if (feed is None or feed.judge != score.judge) and (feed := self._admit(score)) is None:
+        if (feed is None or feed.judge != score.judge) and (
+            feed := self._admit(score, effort)
+        ) is None:
             return False
         if effort in feed.pool:
             feed.pool[effort].append(score.value)
@@ -81,11 +83,13 @@ class Sensor:
         return scores
 
     def shares(self) -> list[tuple[str, Feed, float]]:
+        """Each metric that has been heard, its feed, and its share of quality."""
         feeds = self.state.feeds
-        total = sum(self.weights.get(metric, 0.0) for metric in feeds)
-        return [
-            (m, feed, self.weights[m] / total) for m, feed in feeds.items() if m in self.weights
-        ]
+        heard = [(m, feeds[m], weight) for m, weight in self.weights.items() if m in feeds]
+        if len(heard) == len(self.weights) and self.needs_all:
+            return heard
+        total = sum(weight for _, _, weight in heard)
+        return [(metric, feed, weight / total) for metric, feed, weight in heard]
 
     def belief(self) -> Belief:
         level = gain = level_variance = covariance = gain_variance = 0.0
@@ -170,7 +174,7 @@ class Sensor:
             feed.rivals = {}
             feed.observer.rebase(start_shift, knobs_changed)
 
-    def _admit(self, score: Scored) -> Feed | None:
+    def _admit(self, score: Scored, effort: float) -> Feed | None:
         """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""
         if score.metric not in self.weights or (rank := self._rank(score.judge)) < 0:
             return None
@@ -188,6 +192,7 @@ class Sensor:
             observer = Observer.expecting(setpoint, NEAR_SETPOINT, gain)
         else:
             observer = Observer.expecting(score.value, ANYWHERE, gain)
+        observer.rebase(self.control.start - effort, forget_gain=False)  # the guess is for `effort`
         feed = feeds[score.metric] = Feed(score.judge, observer, now)
         return feed
 

@@ -65,12 +65,13 @@ class Troubles(Struct):
         self.refused = min(1.0, self.refused + 1 / RATE_LIMIT_MEMORY)
         self.refused_at = now
 
-    def present(self, now: float) -> list[str]:
-        limited = self.refused > RATE_LIMITED and now - self.refused_at < RATE_LIMIT_QUIET
-        flags = (
-            ("tool_errors", self.tool_errors.high),
-            ("call_errors", self.call_errors.high),
-            ("mix", self.mix.shifted),
-            ("rate_limit", limited),
+    def is_rate_limited(self, now: float) -> bool:
+        return self.refused > RATE_LIMITED and now - self.refused_at < RATE_LIMIT_QUIET
+
+    def present(self, now: float) -> tuple[str, ...]:
+        return (
+            ("tool_errors",) * self.tool_errors.high
+            + ("call_errors",) * self.call_errors.high
+            + ("mix",) * self.mix.shifted
+            + ("rate_limit",) * self.is_rate_limited(now)
         )
-        return [name for name, present in flags if present]

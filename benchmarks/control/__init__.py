@@ -1,0 +1,1 @@
+"""The control laws against their peers, on simulated agents."""

@@ -1,0 +1,98 @@
+from statistics import mean
+
+import pytest
+
+from tests.support.steering import Rig, steered
+
+
+def names(rig):
+    return {o.name for o in rig.outputs if hasattr(o, "severity")} - {"Watchdog"}
+
+
+def test_a_hidden_regression_pages_once_and_resolves():
+    rig = Rig()
+    rig.run(100)
+    assert not names(rig)
+    rig.level = 0.7
+    rig.run(150)
+    assert rig.quality == pytest.approx(0.85, abs=0.03)
+    (alert,) = rig.alerts("DisturbanceHigh")
+    assert alert.severity == "page"
+    assert alert.evidence["disturbance"] == pytest.approx(0.15, abs=0.04)
+    rig.level = 0.85
+    rig.run(100)
+    assert rig.states("DisturbanceHigh") == ["firing", "resolved"]
+    assert names(rig) == {"DisturbanceHigh"}
+
+
+def test_a_brief_dip_does_not_page():
+    rig = Rig(level=0.6)
+    rig.run(25)
+    rig.level = 0.85
+    rig.run(80)
+    assert not names(rig)
+
+
+def test_healthy_pass_fail_scores_raise_nothing():
+    rig = Rig()
+    rig.judged = lambda quality: float(rig.random.random() < quality)
+    rig.run(3000)
+    assert not names(rig) - {"ScoreDrift"}
+
+
+def test_accept_adopts_the_disturbance_and_a_further_one_pages_again():
+    rig = Rig(level=0.72)
+    rig.run(80)
+    assert rig.command("accept")[-1].applied
+    rig.run(80)
+    assert rig.states("DisturbanceHigh") == ["firing", "resolved"]
+    rig.level = 0.58
+    rig.run(150)
+    assert rig.states("DisturbanceHigh")[-1] == "firing"
+
+
+def test_pinned_effort_is_a_ticket_until_it_is_enough():
+    rig = Rig(level=0.4)
+    rig.run(120)
+    rig.level = 0.75
+    rig.run(100)
+    assert rig.states("ControlSaturated") == ["firing", "resolved"]
+    assert not rig.alerts("ControlIneffective")
+
+
+def test_useless_effort_is_given_back_under_one_steady_ticket():
+    rig = Rig(level=0.7, gain=0.0)
+    efforts = rig.run(1000)
+    assert mean(efforts[200:]) < 0.3
+    assert [alert.evidence["cause"] for alert in rig.alerts("ControlIneffective")] == ["no_gain"]
+    assert not rig.alerts("ControlOscillating")
+    rig.gain = 0.4
+    assert "tried again" in rig.command("resume")[-1].result
+    rig.run(200)
+    assert rig.quality == pytest.approx(0.85, abs=0.03)
+    assert rig.states("ControlIneffective") == ["firing", "resolved"]
+
+
+def test_the_report_and_a_ticket_show_that_actions_are_not_applied():
+    rig = Rig(level=0.7)
+    rig.run(60, each=lambda effort: rig.send("turn", effort=effort, arm="steered"))
+    assert rig.control.applied > 0.95
+    rig.run(120, each=lambda _: rig.send("turn", arm="unsteered"))
+    assert rig.control.applied < 0.2
+    assert rig.alerts("ControlIneffective")[0].evidence["cause"] == "not_applied"
+
+
+def test_a_badly_tuned_law_is_reported_as_swinging():
+    rig = Rig(steered({"law": "pid", "pid": {"kp": 4.0, "ki": 2.0}}), level=0.7)
+    rig.run(100)
+    assert rig.alerts("ControlOscillating")[0].evidence["cause"] == "swings"
+    rig.restart(steered())
+    rig.run(300)
+    assert rig.states("ControlOscillating") == ["firing", "resolved"]
+
+
+def test_scores_too_noisy_for_the_tolerance_are_reported():
+    rig = Rig(steered({"setpoint": 0.5, "tolerance": 0.02}), level=0.5)
+    rig.judged = lambda quality: float(rig.random.random() < quality)
+    rig.run(100)
+    assert rig.alerts("ControlOscillating")[0].evidence["cause"] == "noise"

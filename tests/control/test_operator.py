@@ -1,0 +1,158 @@
+"""Shadow mode, overrides, and the way back from each."""
+
+from itertools import pairwise
+
+import msgspec
+import pytest
+
+from tests.support.steering import START, Rig, steered
+
+NOTCH = 1 / 14 + 1e-9
+
+
+def largest_move(efforts):
+    return max(abs(new - old) for old, new in pairwise(efforts))
+
+
+def disturbed(control=None):
+    rig = Rig(steered(control), level=0.65)
+    rig.run(60)
+    return rig
+
+
+def test_every_action_says_what_changed_and_why():
+    rig = disturbed()
+    assert rig.actions[0].reason.startswith("effort 0.")
+    move = next(a.reason for a in rig.actions[1:] if not a.reason.startswith("renewed"))
+    for words in ("effort 0.", " to ", "examples", "setpoint of 0.85", "unsteered"):
+        assert words in move
+    rig.wait(400)
+    assert rig.action.reason.count("renewed") == 1
+    assert "setpoint" in rig.action.reason
+
+
+@pytest.mark.parametrize("law", ["adaptive", "pid", "adrc"])
+def test_shadow_mode_shows_a_fair_effort_and_goes_live_gently(law):
+    rig = Rig(steered({"shadow": True, "law": law}), level=0.65)
+    assert set(rig.run(150, effort=None)) == {START}
+    assert all(action.shadow for action in rig.actions)
+    assert 0.45 < rig.actions[-1].effort < 0.8  # not wound up, though nothing responded
+    assert rig.control.status == "shadow"
+    seen = len(rig.actions)
+    rig.restart(steered({"law": law}))
+    rig.run(120)
+    first = [START] + [a.effort for a in rig.actions[seen : seen + 4]]
+    assert largest_move(first) <= 1.5 * NOTCH  # the start lies between two notches
+    assert rig.quality == pytest.approx(0.85, abs=0.035)
+
+
+@pytest.mark.parametrize("law", ["adaptive", "pid", "adrc"])
+def test_a_pause_holds_the_knobs_and_resume_is_bumpless(law):
+    rig = disturbed({"law": law})
+    *_, audit = rig.command("pause", by="ana", reason="incident")
+    assert audit.result == "paused by ana until resumed (incident)"
+    held, rig.level = rig.effort, 0.95
+    assert set(rig.run(80)) == {held}
+    assert (rig.control.status, rig.control.reason) == ("paused", audit.result)
+    seen = len(rig.actions)
+    rig.command("resume")
+    rig.run(80)
+    assert largest_move([held] + [a.effort for a in rig.actions[seen : seen + 4]]) <= NOTCH
+    assert rig.effort < 0.15
+
+
+def test_a_set_effort_lasts_for_its_duration_and_the_loop_carries_on_from_it():
+    rig = disturbed()
+    rig.command("set", effort=0.0, duration=300)
+    assert rig.action.knobs == {"examples": 0}
+    rig.restart()
+    assert set(rig.run(30)) == {0.0}
+    ended = next(n for n, a in enumerate(rig.actions) if "run out" in a.reason)
+    rig.run(30)
+    assert largest_move([a.effort for a in rig.actions[ended : ended + 6]]) <= NOTCH
+    assert rig.quality == pytest.approx(0.85, abs=0.03)
+
+
+def test_a_set_knob_applies_in_shadow_mode_and_leaves_the_others_as_they_really_are():
+    knobs = {"examples": {"from": 0, "to": 10}, "model": {"values": ["small", "large"]}}
+    rig = disturbed({"shadow": True, "knobs": knobs})
+    rig.command("set", knobs={"model": "large"})
+    assert rig.action.knobs == {"examples": 2, "model": "large"}
+    rig.command("resume")
+    assert rig.actions[-1].shadow
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"knobs": {"temperature": 0}}, "'temperature' is not declared; the knobs are examples"),
+        ({"knobs": {"examples": 99}}, "a whole number from 0 to 14, not 99"),
+        ({"knobs": {"examples": "many"}, "mode": "halted"}, "not 'many'"),
+        ({"effort": 1.0, "member": "ghost"}, "'ghost' has no knobs"),
+    ],
+)
+def test_a_bad_set_is_refused_whole(fields, cause):
+    (audit,) = disturbed().command("set", **fields)
+    assert not audit.applied
+    assert cause in audit.result
+
+
+def test_an_agent_with_no_knobs_can_have_its_mode_set_but_not_be_paused():
+    rig = Rig({"agents": {"a": {}}})
+    rig.score(0.9)
+    assert "no knobs" in rig.command("pause")[-1].result
+    rig.command("set", mode="halted", duration=600)
+    rig.wait(590)
+    assert (rig.action.mode, rig.action.mode_until) == ("halted", rig.now + 10)
+    rig.wait(20)
+    assert rig.action.mode == "normal"
+
+
+def test_an_operator_outranks_safety():
+    rig = disturbed()
+    rig.partition.agents["a"].arbiter.propose_mode("read_only", rig.now + 900, "degraded")
+    rig.command("set", mode="normal", duration=60)
+    assert rig.action.mode == "normal"
+    rig.wait(70)
+    assert rig.action.mode == "read_only"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"law": "pid"}, {"law": "adrc"}, {"steps": 29}, {"knobs": {"depth": {"from": 1, "to": 8}}}],
+)
+def test_a_change_of_config_keeps_the_effort_and_what_was_learnt(change):
+    rig = disturbed()
+    effort = rig.effort
+    rig.restart(steered(change))
+    assert rig.run(40) == pytest.approx([effort] * 40, abs=2 * NOTCH)
+    assert rig.report().disturbance == pytest.approx(0.2, abs=0.04)
+    assert rig.action.knobs.keys() == change.get("knobs", {"examples": 0}).keys()
+
+
+def test_removing_the_config_gives_the_knobs_back_and_resolves_the_alerts():
+    rig = disturbed()
+    rig.restart({"agents": {"a": {}}})
+    rig.wait(60)
+    assert (rig.action.effort, rig.action.knobs) == (None, {})
+    assert rig.states("DisturbanceHigh") == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("law", ["adaptive", "pid", "adrc"])
+def test_a_restart_anywhere_changes_no_output(law):
+    def outputs(restart):
+        config = steered({"law": law, "ceilings": {"cost": 2}, "arms": {"off": {"share": 0.1}}})
+        rig = Rig(config, level=0.55)
+
+        def each(effort):
+            rig.send("call", cost=3 * effort, trace="t")
+            rig.send("turn", effort=effort, arm="steered", trace="t")
+            if restart:
+                rig.restart()
+
+        rig.run(50, each=each)
+        rig.command("set", effort=0.1, duration=55)
+        rig.run(30, each=each)
+        return msgspec.json.encode([rig.outputs, rig.report()])
+
+    assert outputs(restart=True) == outputs(restart=False)
