@@ -10,7 +10,7 @@ import ssl
 import time
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Self
@@ -69,9 +69,10 @@ class Delivery:
         replicas: Sequence[Alertmanager],
         firing: Callable[[], list[Alert]],
         owns: Callable[[Alert], bool],
+        span: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
         self.replicas = replicas
-        self._firing, self._owns = firing, owns
+        self._firing, self._owns, self._span = firing, owns, span
         self._resolved: dict[frozenset[tuple[str, str]], tuple[Alert, float]] = {}
         self._changed = [asyncio.Event() for _ in replicas]
 
@@ -106,7 +107,10 @@ class Delivery:
             changed.clear()
             now = time.time()
             bodies = [postable(alert, now, external_url) for alert in self._current()]
-            if bodies and not await _send(session, replica, bodies):
+            if bodies:
+                with self._span("deliver alerts"):
+                    await _send(session, replica, bodies)
+            if bodies and replica.problem:
                 await asyncio.sleep(retry)
                 retry = min(2 * retry, RETRY_LONGEST)
                 continue
@@ -149,7 +153,7 @@ def postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
 
 async def _send(
     session: aiohttp.ClientSession, replica: Alertmanager, bodies: list[dict[str, Any]]
-) -> bool:
+) -> None:
     problem = None
     try:
         for start in range(0, len(bodies), BATCH):  # a refused batch does not hold back the rest
@@ -166,7 +170,6 @@ async def _send(
         log.info("delivering to Alertmanager at %s again", replica.url)
     replica.problem = problem
     replica.failures += bool(problem)
-    return not problem
 
 
 async def _post(

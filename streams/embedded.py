@@ -15,6 +15,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from trimtab.processors.partition import TICK, Partition
+from trimtab.streams import tracing
 from trimtab.streams.embedded_past import HOUR, Thinner, revive
 from trimtab.streams.embedded_store import FILE_NAME, Past, Reader, Row, Writer, claim
 from trimtab.streams.runtime import Health, Listener, Reporter, Unavailable
@@ -189,9 +190,11 @@ class EmbeddedRuntime:
         now, offset = time.time(), self._partition.state.offset
         await self._write(lambda: self._writer.prune(now, self._retention, self._checkpointed))
         self._thinner.forget_before(now - HOUR)
-        self._unsaved |= self._partition.checkpoint()
-        writes, past = self._unsaved.copy(), self._unsaved_past.copy()
-        if problem := await self._write(lambda: self._writer.checkpoint(writes, past)):
+        with tracing.span("checkpoint", partition=0):
+            self._unsaved |= self._partition.checkpoint()
+            writes, past = self._unsaved.copy(), self._unsaved_past.copy()
+            problem = await self._write(lambda: self._writer.checkpoint(writes, past))
+        if problem:
             log.error("no checkpoint was made: %s", problem)
             return
         self._unsaved, self._unsaved_past = {}, []
@@ -212,8 +215,6 @@ def _stored_state(folder: Path, env: str | None) -> dict[str, bytes]:
     with closing(Reader(folder)) as reader:
         if not reader.format:
             return {}
-        state = reader.state()
-        if state and (found := reader.env()) != env:
-            flag = f"--env {found}" if found else "no --env"
-            raise Unavailable(f"{folder} was made with {flag}; use that, or another --data")
-        return state
+        if (found := reader.env()) and found != env:
+            raise Unavailable(f"{folder} belongs to --env {found}; use that, or another --data")
+        return reader.state()

@@ -94,8 +94,9 @@ class Writer:
         self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
         if not self._db.execute("PRAGMA user_version").fetchone()[0]:
             self._db.executescript(_SCHEMA)
-        with self._db:
-            self._db.execute("INSERT OR IGNORE INTO meta VALUES ('env', ?)", (env,))
+        if env:
+            with self._db:
+                self._db.execute("INSERT OR IGNORE INTO meta VALUES ('env', ?)", (env,))
 
     def close(self) -> None:
         self._db.close()

@@ -1,31 +1,23 @@
 """Writes a log in the form that `replay` reads."""
 
 from collections.abc import AsyncIterator
-from typing import Protocol
 
 import msgspec
 
-from trimtab.wire.export import ExportHeader, Logged
+from trimtab.streams.runtime import Runtime
+from trimtab.wire.export import ExportHeader
 
 CHUNK_BYTES = 256 << 10
 
 
-class Log(Protocol):
-    async def partition_count(self) -> int: ...
-
-    def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]: ...
-
-
 async def export_chunks(
-    log: Log, env: str | None, agent: str | None = None
+    runtime: Runtime, env: str | None, agent: str | None = None
 ) -> AsyncIterator[bytes]:
     """Whole lines. Raises Unavailable."""
-    encoder, header = (
-        msgspec.json.Encoder(),
-        ExportHeader(partitions=await log.partition_count(), env=env),
-    )
+    encoder = msgspec.json.Encoder()
+    header = ExportHeader(partitions=await runtime.partition_count(), env=env)
     chunk = bytearray(encoder.encode_lines([header]))
-    async for record in log.read_log(agent):
+    async for record in runtime.read_log(agent):
         chunk += encoder.encode(record) + b"\n"
         if len(chunk) >= CHUNK_BYTES:
             yield bytes(chunk)

@@ -1,9 +1,8 @@
 """`/metrics`. An agent's series come only from the process that owns its partition."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
@@ -17,11 +16,11 @@ from trimtab.streams.view import View
 from trimtab.wire.outputs import Action
 from trimtab.wire.reports import Report
 
-SERIES_PER_AGENT = 250  # an agent with three judges, a group and some gates has about 90
+SERIES_PER_AGENT = 250  # several times what an agent with a few judges, members and gates has
 SERIES_IN_ALL = 200_000
 
 HELP = metrics_of_agent.HELP | {
-    "info": "The release, runtime and environment.",
+    "info": "The runtime and the environment.",
     "ready": "1 if /readyz succeeds.",
     "partitions": "Partitions that this process owns.",
     "agents": "Agents that this process owns.",
@@ -41,11 +40,11 @@ class Metrics:
         runtime: Runtime,
         view: View,
         replicas: Sequence[Alertmanager],
-        info: Mapping[str, str],
+        info: dict[str, str],
     ) -> None:
         self.rejects = 0
         self._runtime, self._view, self._replicas = runtime, view, replicas
-        self._info = {"version": version("trimtab"), **info}
+        self._info = info
 
     async def render(self) -> bytes:
         """A large fleet takes a while to write out, so that is done off the event loop."""

@@ -18,16 +18,16 @@ HELP = {
     "latency_mean_seconds": "Mean latency in the window.",
     "cost_mean": "Mean cost in the window.",
     "alerts_firing": "Alerts that are firing.",
-    "entropy_bits": "Entropy of a group's recent votes.",
+    "entropy": "Entropy of a group's recent votes, in bits.",
     "disagreement": "Disagreement in a group's recent rounds.",
     "weight_variance": "Variance of the weights of a group's members.",
     "decision_success_ratio": "Share of a group's recent decisions that proved right.",
     "rounds_total": "Rounds that have closed.",
     "escalations_total": "Rounds that closed with a near tie, or with no quorum.",
     "member_weight": "A member's share of the vote.",
-    "member_alpha": "A member's alpha.",
+    "member_alpha": "The alpha that the action gives a member.",
     "consistency_kl": "KL divergence of outputs from their reference, in nats.",
-    "consistency_slot_kl": "The same, for one slot.",
+    "consistency_slot_kl": "KL divergence of one slot from its reference, in nats.",
     "resample_ratio": "Share of recent outputs that were drawn again.",
     "capture_mean_size": "Mean size of recent tool results.",
     "capture_error_ratio": "Share of recent tool calls that failed.",
@@ -80,7 +80,7 @@ def _overall(report: Report, action: Action | None) -> Iterator[Series]:
     yield Series("setpoint", report.control.setpoint if report.control else None)
     yield Series("effort", report.effort)
     yield Series("disturbance", report.disturbance)
-    yield Series("entropy_bits", report.entropy)
+    yield Series("entropy", report.entropy)
     yield Series("latency_mean_seconds", report.latency.mean if report.latency else None)
     yield Series("cost_mean", report.cost.mean if report.cost else None)
     firing = [(alert.name, alert.severity) for alert in report.alerts]

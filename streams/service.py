@@ -59,7 +59,7 @@ class Service:
         self.runtime = runtime = _runtime(options)
         self._followers = Followers()
         self.view.subscribe(self._followers.offer)
-        self._delivery = Delivery(options.alertmanagers, self._firing, self._owns)
+        self._delivery = Delivery(options.alertmanagers, self._firing, self._owns, tracing.span)
         self.view.subscribe(self._repeat_resolved)
         info = {"runtime": "kafka" if options.kafka else "embedded", "env": options.env or ""}
         self._metrics = Metrics(runtime, self.view, options.alertmanagers, info)
@@ -99,7 +99,7 @@ class Service:
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
         host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         self.url = f"http://{host}:{runner.addresses[0][1]}"

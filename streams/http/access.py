@@ -31,6 +31,14 @@ class Access:
             if not (token.isascii() and token.isprintable()) or " " in token:
                 raise ValueError("a token may hold only printable ASCII, with no spaces")
 
+    def check_safe_on(self, host: str) -> None:
+        """Raises ValueError if listening there would leave a route open to other machines."""
+        if not (self.agent_token or _is_loopback(host)):
+            raise ValueError(
+                f"{host} is open to other machines, so set TRIMTAB_AGENT_TOKEN and "
+                "TRIMTAB_OPERATOR_TOKEN, or opt out with --no-auth"
+            )
+
     def refusal(self, request: web.Request) -> web.Response | None:
         resource = request.match_info.route.resource
         route = resource.canonical if resource else None
@@ -65,7 +73,7 @@ class Access:
             return False
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ip_address(host).is_loopback
     except ValueError:

@@ -1,9 +1,11 @@
 """Turns a request's body into log records, and says which of its items will not count."""
 
 import asyncio
+import json
 import re
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 
 import msgspec
@@ -23,7 +25,7 @@ ITEMS_PER_TURN = 2000  # checked before other requests get a turn
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_LINE = re.compile(rb"[^\n]+")
+_LINE = re.compile(rb"\S[^\n]*")
 _array = msgspec.json.Decoder(list[Raw])
 _value = msgspec.json.Decoder(Raw)
 
@@ -46,9 +48,8 @@ class Receipt(Struct):
 def split(body: bytes) -> list[bytes]:
     """The items of one JSON value, an array, or JSON Lines. Raises TooMany."""
     items: list[bytes] = []
-    parts = iter([body]) if _is_json(body) else (line[0] for line in _LINE.finditer(body))
-    for part in filter(None, map(bytes.strip, parts)):
-        found = _array.decode(part) if part.startswith(b"[") and _is_json(part) else [part]
+    for part in [body] if _is_json(body) else (line[0] for line in _LINE.finditer(body)):
+        found = _elements(part.strip())
         if len(items) + len(found) > MAX_ITEMS:
             raise TooMany(f"a request may hold at most {MAX_ITEMS} events")
         items += map(bytes, found)
@@ -78,6 +79,16 @@ async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> R
     if items:
         await runtime.append([*records, *bad])
     return receipt
+
+
+def _elements(text: bytes) -> Sequence[bytes | Raw]:
+    if text.startswith(b"["):
+        with suppress(*_UNREADABLE):
+            return _array.decode(text)
+        # Python writes NaN, which is not JSON. That should cost only the event that holds it.
+        with suppress(ValueError, RecursionError):
+            return [json.dumps(item).encode() for item in json.loads(text)]
+    return [text]
 
 
 def _sender(item: bytes, config: Config, now: float) -> str:

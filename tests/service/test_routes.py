@@ -61,6 +61,11 @@ def test_bad_items_are_explained_and_their_neighbours_count(service):
     assert (counts["events"], counts["rejects"]) == (2, 3)  # the others name no readable agent
 
 
+def test_a_nan_costs_only_its_own_event(service):
+    receipt = service.post("/v1/events", [score("nan"), score("nan", float("nan")), score("nan")])
+    assert (receipt["accepted"], receipt["errors"][0]["index"]) == (2, 1)
+
+
 def test_bad_input_that_keeps_arriving_raises_an_alert(service):
     receipt = service.post("/v1/events", [score("noisy")] + [score("noisy", 9)] * 1500)
     assert (receipt["rejected"], len(receipt["errors"])) == (1500, MAX_EXPLAINED)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import socket
 import subprocess
 from typing import NamedTuple
 from urllib.parse import quote
@@ -116,3 +117,11 @@ def serve(tmp_path_factory):
             return services.enter_context(served).start(ready)
 
         yield start
+
+
+@pytest.fixture
+def nobody():
+    """A URL that refuses connections. The port is held, so no other test's server takes it."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

@@ -2,10 +2,11 @@ import asyncio
 import logging
 import signal
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 import click
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from trimtab.streams.http.access import Access
     from trimtab.streams.service import Options
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def option(name: str, description: str, **settings: Any) -> Any:
+def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
     variable = "TRIMTAB_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(
         name, help=description, envvar=variable, show_envvar=True, show_default=True, **settings
@@ -112,16 +115,14 @@ def _options(given: dict[str, Any]) -> "Options":
 
 
 def _access(given: dict[str, Any], host: str, external_url: str | None) -> "Access":
-    from trimtab.streams.http.access import Access, is_loopback
+    from trimtab.streams.http.access import Access
 
     agent, operator = _token(given, "agent_token"), _token(given, "operator_token")
-    if not (is_loopback(host) or (agent and operator) or given["no_auth"]):
-        raise ValueError(
-            f"{host} is open to other machines, so set TRIMTAB_AGENT_TOKEN and "
-            "TRIMTAB_OPERATOR_TOKEN, or opt out with --no-auth"
-        )
     names = [host, urlsplit(external_url or "").hostname, *_listed(given["allow_host"])]
-    return Access(agent, operator, frozenset(name.lower() for name in names if name))
+    access = Access(agent, operator, frozenset(name.lower() for name in names if name))
+    if not given["no_auth"]:
+        access.check_safe_on(host)
+    return access
 
 
 def _alertmanagers(given: dict[str, Any]) -> list["Alertmanager"]:
