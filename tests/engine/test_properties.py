@@ -94,7 +94,9 @@ fractions = st.sampled_from([0, 1, 5e-324, 0.5])
 answers = names | st.sampled_from([True, 0, -1.5, 1e308, 2**63])
 extreme_events = st.fixed_dictionaries(
     {
-        "type": st.sampled_from(["turn", "call", "tool", "score", "score", "vote", "outcome", "gate", "memory"]),
+        "type": st.sampled_from(
+            ["turn", "call", "tool", "score", "score", "vote", "outcome", "gate", "memory"]
+        ),
         "agent": st.sampled_from(unruly.AGENTS),
         "value": fractions,
         "verdict": st.sampled_from(["pass", "blocked"]),
@@ -111,8 +113,12 @@ extreme_events = st.fixed_dictionaries(
         "slots": st.dictionaries(names, answers | st.dictionaries(names, amounts), max_size=2),
         **dict.fromkeys(["answer", "applied"], answers),
         **dict.fromkeys(["effort", "confidence"], fractions),
-        **dict.fromkeys(["latency", "cost", "size", "tokens_in", "feedback_tokens", "resamples"], amounts),
-        **dict.fromkeys(["trace", "turn", "member", "segment", "version", "conversation", "arm"], names),
+        **dict.fromkeys(
+            ["latency", "cost", "size", "tokens_in", "feedback_tokens", "resamples"], amounts
+        ),
+        **dict.fromkeys(
+            ["trace", "turn", "member", "segment", "version", "conversation", "arm"], names
+        ),
         **dict.fromkeys(["metric", "judge", "anchor", "action", "args", "result"], names),
     },
 )
