@@ -247,3 +247,24 @@ def test_another_tools_id_column_does_not_hide_rows(read):
 def test_time_order_keeps_undated_rows_beside_their_neighbours(read):
     history = column(read, "ts", "", "30", "", "10", "20")
     assert [row.line for row in history.in_time_order()] == [5, 6, 2, 3, 4]
+
+
+def test_a_rows_id_is_the_same_in_every_release(read):
+    assert read(CLEAN).rows[0].event.id == "0fa87220ec8e399679b6e8231972ea63"
+
+
+def test_another_tools_counters_are_not_taken_for_turns(read):
+    first, _ = events(read("index,agent,turn,score\n0,a,1,1\n1,a,1,0\n"))
+    assert (first.turn, first.index) == (None, None)
+
+
+def test_a_column_that_means_something_else_can_be_left_out(read):
+    table = "agent,type,effort,score\na,algebra,high,1\n"
+    assert "--map type= leaves it out" in read(table).rejects[0].reason
+    assert "--map effort= leaves" in read(table, columns={"type": ""}).rejects[0].reason
+    assert len(events(read(table, columns={"type": "", "effort": ""}))) == 1
+
+
+def test_names_that_look_alike_are_pointed_out(read):
+    history = read("agent,score\nsupport,1\nSupport.,1\n")
+    assert "'support' and 'Support.' count as two agents" in history.notes

@@ -65,6 +65,7 @@ class Replay:
                     self._run_export(lines, header, display_name(paths[0]))
                     return
                 read_lines(chain([first], lines), paths[0], layout, history)
+            history.note_lookalikes()
         self._run_history(history)
 
     def report(self, agent: str) -> Report | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trimtab.offline.files.fields import FIELDS
+from trimtab.offline.files.fields import FIELDS, fields_of
 from trimtab.offline.files.layout import FileError, Layout, quote
 
 _OTHER_NAMES = {
@@ -14,15 +14,17 @@ _OTHER_NAMES = {
     "ts": ("timestamp", "datetime", "createdat", "date", "time"),
     "trace": ("traceid",),
 }
+# Elsewhere these are counters. Taken as ours, they would merge scores or fake long conversations.
+_FALSE_FRIENDS = ("turn", "index")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     """`Tokens In`, `tokensIn` and `tokens_in` are one name."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
-_KNOWN = {*map(_plain, FIELDS), *(name for names in _OTHER_NAMES.values() for name in names)}
+_KNOWN = {*map(plain_name, FIELDS), *(name for names in _OTHER_NAMES.values() for name in names)}
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,10 @@ def _join(row: Mapping[str, Any], names: tuple[str, ...]) -> str:
 
 def recognised(cells: Sequence[str], layout: Layout) -> int:
     """How much a line looks like a header. A column that the user named counts double."""
-    names = set(map(_plain, cells))
-    mapped = {_plain(name) for text in layout.columns.values() for name in (text, *text.split("+"))}
+    names = set(map(plain_name, cells))
+    mapped = {
+        plain_name(name) for text in layout.columns.values() for name in (text, *text.split("+"))
+    }
     return len(names & _KNOWN) + 2 * len(names & mapped - {""})
 
 
@@ -74,25 +78,26 @@ def bind(header: Sequence[str], layout: Layout, *, table: bool) -> Binding:
     }
     taken = {name for names in named.values() for name in names}
     free = [name for name in header if name not in taken]
-    typed = "type" in named or ("type" not in layout.columns and "type" in map(_plain, free))
+    settled = {*layout.columns, *layout.fixed}
+    typed = "type" in named or ("type" not in settled and "type" in map(plain_name, free))
     # Plain JSON must be in the event format, as it must on every other way in.
     foreign = not typed and (table or bool(layout.columns or layout.fixed))
+    fixed = ({"type": "score"} if foreign else {}) | dict(layout.fixed)
     found = {
         field: _by_name(field, free, table=table, other_names=table or foreign)
-        for field in FIELDS
-        if field not in layout.columns and field not in layout.fixed
+        for field in (fields_of(str(fixed["type"])) if foreign else FIELDS)
+        if field not in settled and not (foreign and field in _FALSE_FRIENDS)
     }
     sources = {field: names for field, names in (found | named).items() if names}
-    fixed = ({"type": "score"} if foreign else {}) | dict(layout.fixed)
     if table:
         _check_complete(header, sources, fixed)
     return Binding(sources, fixed, foreign)
 
 
 def _matching(header: Sequence[str], *names: str) -> list[str]:
-    plain = set(map(_plain, names))
+    plain = set(map(plain_name, names))
     exact = [column for column in header if column in names] if len(names) == 1 else []
-    return exact or [column for column in header if _plain(column) in plain]
+    return exact or [column for column in header if plain_name(column) in plain]
 
 
 def _mapped(text: str, header: Sequence[str], field: str, *, table: bool) -> tuple[str, ...]:
@@ -110,8 +115,8 @@ def _by_name(field: str, header: list[str], *, table: bool, other_names: bool) -
     matches = _matching(header, field)
     if not matches and other_names:
         matches = _matching(header, *_OTHER_NAMES.get(field, ()))
-    if field == "ts" and sorted(map(_plain, matches)) == ["date", "time"]:
-        return tuple(sorted(matches, key=_plain))
+    if field == "ts" and sorted(map(plain_name, matches)) == ["date", "time"]:
+        return tuple(sorted(matches, key=plain_name))
     if len(matches) > 1 and (table or other_names):
         either = " and ".join(map(quote, matches))
         raise FileError(f"{either} could each be `{field}`; pass --map {field}=COLUMN")

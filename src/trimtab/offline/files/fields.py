@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -47,6 +47,10 @@ _DIGITS = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?")
 _UNIT_SCALES = (None, [0, 1], (0, 1))
 
 
+def fields_of(kind: str) -> Iterable[str]:
+    return _BY_TYPE.get(kind.lower(), FIELDS)
+
+
 def read_scale(text: str) -> tuple[float, float]:
     """`1-5`, `1,5`, `[1, 5]` or `1..5`."""
     if match := _SCALE.fullmatch(text.strip()):
@@ -63,7 +67,7 @@ class Speller:
         self._table = table
         self._first_time = True
         self._readers: dict[str, Callable[[str], Any]] = {
-            "number": numbers.read,
+            "number": lambda text: numbers.read(text.removeprefix("$")),
             "whole": self._whole,
             "flag": self._flag,
             "word": lambda text: re.sub("[ -]", "_", text.lower()),
@@ -92,6 +96,8 @@ class Speller:
         return fields
 
     def _read(self, kind: str, cell: Any) -> Any:
+        if kind == "scale" and isinstance(cell, list):
+            return [self._numbers.read(end) if isinstance(end, str) else end for end in cell]
         if not isinstance(cell, str):
             is_time = kind == "ts" and type(cell) in (int, float) and abs(cell) < 1e300
             return self._dates.from_number(cell) if is_time else cell
@@ -100,7 +106,8 @@ class Speller:
                 return cell
             return None if cell in ("", "NULL") else unicodedata.normalize("NFC", cell)
         text = cell.strip()
-        return None if text.lower() in _NOTHING else self._readers[kind](text)
+        absent = text.lower() in _NOTHING and (kind != "value" or not text)
+        return None if absent else self._readers[kind](text)
 
     def _whole(self, text: str) -> float:
         number = self._numbers.read(text, whole=True)

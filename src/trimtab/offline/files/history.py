@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
+from trimtab.offline.files.columns import plain_name
 from trimtab.wire.events import AnyEvent, Score
 from trimtab.wire.outputs import Reject
 
@@ -46,6 +47,15 @@ class History:
     """What was assumed, for the user to see."""
     exports: list[str] = field(default_factory=list)
     """The files that `export` wrote, of which only the events were read."""
+
+    def note_lookalikes(self) -> None:
+        """Names are taken as written, and a slip of the hand would split a baseline unseen."""
+        for kind in ("agent", "judge", "metric"):
+            first: dict[str, str] = {}
+            for name in dict.fromkeys(getattr(row.event, kind, None) for row in self.rows):
+                if name and (other := first.setdefault(plain_name(name), name)) != name:
+                    self.notes.append(f"{other!a} and {name!a} count as two {kind}s")
+                    break
 
     def in_time_order(self) -> list[Row]:
         """An undated row stays behind the row that it follows in its file."""

@@ -43,6 +43,7 @@ def read_files(paths: Iterable[str | Path], layout: Layout | None = None) -> His
         else:
             with open_text(path, layout) as lines:
                 read_lines(lines, path, layout, history)
+    history.note_lookalikes()
     return history
 
 
@@ -110,6 +111,7 @@ class _File:
         self._history = history
         self._entries: list[Entry] = []
         self._rows: list[Row] = []
+        self._guessed: set[str] = set()  # optional fields that a column feeds only by its name
         self._dates = Dates(layout, lambda: self._cells({"ts"}))
 
     def read_table(self, lines: Iterator[str]) -> None:
@@ -118,6 +120,8 @@ class _File:
             raise FileError("no column names the agent; pass --agent NAME or --map agent=COLUMN")
         if binding.foreign:
             self._note(binding)
+        guessed = binding.sources.keys() - {"agent", "value", "ts"} if binding.foreign else {"type"}
+        self._guessed = guessed - self._layout.columns.keys()
         self._entries = [self._bound(entry, lambda row: binding) for entry in entries]
         self._convert(table=True, semicolons=separator == ";")
         self._finish(foreign=binding.foreign and "id" not in self._layout.columns)
@@ -165,6 +169,8 @@ class _File:
         texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         if spoilt := [name for name, text in texts.items() if _STRAY_BYTE.search(text)]:
             reason = f"{spoilt[0]}: {NOT_UTF8}"
+        elif (field := reason.partition(":")[0]) in self._guessed:
+            reason += f"; if the column means something else, --map {field}= leaves it out"
         agent = "" if "agent" in spoilt else texts.get("agent", "")
         self._history.rejects.append(
             Reject(
@@ -188,5 +194,7 @@ class _File:
     def _finish(self, *, foreign: bool) -> None:
         give_ids(self._rows, foreign=foreign)
         self._history.rows += self._rows
+        if not self._entries:
+            self._history.notes.append(f"{self._name}: the file holds no events")
         if self._dates.assumed_utc:
             self._history.notes.append(f"{self._name}: times are taken as UTC; see --timezone")
