@@ -14,11 +14,11 @@ import numpy as np
 
 from trimtab.processors.monitor.history import Floats
 
-STRICTNESS = 6.3  # log-odds demanded, on top of the penalty for looking again and again
+STRICTNESS = 5.6  # log-odds demanded, on top of the penalty for looking again and again
 HORIZON_DAYS = 30  # the period over which those looks are counted
 WANDER_Z = 3.8  # allowance for wander, in its own standard deviations
-SPELL_DAYS = 2.0  # a good or bad day is often followed by another
-BURST_TAIL = 0.7  # Bernstein's term: bursts fatten the tails as well as widening them
+SPELL_DAYS = 1.5  # a good or bad day is often followed by another
+BURST_TAIL = 1.0  # Bernstein's term: bursts fatten the tails as well as widening them
 CAUTION = 1.4  # standard errors added to a variance that was estimated from few days
 MATURE_DAYS = 21  # three of each weekday; by then the priors below have no weight
 
@@ -98,9 +98,9 @@ def wander(
     prior_days = PRIOR_DAYS * max(1 - days / MATURE_DAYS, 0)
     caution = 1 + CAUTION / math.sqrt(freedom + prior_days)
     between = day_sum**2 @ (1 / np.maximum(day_n, 1)) * days / max(freedom, 0.5)
-    seen = (caution * between - short * np.count_nonzero(day_n)) / day_n.sum() / DAY_OVERLAP
-    assumed = caution * prior.wander_sd**2
-    return float(freedom * max(seen, 0) + prior_days * assumed) / (freedom + prior_days)
+    seen = (between - short * np.count_nonzero(day_n)) / day_n.sum() / DAY_OVERLAP
+    pooled = (freedom * max(seen, 0) + prior_days * prior.wander_sd**2) / (freedom + prior_days)
+    return float(caution * pooled)
 
 
 def _sliding(hourly: Floats, width: int) -> Floats:
