@@ -45,7 +45,7 @@ def connect(
             raise ValueError(f"{name} must be text of 1 to {MAX_NAME} characters, not {value!r}")
     if queue_size < 1:
         raise ValueError(f"queue_size must be at least 1, not {queue_size}")
-    transport = choose_transport(url, env, token)
+    transport = choose_transport(url, env, token or os.environ.get("TRIMTAB_AGENT_TOKEN"))
     return Client(transport, agent, knobs or {}, version, block, queue_size)
 
 

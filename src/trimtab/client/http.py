@@ -17,11 +17,10 @@ from trimtab.client.transport import Queued, Refusal, json_array
 from trimtab.wire.outputs import Action
 
 SEND_TIMEOUT = 15.0  # seconds
-POLL_TIMEOUT = 75.0  # seconds; longer than the service holds a request for a newer action
+POLL_TIMEOUT = 40.0  # seconds; longer than the service holds a request for a newer action
 
 # These blame the body, so sending it again cannot help. Any other failure may be mended.
 _BAD_BODY = {400, 413, 415, 422}
-_NO_ACTION = {HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED, HTTPStatus.NOT_FOUND}
 
 
 @dataclass(frozen=True)
@@ -58,8 +57,7 @@ class _Reason(msgspec.Struct):
 
 class _Receipt(msgspec.Struct):
     accepted: int
-    rejected: int | list[_Reason] = 0
-    rejects: list[_Reason] = []
+    errors: list[_Reason] = []
 
 
 class HttpTransport:
@@ -79,8 +77,7 @@ class HttpTransport:
         if status != HTTPStatus.OK:
             raise ConnectionError(_describe(status, reply))
         receipt = msgspec.json.decode(reply, type=_Receipt)
-        reasons = receipt.rejected if isinstance(receipt.rejected, list) else receipt.rejects
-        refused = len(batch) - receipt.accepted
+        refused, reasons = len(batch) - receipt.accepted, receipt.errors
         return Refusal(refused, reasons[0].reason if reasons else "") if refused > 0 else None
 
     def stop_sending(self) -> None:
@@ -95,7 +92,7 @@ class HttpTransport:
                     action = msgspec.json.decode(reply, type=Action)
                     seq = max(seq, action.seq)
                     yield action
-                elif status in _NO_ACTION:
+                elif status == HTTPStatus.NO_CONTENT:
                     yield None
                 else:
                     raise ConnectionError(_describe(status, reply))
