@@ -13,15 +13,21 @@ def _plain(value: object) -> object:
     return dict(value) if isinstance(value, Mapping) else repr(value)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
+_in_order = msgspec.json.Encoder(enc_hook=_plain)
+_sorted = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
+
+
+def as_json(value: object, encoder: msgspec.json.Encoder = _in_order) -> bytes:
+    """Whatever JSON cannot hold is written as its `repr`."""
+    try:
+        return encoder.encode(value)
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return encoder.encode(ascii(value))
 
 
 def canonical(value: object) -> bytes:
     """The same bytes for equal values, whatever the order of their keys."""
-    try:
-        return _encoder.encode(value)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return repr(value).encode(errors="replace")
+    return as_json(value, _sorted)
 
 
 def fingerprint(value: object) -> str:
