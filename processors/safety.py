@@ -59,7 +59,8 @@ class Safety(Processor[SafetyState]):
             return
         passed, clock = event.verdict == "pass", agent.clock
         gate.last = clock.watched
-        gate.passes.add(ts, passed, 0, None if passed else event.trace, settings.window, clock.now)
+        example = None if passed else event.trace
+        gate.passes.add(ts, float(passed), 0, example, settings.window, clock.now)
         if not passed and settings.read_only and self.state.cause is None:
             self._act(self._gate_trouble(settings.read_only, [event.gate]))
 
