@@ -6,17 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trimtab.client.anchors import Anchors
     from trimtab.client.client import Client, connect
+    from trimtab.client.consistency import Reference
     from trimtab.client.errors import ToolError
     from trimtab.client.turn import Turn, current_turn
     from trimtab.processors.engine import Engine
 
-__all__ = ["Anchors", "Client", "Engine", "ToolError", "Turn", "connect", "current_turn"]
+__all__ = [
+    "Anchors",
+    "Client",
+    "Engine",
+    "Reference",
+    "ToolError",
+    "Turn",
+    "connect",
+    "current_turn",
+]
 
 # Each is loaded on first use, so that an agent pays only for what it calls.
 _HOMES = {
     "Anchors": "client.anchors",
     "Client": "client.client",
     "Engine": "processors.engine",
+    "Reference": "client.consistency",
     "ToolError": "client.errors",
     "Turn": "client.turn",
     "connect": "client.client",
