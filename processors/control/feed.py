@@ -27,7 +27,7 @@ class Feed(Struct):
 
     def drain(self, now: float, start: float, usual_gain: float, bias: float) -> None:
         """One step of the observer, over the waiting scores less their judge's `bias`."""
-        if self.suspended or (self.gap and self.is_silent(now)):
+        if self.suspended or self.is_silent(now):
             self.scores, self.suspended = 0, False  # gather scores afresh before acting
             self.observer.doubt_level(CHANGE_SD)
         self.gap += (now - self.heard - self.gap) / min(self.observer.steps + 1, GAP_STEPS)

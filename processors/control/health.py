@@ -1,12 +1,13 @@
 """The four alerts about a loop. A working controller hides regressions from the score alerts."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
 from trimtab.processors.control.observer import Belief
+from trimtab.processors.drift.explain import version_changes
 from trimtab.wire.config.control import Control
 
 if TYPE_CHECKING:
@@ -76,12 +77,14 @@ class HealthState(Struct):
     recovered: Latch = field(default_factory=Latch)
     unsure: Latch = field(default_factory=Latch)
     swings: Swings = field(default_factory=Swings)
+    onset: float | None = None  # of the disturbance that is now building or lasting
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
 
 class Health:
     def __init__(self, agent: "Agent", state: HealthState, control: Control, member: str) -> None:
         self.alerts, self.state, self.control, self.member = agent.alerts, state, control, member
+        self.agent = agent
         self.subject = f"{agent.name}'s member {member}" if member else agent.name
 
     def check_disturbance(self, vitals: Vitals, hidden_by: str) -> None:
@@ -89,17 +92,27 @@ class Health:
         if state.accepted and vitals.disturbance < 0:
             state.accepted = 0.0  # it is gone, so its return would be news
         excess = vitals.disturbance - state.accepted
+        if excess < tolerance / 2 and not state.disturbed.on:
+            state.onset = None
+        elif state.onset is None:
+            state.onset = self.agent.clock.now
         needed = max(LASTING_SCORES, (STANDARD_ERRORS * vitals.noise / tolerance) ** 2)
         if not state.disturbed.update(
             excess > tolerance, excess < tolerance / 2, vitals.scores, needed
         ):
             self.alerts.resolve("DisturbanceHigh", member=self.member)
         elif excess > tolerance or not self._holds("DisturbanceHigh"):
+            changes = version_changes(state.onset or 0.0, self.agent.versions)
+            lead = (
+                f"it began near version {changes[0]['version']}" if changes else "find what changed"
+            )
             self._fire(
                 "DisturbanceHigh",
                 f"would score {vitals.belief.level:.2f} unsteered, {vitals.disturbance:.2f} under "
-                f"its setpoint of {vitals.setpoint:.2f}{hidden_by}: find what changed.",
+                f"its setpoint of {vitals.setpoint:.2f}{hidden_by}: {lead}.",
                 vitals,
+                onset=state.onset,
+                version_changes=changes,
             )
 
     def check_saturation(self, vitals: Vitals, pinned: bool, top: float, limit: str) -> None:
@@ -161,14 +174,14 @@ class Health:
         for name in names:
             self.alerts.resolve(name, member=self.member)
         if "DisturbanceHigh" in names:
-            self.state.disturbed = Latch()
+            self.state.disturbed, self.state.onset = Latch(), None
         if "ControlSaturated" in names:
             self.state.saturated = Latch()
 
     def _holds(self, name: str) -> bool:
         return self.alerts.holds(name, member=self.member)
 
-    def _fire(self, name: str, text: str, vitals: Vitals, **more: str | float | None) -> None:
+    def _fire(self, name: str, text: str, vitals: Vitals, **more: Any) -> None:
         belief = vitals.belief
         evidence = {
             "setpoint": vitals.setpoint,

@@ -59,6 +59,8 @@ class Sensor:
             effort = effort if len(feed.pool) < EFFORTS_PER_POOL else round(effort, 1)
             feed.pool.setdefault(effort, []).append(score.value)
         state.pooled += 1
+        if state.pooled == 1 and now < state.due:
+            self.agent.wake_at(state.due)  # in case no later score brings the step about
         return now >= state.due or (
             state.pooled >= FULL_POOL
             and (now - state.stepped_at >= self.spacing or state.pooled >= LARGEST_POOL)

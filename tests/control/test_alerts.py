@@ -25,6 +25,16 @@ def test_a_hidden_regression_pages_once_and_resolves():
     assert names(rig) == {"DisturbanceHigh"}
 
 
+def test_the_page_names_the_release_that_came_with_the_disturbance():
+    rig = Rig()
+    rig.run(60, version="v1")
+    rig.level, released = 0.7, rig.now
+    rig.run(150, version="v2")
+    (alert,) = rig.alerts("DisturbanceHigh")
+    assert "near version v2" in alert.summary
+    assert alert.evidence["onset"] > released
+
+
 def test_a_brief_dip_does_not_page():
     rig = Rig(level=0.6)
     rig.run(25)

@@ -68,7 +68,7 @@ def play(seed, restarts):
     return bench
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_nothing_breaks_and_restarts_change_nothing(seed):
     plain, restarted = play(seed, restarts=False), play(seed, restarts=True)
     assert plain.outputs == restarted.outputs

@@ -24,6 +24,20 @@ def test_one_failure_moves_nothing_at_the_start_or_after_a_silence():
     assert (rig.effort, rig.control.status) == (effort, "holding")
 
 
+def test_the_tail_of_a_burst_is_acted_on_soon_and_a_lone_failure_long_after_is_not():
+    rig = Rig()
+    for value in [0.85] * 10 + [0.6] * 20:
+        rig.score(value, effort=START)
+    rig.wait(10)
+    assert (effort := rig.effort) > START
+    rig = Rig()
+    for _ in range(6):
+        rig.score(0.85)
+    rig.wait(HOUR)
+    rig.score(0.0)
+    assert rig.effort == START < effort
+
+
 def test_history_does_not_steer():
     rig = Rig()
     for n in range(200):
