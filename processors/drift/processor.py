@@ -9,7 +9,6 @@ from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift import explain
 from trimtab.processors.drift.anchors import STALE, Anchors
 from trimtab.processors.drift.attribution import Shift
-from trimtab.processors.drift.segments import OTHER
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
@@ -23,6 +22,7 @@ Key: TypeAlias = tuple[str, str, str | None]  # metric, judge, member
 EXPLAIN_GROWTH = 0.1  # the cause is worked out again once an incident has this many more scores
 EXPLAIN_SCORES = 10
 RECOVERING_SCORES = 40  # with this many calm scores, an incident's figures are no longer its own
+TIDY_EVERY = 6 * HOUR
 ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a check
 
 
@@ -41,18 +41,20 @@ class Drift(Processor[DriftState]):
         stream = self.state.streams.get(key) or self._open(key)
         if stream is None:
             return
-        stream.count += 1
-        stream.last_arrival = self.agent.clock.now
         if score.judge_version and ts < stream.judge_versions.get(score.judge_version, ts + 1):
             stream.note_judge_version(score.judge_version, ts)
-        version = score.version
+        version, cap = score.version, self.settings.limits.names
+        if stream.canaries:
+            stream.count += 1
         if version is not None and version != stream.incumbent:
             canary = stream.canary(version, ts)
             if canary is not None:
-                self._feed(key, version, canary, score, ts)
+                if canary.add(score, ts, cap):
+                    self._update(key, version, canary)
                 if canary.apart:
                     return
-        self._feed(key, None, stream.whole, score, ts)
+        if stream.whole.add(score, ts, cap):
+            self._update(key, None, stream.whole)
 
     def on_anchor(self, score: Scored, ts: float) -> None:
         known, key = self.state.anchors, (score.metric, score.judge)
@@ -61,7 +63,7 @@ class Drift(Processor[DriftState]):
             return
         if score.judge_version:
             stream.note_judge_version(score.judge_version, ts)
-        stream.last_arrival = self.agent.clock.now
+        stream.tidied = (stream.whole.count, self.agent.clock.now)
         anchors = known[key] = known.get(key) or Anchors()
         anchors.add(score.anchor or "", ts, score.value)
         if anchors.unchecked >= ANCHORS_AT_ONCE:
@@ -74,12 +76,17 @@ class Drift(Processor[DriftState]):
                 self._check_judge(metric, judge)
         means = agent.readings.baseline_means
         for key, stream in state.streams.items():
+            for version, track in stream.tracks():
+                agent.counts.overflow += track.ledger.refused
+                track.ledger.refused = 0
+                if track.monitor.settle():
+                    self._update(key, version, track)
             if stream.incumbent is not None:
                 for version in stream.follow_releases(agent.versions):
                     agent.alerts.resolve("ScoreDrift", **_labels(key, version))
             if key[2] is None and (baseline := stream.whole.monitor.baseline):
                 means.setdefault(key[0], {})[key[1]] = baseline.mean - stream.judge_bias
-        if now - state.tidied > HOUR:
+        if now - state.tidied > TIDY_EVERY:
             self._tidy(now)
 
     def command(self, command: Command) -> str | None:
@@ -122,45 +129,28 @@ class Drift(Processor[DriftState]):
     def _baseline_days(self) -> int:
         return round(self.settings.baseline / DAY)
 
-    def _feed(self, key: Key, version: str | None, track: Track, score: Scored, ts: float) -> None:
-        track.count += 1
-        if score.trace is not None:
-            track.examples.add(score.trace, ts, score.value)
-        if score.segment is not None or track.ledger.count:
-            cap = self.settings.limits.names
-            if not track.ledger.add(score.segment or OTHER, ts, score.value, cap):
-                self.agent.counts.overflow += 1
-        if track.monitor.observe(ts, score.value):
-            self._update(key, version, track)
-        elif track.cause is not None and track.count >= track.explain_at:
-            self._refresh(key, version, track)
-
     def _update(self, key: Key, version: str | None, track: Track) -> None:
-        """Follow a change in the monitor's verdict."""
+        """Bring the alert into line with the monitor."""
         stream, incident = self.state.streams[key], track.monitor.incident
         if incident is None:
-            track.forget_incident()
-            self.agent.alerts.resolve("ScoreDrift", **_labels(key, version))
-            if version is None:
-                stream.drop_quiet_canaries()
-        else:
-            if track.before is None:
-                track.before = stream.whole.normal_until(incident.onset)
-                if version is not None:
-                    stream.whole.monitor.start_afresh()  # the canary has explained its evidence
+            if track.cause is not None:
+                track.end()
+                self.agent.alerts.resolve("ScoreDrift", **_labels(key, version))
+                if version is None:
+                    stream.drop_quiet_canaries()
+        elif track.cause is None or track.onset != incident.onset:
+            track.begin(incident.onset, stream.whole)
+            if version is not None:
+                stream.whole.monitor.start_afresh()  # the canary has explained its evidence
             self._fire(key, version, track)
-
-    def _refresh(self, key: Key, version: str | None, track: Track) -> None:
-        incident = track.monitor.incident
-        if incident and incident.calm.n < RECOVERING_SCORES:
+        elif incident.calm.n < RECOVERING_SCORES:
             self._fire(key, version, track)
 
     def _fire(self, key: Key, version: str | None, track: Track) -> None:
         incident, agent = track.monitor.incident, self.agent
         assert incident
         (metric, judge, member), onset = key, incident.onset
-        now = track.since(onset)
-        track.attribute(now, self._judge_part(key, onset))
+        track.attribute(self._judge_part(key, onset))
         more = max(int(EXPLAIN_GROWTH * incident.shifted.n), EXPLAIN_SCORES)
         track.explain_at = track.count + more
 
@@ -173,7 +163,7 @@ class Drift(Processor[DriftState]):
             "split": to_builtins(track.split),
             "version_changes": changes,
             "judge_version_changes": self._judge_versions(metric, judge, onset),
-            "segments": explain.worst_segments(track.before or {}, now, sign),
+            "segments": explain.worst_segments(track.before, track.after, sign),
             "traces": track.examples.of(incident),
         }
         whose = " ".join(filter(None, (agent.name, member, version and f"version {version}")))
@@ -224,7 +214,7 @@ class Drift(Processor[DriftState]):
             agent.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
         for key, stream in self._streams_of(metric, judge):
             for version, track in stream.tracks():
-                self._refresh(key, version, track)
+                self._update(key, version, track)
         self._tell_judges()
 
     def _accept(self, key: Key, version: str | None, track: Track) -> str | None:
@@ -271,10 +261,11 @@ class Drift(Processor[DriftState]):
         state.tidied, crowded = now, len(state.streams) >= self._capacity()
         for key, stream in list(state.streams.items()):
             for _, track in stream.tracks():
-                track.monitor.days = days
-                track.ledger.keep_days(track.monitor.history.holds)
+                track.tidy(days)
+            if (count := sum(track.count for _, track in stream.tracks())) != stream.tidied[0]:
+                stream.tidied = (count, now)
             learnt = stream.whole.monitor.baseline is not None or key[:2] in state.anchors
-            idle = now - stream.last_arrival > (self.settings.baseline if learnt else HOUR)
+            idle = now - stream.tidied[1] > (self.settings.baseline if learnt else HOUR)
             if crowded and idle and not any(track.cause for _, track in stream.tracks()):
                 self._forget(key)
 

@@ -2,18 +2,21 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 from msgspec import Struct, msgpack
+from numpy.typing import NDArray
 
 from trimtab.processors.blob import Blob
 from trimtab.processors.monitor.history import DAY, Floats, Mask
 
 OTHER = ""  # scores with no segment, or with one too many
-KEPT_SCORES = 400  # at least this many of the newest keep their own times
+KEPT_SCORES = 200  # at least this many of the newest keep their own times
 
-_SCORE = struct.Struct("<dd")  # time and value
+PACK = struct.Struct("<df").pack
+_SCORE = np.dtype([("ts", "<f8"), ("value", "<f4")])
 
 
 class Tally(Struct, array_like=True, gc=False):
@@ -45,62 +48,78 @@ class _Day(Struct, array_like=True):
     last: float = 0.0
     tallies: Tallies = {}
 
+    def add(self, first: float, last: float, tallies: Tallies, cap: int) -> None:
+        self.first, self.last = min(self.first, first), max(self.last, last)
+        for name, tally in tallies.items():
+            add_to(self.tallies, name, tally, cap)
+
+
+def add_to(tallies: Tallies, name: str, tally: Tally, cap: float = math.inf) -> None:
+    name = name if name in tallies or len(tallies) < cap else OTHER
+    tallies[name] = tallies[name] + tally if name in tallies else tally
+
 
 class Ledger(Struct):
-    recent: dict[str, bytearray] = {}
-    count: int = 0  # in `recent`
-    days: dict[int, Blob] = {}
+    """To add a score, append PACK(ts, value) to its segment in `recent`, and count it."""
 
-    def add(self, segment: str, ts: float, value: float, cap: int) -> bool:
-        """False if there is no room for the segment, in which case the score counts as OTHER."""
-        fits = segment in self.recent or len(self.recent) < cap
-        scores = self.recent.get(name := segment if fits else OTHER)
-        if scores is None:
-            scores = self.recent[name] = bytearray()
-        scores += _SCORE.pack(ts, value)
-        self.count += 1
-        if self.count >= 2 * KEPT_SCORES:
-            self._fold(cap)
-        return fits
+    recent: dict[str, bytearray] = {}
+    count: int = 0
+    open: dict[int, _Day] = {}  # the newest day
+    sealed: Blob | None = None
+    refused: int = 0  # scores whose segment had no room, and that nobody has counted yet
+
+    def place_for(self, segment: str, cap: int) -> bytearray:
+        """For a segment that is not in `recent`. With no room, it counts as OTHER."""
+        self.refused += len(self.recent) >= cap
+        return self.recent.setdefault(segment if len(self.recent) < cap else OTHER, bytearray())
+
+    def fold(self, cap: int) -> None:
+        """Move the older of the recent scores into their days."""
+        recent = list(self._recent())
+        middle = np.sort(np.concatenate([scores["ts"] for _, scores in recent]))[KEPT_SCORES - 1]
+        self.recent, self.count = {}, 0
+        for name, scores in recent:
+            old, new = scores[scores["ts"] <= middle], scores[scores["ts"] > middle]
+            numbers = old["ts"] // DAY
+            for number in dict.fromkeys(numbers.tolist()):
+                own = old[numbers == number]
+                first, last = float(own["ts"].min()), float(own["ts"].max())
+                day = self.open.setdefault(int(number), _Day())
+                day.add(first, last, {name: Tally.of(own["value"].astype(float))}, cap)
+            if new.size:
+                self.recent[name] = bytearray(new.tobytes())
+                self.count += new.size
+        if len(self.open) > 1:
+            days = self._sealed()
+            for number in sorted(self.open)[:-1]:
+                day = self.open.pop(number)
+                days.setdefault(number, _Day()).add(day.first, day.last, day.tallies, cap)
+            self._seal(days)
 
     def tally(self, wanted: Callable[[Floats, Floats], Mask]) -> Tallies:
         """Add up the scores and whole days for whose start and end times `wanted` is true."""
         tallies: Tallies = {}
-        for name, times, values in self._recent():
-            if (chosen := values[wanted(times, times)]).size:
-                tallies[name] = Tally.of(chosen)
-        for day in map(self._day, self.days):
+        for name, scores in self._recent():
+            if (chosen := scores[wanted(scores["ts"], scores["ts"])]).size:
+                tallies[name] = Tally.of(chosen["value"].astype(float))
+        for day in *self._sealed().values(), *self.open.values():
             if wanted(np.array([day.first]), np.array([day.last]))[0]:
                 for name, tally in day.tallies.items():
-                    tallies[name] = tallies.get(name, Tally()) + tally
+                    add_to(tallies, name, tally)
         return tallies
 
-    def keep_days(self, wanted: Callable[[int], bool]) -> None:
-        self.days = {day: blob for day, blob in self.days.items() if wanted(day)}
+    def keep_days(self, wanted: Collection[int]) -> None:
+        days = self._sealed()
+        if len(kept := {number: days[number] for number in days if number in wanted}) < len(days):
+            self._seal(kept)
 
-    def _recent(self) -> Iterator[tuple[str, Floats, Floats]]:
-        for name, packed in self.recent.items():
-            times, values = np.frombuffer(bytes(packed), "<f8").reshape(-1, 2).T
-            yield name, times, values
+    def _recent(self) -> Iterator[tuple[str, NDArray[np.void]]]:
+        return ((name, np.frombuffer(bytes(data), _SCORE)) for name, data in self.recent.items())
 
-    def _day(self, number: int) -> _Day:
-        return msgpack.decode(self.days[number].data, type=_Day) if number in self.days else _Day()
+    def _sealed(self) -> dict[int, _Day]:
+        if self.sealed is None:
+            return {}
+        return msgpack.decode(zlib.decompress(self.sealed.data), type=dict[int, _Day])
 
-    def _fold(self, cap: int) -> None:
-        """Move the older half of the recent scores into their days."""
-        recent, days = list(self._recent()), dict[int, _Day]()
-        middle = np.sort(np.concatenate([times for _, times, _ in recent]))[KEPT_SCORES - 1]
-        self.recent, self.count = {}, 0
-        for name, times, values in recent:
-            old, numbers = times <= middle, times // DAY
-            for number in map(int, dict.fromkeys(numbers[old].tolist())):
-                day = days[number] = days.get(number) or self._day(number)
-                own = old & (numbers == number)
-                day.first = min(day.first, float(times[own].min()))
-                day.last = max(day.last, float(times[own].max()))
-                key = name if name in day.tallies or len(day.tallies) < cap else OTHER
-                day.tallies[key] = day.tallies.get(key, Tally()) + Tally.of(values[own])
-            if kept := np.column_stack([times[~old], values[~old]]).astype("<f8").tobytes():
-                self.recent[name] = bytearray(kept)
-                self.count += len(kept) // _SCORE.size
-        self.days |= {number: Blob(msgpack.encode(day)) for number, day in days.items()}
+    def _seal(self, days: dict[int, _Day]) -> None:
+        self.sealed = Blob(zlib.compress(msgpack.encode(days), 1))

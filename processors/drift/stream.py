@@ -18,8 +18,8 @@ class Stream(Struct):
     whole: Track = field(default_factory=Track)
     canaries: dict[str, Track] = {}
     incumbent: str | None = None  # the version that the baseline describes
-    count: int = 0
-    last_arrival: float = 0.0
+    count: int = 0  # of scores while there were canaries
+    tidied: tuple[int, float] = (0, 0.0)  # the scores so far, and when they last grew
     judge_versions: dict[str, float] = {}  # when each was first seen
     judge_bias: float = 0.0  # how much of the judge's known bias is already in the baseline
 

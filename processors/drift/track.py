@@ -3,8 +3,17 @@
 import numpy as np
 from msgspec import Struct, field
 
+from trimtab.processors.base import Scored
 from trimtab.processors.drift.attribution import UNKNOWN, Parts, Shift, by_segment
-from trimtab.processors.drift.segments import Ledger, Tallies
+from trimtab.processors.drift.segments import (
+    KEPT_SCORES,
+    OTHER,
+    PACK,
+    Ledger,
+    Tallies,
+    Tally,
+    add_to,
+)
 from trimtab.processors.monitor import Examples, Monitor
 from trimtab.processors.monitor.baseline import LEVEL
 from trimtab.processors.monitor.history import GRID
@@ -15,11 +24,14 @@ class Track(Struct):
     monitor: Monitor = field(default_factory=Monitor)
     ledger: Ledger = field(default_factory=Ledger)
     examples: Examples = field(default_factory=Examples)
+    usual: tuple[float, float] = (0.0, 0.0)  # scores within this range make poor examples
     count: int = 0
-    first: int = 0  # the stream's count at its first score, and at its last
+    first: int = 0  # of a canary: the stream's count at its first score, and at its last
     last: int = 0
     # While it fires:
-    before: Tallies | None = None  # by segment, frozen so that the incident cannot leak in
+    onset: float = 0.0
+    before: Tallies = {}  # by segment, frozen so that the incident cannot leak in
+    after: Tallies = {}
     cause: str | None = None
     split: Split | None = None
     explain_at: int = 0  # count
@@ -29,16 +41,44 @@ class Track(Struct):
         """Of a canary: it is known to differ from the baseline, or was accepted as different."""
         return self.cause is not None or not self.monitor.borrowed
 
-    def forget_incident(self) -> None:
-        self.before = self.cause = self.split = None
+    def add(self, score: Scored, ts: float, cap: int) -> bool:
+        """True if the verdict has changed, or its explanation is due to be worked out again."""
+        self.count += 1
+        value, ledger, (low, high) = score.value, self.ledger, self.usual
+        if not low < value < high and score.trace is not None:
+            self.examples.add(score.trace, ts, value)
+        if segmented := score.segment is not None or ledger.count:
+            name = score.segment or OTHER
+            scores = ledger.recent.get(name) or ledger.place_for(name, cap)
+            scores += PACK(ts, value)
+            ledger.count += 1
+            if ledger.count >= 2 * KEPT_SCORES:
+                ledger.fold(cap)
+        if self.cause is None:
+            return self.monitor.observe(ts, value)
+        if segmented and ts >= self.onset:
+            add_to(self.after, name, Tally(1.0, value, value * value), cap)
+        return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
-    def normal_until(self, onset: float) -> Tallies:
-        return self.ledger.tally(lambda start, end: self.monitor.clear(start, end) & (end < onset))
+    def begin(self, onset: float, whole: "Track") -> None:
+        """Set the scores by segment since `onset` against the normal ones of `whole`."""
+        clear = whole.monitor.clear
+        self.before = whole.ledger.tally(lambda start, end: clear(start, end) & (end < onset))
+        self.after = self.ledger.tally(lambda start, _: start >= onset)
+        self.onset, self.usual, self.cause = onset, (0.0, 0.0), UNKNOWN
 
-    def since(self, onset: float) -> Tallies:
-        return self.ledger.tally(lambda start, _: start >= onset)
+    def end(self) -> None:
+        self.before, self.after, self.cause, self.split = {}, {}, None, None
 
-    def attribute(self, now: Tallies, judge: Shift | None) -> None:
+    def tidy(self, days: int) -> None:
+        """Follow the config and the baseline."""
+        self.monitor.days = days
+        if self.ledger.sealed:
+            self.ledger.keep_days(self.monitor.history.days())
+        if (baseline := self.monitor.baseline) and self.cause is None:
+            self.usual = (baseline.mean - baseline.sd, baseline.mean + baseline.sd)
+
+    def attribute(self, judge: Shift | None) -> None:
         baseline, incident = self.monitor.baseline, self.monitor.incident
         assert baseline and incident
         noise, n = baseline.features[LEVEL].noise, sum(incident.counts)
@@ -47,7 +87,7 @@ class Track(Struct):
         # Segments are compared without the daily cycle, which therefore blurs them.
         cycle = float(np.dot(incident.counts, GRID)) / n - baseline.mean - size
         shared = noise.wander_of(n) + cycle**2
-        mix, within = by_segment(self.before or {}, now, noise.dispersion, shared) or (
+        mix, within = by_segment(self.before, self.after, noise.dispersion, shared) or (
             Shift(0.0),
             total,
         )

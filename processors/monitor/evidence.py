@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -16,21 +17,22 @@ BAND_Z = 3.0
 DIGITS = 4
 PSI_SMOOTHING = 0.5  # values added to each bin: an empty one would make the index infinite
 
+_SQUARES = [index**2 for index in range(BINS)]
+
 
 def distribution(counts: Sequence[int]) -> Distribution | None:
     n = sum(counts)
     if not n:
         return None
-    mean = sum(index * count for index, count in enumerate(counts)) / n
-    variance = sum((index - mean) ** 2 * count for index, count in enumerate(counts)) / n
-    sd = math.sqrt(variance) / STEPS
+    mean = sum(map(mul, counts, range(BINS))) / n
+    sd = math.sqrt(max(sum(map(mul, counts, _SQUARES)) / n - mean**2, 0)) / STEPS
     return Distribution(n, round(mean / STEPS, DIGITS), round(sd, DIGITS), list(counts))
 
 
 def summarise(monitor: Monitor) -> MonitorReport:
     baseline, incident = monitor.baseline, monitor.incident
     newest = (monitor.history.bins[-CURRENT_VALUES:] + monitor.pending)[-CURRENT_VALUES:]
-    current = distribution([newest.count(index) for index in range(BINS)])
+    current = distribution(list(map(newest.count, range(BINS))))
     if baseline is None:
         return MonitorReport("learning", current=current)
     level = baseline.features[LEVEL]

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from trimtab.processors.monitor.incident import Incident
 
-KEPT = 20  # at least
+KEPT = 8  # at least
 SHOWN = 5
 
 
@@ -19,5 +19,5 @@ class Examples(Struct):
     def of(self, incident: Incident | None) -> list[str]:
         """The highest since the onset if the signal rose, and otherwise the lowest."""
         since = [each for each in self.recent if not incident or each[1] >= incident.onset]
-        ranked = sorted(since or self.recent, reverse=bool(incident and incident.kind == "rose"))
+        ranked = sorted(since, reverse=bool(incident and incident.kind == "rose"))
         return list(dict.fromkeys(trace for _, _, trace in ranked))[:SHOWN]

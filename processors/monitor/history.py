@@ -1,7 +1,6 @@
 """What a monitor remembers: the newest values one by one, and older ones as hourly histograms."""
 
 import zlib
-from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from trimtab.processors.blob import Blob
 
 Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 HOUR = 3_600
@@ -18,7 +18,10 @@ DAY = 86_400
 STEPS = 20  # a grid of 0.05 holds pass/fail, 1-5 and 0-10 ratings exactly
 BINS = STEPS + 1
 GRID = np.linspace(0, 1, BINS)
-KEPT_BLOCKS = 64  # enough to place the onset of any sudden change
+KEPT_BLOCKS = 48  # enough to place the onset of any sudden change
+OPEN_HOURS = 36  # more than these are sealed, if no review has done so
+
+_COLUMNS = 1 + BINS  # of a stored hour: its number, then its counts
 
 
 class Rows(NamedTuple):
@@ -33,9 +36,10 @@ class Rows(NamedTuple):
 
 
 class History(msgspec.Struct):
-    """Each value is in exactly one place: a recent block, or the hour of a compressed day."""
+    """Each value is in exactly one place: a recent block, an open hour, or a sealed one."""
 
-    days: dict[int, Blob] = {}
+    sealed: Blob | None = None  # compressed, and rewritten about once a day
+    open: bytes = b""
     bins: bytearray = bytearray()
     block_sizes: bytearray = bytearray()
     block_times: list[float] = []
@@ -49,41 +53,56 @@ class History(msgspec.Struct):
             self._fold(KEPT_BLOCKS)
 
     def rows(self) -> Rows:
-        days = sorted(self.days)
-        starts = (np.array(days, float)[:, None] * DAY + np.arange(24) * HOUR).ravel()
-        hours = [self._hours(day) for day in days]
-        rows = Rows(
-            np.concatenate([starts, self.block_times]),
-            np.concatenate([starts + HOUR, self.block_times]),
-            np.concatenate([*hours, self._blocks(len(self.block_times))]).astype(float),
-        )
-        filled = np.flatnonzero(rows.counts.any(axis=1))
-        order = filled[np.argsort(rows.start[filled], kind="stable")]
-        return Rows(rows.start[order], rows.end[order], rows.counts[order])
+        hours = self._hours()
+        starts = hours[:, 0] * float(HOUR)
+        start = np.concatenate([starts, self.block_times])
+        end = np.concatenate([starts + HOUR, self.block_times])
+        counts = np.concatenate([hours[:, 1:], self._blocks(len(self.block_times))])
+        order = np.argsort(start, kind="stable")
+        return Rows(start[order], end[order], counts[order].astype(float))
 
-    def holds(self, day: int) -> bool:
-        return day in self.days or any(ts // DAY == day for ts in self.block_times)
+    def days(self) -> set[int]:
+        return {*(self._hours()[:, 0] // 24).tolist(), *(int(t // DAY) for t in self.block_times)}
 
-    def keep_days(self, wanted: Collection[int]) -> None:
-        self.days = {day: blob for day, blob in self.days.items() if day in wanted}
+    def keep_days(self, wanted: Ints) -> None:
+        hours = self._hours()
+        kept = np.isin(hours[:, 0] // 24, wanted)
+        if not kept.all():
+            self._seal(hours[kept])
 
-    def _hours(self, day: int) -> NDArray[np.uint32]:
-        if day not in self.days:
-            return np.zeros((24, BINS), "<u4")
-        return np.frombuffer(zlib.decompress(self.days[day].data), "<u4").reshape(24, BINS)
+    def _hours(self) -> Ints:
+        return _unpack((zlib.decompress(self.sealed.data) if self.sealed else b"") + self.open)
 
-    def _blocks(self, count: int) -> NDArray[np.intp]:
+    def _seal(self, hours: Ints) -> None:
+        self.sealed, self.open = Blob(zlib.compress(_pack(_merged(hours)), 1)), b""
+
+    def _blocks(self, count: int) -> Ints:
         block = np.repeat(np.arange(count), list(self.block_sizes[:count]))
         cell = block * BINS + np.frombuffer(self.bins[: block.size], np.uint8)
         return np.bincount(cell, minlength=count * BINS).reshape(count, BINS)
 
     def _fold(self, count: int) -> None:
         """Move the oldest blocks into the hours that they belong to."""
-        counts = self._blocks(count)
-        days, hours = np.divmod(np.array(self.block_times[:count]) // HOUR, 24)
-        for day in dict.fromkeys(days.tolist()):
-            table, own = self._hours(int(day)).astype(np.intp), days == day
-            np.add.at(table, hours[own].astype(np.intp), counts[own])
-            self.days[int(day)] = Blob(zlib.compress(table.astype("<u4").tobytes(), 1))
+        numbers = (np.array(self.block_times[:count]) // HOUR).astype(np.int64)
+        blocks = np.column_stack([numbers, self._blocks(count)])
+        hours = _merged(np.concatenate([_unpack(self.open), blocks]))
+        self.open = _pack(hours)
+        if len(hours) > OPEN_HOURS:
+            self._seal(self._hours())
         del self.bins[: sum(self.block_sizes[:count])]
         del self.block_sizes[:count], self.block_times[:count]
+
+
+def _merged(hours: Ints) -> Ints:
+    """One row for each hour."""
+    hours = hours[np.argsort(hours[:, 0])]
+    firsts = np.flatnonzero(np.diff(hours[:, 0], prepend=-1))
+    return np.column_stack([hours[firsts, 0], np.add.reduceat(hours[:, 1:], firsts)])
+
+
+def _pack(hours: Ints) -> bytes:
+    return hours.astype("<u4").tobytes()
+
+
+def _unpack(data: bytes) -> Ints:
+    return np.frombuffer(data, "<u4").reshape(-1, _COLUMNS).astype(np.int64)

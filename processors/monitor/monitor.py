@@ -16,8 +16,8 @@ YOUNG_LAG = 0.25  # until then, the share of the history that is held back
 ENOUGH_VALUES = 1_000  # a smaller baseline takes the oldest values whatever their age
 REFIT_GROWTH = 0.25  # refit daily, and whenever the history has grown by this share
 NEWS = 2 * DAY  # values further behind the newest are history: stored, and not checked
-CHECKS_PER_DAY = 200
-MIN_STRIDE, MAX_STRIDE = 4, 32  # values between checks
+MIN_STRIDE, MAX_STRIDE = 4, 48  # values between checks
+CHECK_SECONDS = 200.0  # within those bounds, the stride is the values that come in this long
 KEPT_INCIDENTS = 32
 
 
@@ -38,6 +38,7 @@ class Monitor(msgspec.Struct):
     pending: bytearray = bytearray()
     carry: float = 0.0
     stride: int = MIN_STRIDE
+    widest: int = MIN_STRIDE  # a small baseline is checked often, however busy the signal
     hour: float = -1.0 * HOUR  # when the hour of the pending values starts
     last: float = 0.0
     newest: float = 0.0
@@ -63,6 +64,15 @@ class Monitor(msgspec.Struct):
         if len(self.pending) >= self.stride:
             return self._check() or changed
         return changed
+
+    def observe_zeros(self, count: int) -> bool:
+        """Take in up to MAX_STRIDE zeros from the same hour as the last value."""
+        self.pending += bytes(count)
+        return len(self.pending) >= self.stride and self._check()
+
+    def settle(self) -> bool:
+        """Check what a busy signal has left waiting, in case no more of it comes."""
+        return len(self.pending) >= 2 * MIN_STRIDE and self._check()
 
     def borrow(self, other: "Monitor") -> None:
         """Check this monitor's values against `other`'s baseline, as for a canary."""
@@ -100,10 +110,12 @@ class Monitor(msgspec.Struct):
             return False
         self.pending = bytearray()
         self.history.add(ts, bins)
+        due = int(len(bins) * CHECK_SECONDS / (abs(ts - self.newest) + 1))
+        self.stride = MIN_STRIDE if due < MIN_STRIDE else min(due, self.widest)
         if ts > self.newest:
             self.newest = ts
         before = self.incident and self.incident.side
-        if ts < self._horizon():
+        if ts < self.newest and ts < self._horizon():
             self.backfilled = True
         elif self.baseline is not None:
             self._scan(self.baseline, ts, bins)
@@ -161,7 +173,7 @@ class Monitor(msgspec.Struct):
         day = (rows.start // DAY).astype(int)
         normal = self._normal(rows)
         kept = np.unique(day[normal])[-self.days :]
-        self.history.keep_days({*kept.tolist(), *np.unique(day)[-LAG_DAYS - 2 :].tolist()})
+        self.history.keep_days(np.concatenate([kept, np.unique(day)[-LAG_DAYS - 2 :]]))
 
         chosen = rows.where(normal & np.isin(day, kept))
         values = int(chosen.counts.sum())
@@ -190,9 +202,9 @@ class Monitor(msgspec.Struct):
         self.baseline = baseline
         if len(self.sums) != len(baseline.sides):
             self.sums = [0.0] * len(baseline.sides)
-        found = baseline.features[LEVEL].noise
-        stride = min(found.per_day / CHECKS_PER_DAY, found.values / MIN_VALUES)
-        self.stride = MIN_STRIDE if self.borrowed else int(min(max(stride, MIN_STRIDE), MAX_STRIDE))
+        # A canary is checked more often than the whole, so that it is the one to be named.
+        widest = min(sum(baseline.counts) // MIN_VALUES, MAX_STRIDE) // (4 if self.borrowed else 1)
+        self.widest = max(widest, MIN_STRIDE)
         self._look_up_hour()
 
     def _look_up_hour(self) -> None:

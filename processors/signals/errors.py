@@ -10,14 +10,15 @@ from trimtab.processors.base import Processor
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Monitor, evidence, summarise
 from trimtab.processors.monitor.examples import SHOWN
-from trimtab.processors.monitor.history import DAY
+from trimtab.processors.monitor.history import DAY, HOUR
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool, Turn
 from trimtab.wire.reports import Report
 
 FEWEST_FAILURES = 10  # one request and its retries are not an incident
-KEPT_FAILURES = 32
+KEPT_FAILURES = 12
+BATCH, BATCH_SECONDS = 32, 60.0  # successes are only counted, up to this many and for this long
 # An agent that is broken from its first call has no healthy baseline to leave. Tools are exempt:
 # some, such as a test runner, fail most of the time by design.
 OUTRIGHT_MEMORY = 32  # calls over which the share of failures is taken
@@ -40,6 +41,9 @@ class Failure(NamedTuple):
 
 class Rate(Struct):
     monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
+    waiting: int = 0  # successes that the monitor has not been given yet
+    batch_from: float = 0.0
+    batch_until: float = 0.0
     failures: list[Failure] = []
     share: float = 0.0  # of the newest calls
     outright: bool = False
@@ -57,12 +61,23 @@ class Errors(Processor[ErrorsState]):
     State = ErrorsState
 
     def on_call(self, call: Call, ts: float) -> None:
-        self._count("calls", ts, call.error and Failure(ts, call.error, call.model, call.trace))
+        rate = self.state.rates.get("calls")
+        if call.error is not None:
+            self._count("calls", ts, Failure(ts, call.error, call.model, call.trace))
+        elif rate and rate.waiting < BATCH and rate.batch_from <= ts < rate.batch_until:
+            rate.waiting += 1
+        else:
+            self._count("calls", ts, None)
 
     def on_tool(self, tool: Tool, ts: float) -> None:
-        if tool.failed:
+        rate = self.state.rates.get("tools")
+        if tool.status != "ok" and tool.failed:
             self._count("tools", ts, Failure(ts, tool.error, tool.tool, tool.trace))
-        elif tool.status != "paused":
+        elif tool.status == "paused":
+            pass
+        elif rate and rate.waiting < BATCH and rate.batch_from <= ts < rate.batch_until:
+            rate.waiting += 1
+        else:
             self._count("tools", ts, None)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
@@ -72,6 +87,11 @@ class Errors(Processor[ErrorsState]):
             self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
         elif rates.pop("turns", None):
             self.agent.alerts.resolve("ErrorRateHigh", metric="turns")
+
+    def tick(self) -> None:
+        for kind, rate in self.state.rates.items():
+            if rate.monitor.settle():
+                self._update(kind, rate)
 
     def command(self, command: Command) -> str | None:
         if command.op != "accept" or command.alert not in (None, "ErrorRateHigh") or command.judge:
@@ -92,29 +112,35 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get(kind)
         if rate is None:
             rate = self.state.rates[kind] = Rate()
-        changed = rate.monitor.observe(ts, 0.0 if failure is None else 1.0)
-        rate.share -= rate.share / OUTRIGHT_MEMORY
+        monitor = rate.monitor
+        changed = monitor.observe_zeros(rate.waiting)
+        changed |= monitor.observe(ts, 0.0 if failure is None else 1.0)
+        rate.share *= (1 - 1 / OUTRIGHT_MEMORY) ** (rate.waiting + 1)
+        rate.waiting, rate.batch_from = 0, monitor.hour
+        rate.batch_until = (
+            0.0
+            if rate.share > OUTRIGHT_OVER or monitor.incident
+            else min(ts + BATCH_SECONDS, monitor.hour + HOUR)
+        )
         if failure is not None:
             rate.failed += 1
             rate.share += 1 / OUTRIGHT_MEMORY
             rate.failures = [*rate.failures[1 - KEPT_FAILURES :], failure]
-            rate.monitor.days = round(self.settings.baseline / DAY)
+            monitor.days = round(self.settings.baseline / DAY)
             if rate.share > OUTRIGHT and kind != "tools" and not (rate.outright or rate.tolerated):
-                changed = rate.outright = ts >= rate.monitor.newest - DAY
-            changed |= rate.failed >= rate.explain_at and bool(
-                rate.outright or rate.monitor.incident
-            )
+                changed = rate.outright = ts >= monitor.newest - DAY
+            changed |= rate.failed >= rate.explain_at and bool(rate.outright or monitor.incident)
         elif (rate.outright or rate.tolerated) and rate.share < OUTRIGHT_OVER:
             changed, rate.outright, rate.tolerated = True, False, False
-            if rate.monitor.incident is None:
-                rate.monitor.restart(ts)  # it has been learning the fault as normal
+            if monitor.incident is None:
+                monitor.restart(ts)  # it has been learning the fault as normal
         if changed:
             self._update(kind, rate)
 
     def _update(self, kind: str, rate: Rate) -> None:
         incident, alerts = rate.monitor.incident, self.agent.alerts
         failed = incident.counts[-1] if incident else 0
-        rate.explain_at = rate.failed + 1 + max(failed, KEPT_FAILURES * rate.outright) // 4
+        rate.explain_at = rate.failed + 1 + max(failed, OUTRIGHT_MEMORY * rate.outright) // 4
         if incident and failed >= FEWEST_FAILURES:
             found = evidence(rate.monitor)
             how = (

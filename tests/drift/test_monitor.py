@@ -103,7 +103,7 @@ def test_a_lasting_change_fires_for_ever_and_stays_out_of_the_baseline():
     assert None not in signal.changes
     signal.run(12, 0.8, 100)
     assert summarise(signal.monitor).baseline.mean == pytest.approx(0.8, abs=0.01)
-    assert len(signal.monitor.history.days) <= 40
+    assert len(signal.monitor.history.days()) <= 40
 
 
 def test_accept_makes_the_change_normal_and_the_old_level_news():
