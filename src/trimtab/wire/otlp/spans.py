@@ -33,6 +33,7 @@ _TOKENS_OUT = (
 )
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _COST = ("gen_ai.usage.cost", "operation.cost", "llm.cost.total")
+_PLACEHOLDER_MEMBER = "OpenAI Agent"  # from OpenTelemetry's instrumentation of the Agents SDK
 _DEEPEST_WRAPPING = 8  # spans between two that describe one call; also ends a cycle of parents
 
 
@@ -49,7 +50,11 @@ def span_event(span: Span, settings: Otlp) -> Fields | None:
         "latency": (span.end - span.start) / NANOSECONDS if 0 < span.start <= span.end else None,
         "error": error_of(span),
     }
-    fields["member"] = fields["member"] or langchain.get("lc_agent_name")
+    if fields["member"] in (None, _PLACEHOLDER_MEMBER):
+        association = span.text("traceloop.association.properties.lc_agent_name")
+        fields["member"] = langchain.get("lc_agent_name") or association
+    if kind == "turn" and span.scope.endswith("openai_agents") and not fields["member"]:
+        return None  # the SDK's "Agent workflow", a wrapper around the agent's own span
     if kind == "call":
         fields |= _call(span)
     elif kind == "tool":
@@ -96,8 +101,6 @@ def _type_of(span: Span, langchain: dict[str, Any]) -> str | None:
 
 def _is_whole_run(span: Span, kind: str, langchain: dict[str, Any]) -> bool:
     """OpenInference gives the same kinds to runs, to their steps and to wrappers around them."""
-    if span.scope.endswith("openai_agents"):
-        return kind == "agent" and "agent.name" in span.attributes
     if not span.parent or span.name == langchain.get("lc_agent_name"):
         return True
     return kind == "agent" and "langgraph_node" not in langchain
