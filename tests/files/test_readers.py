@@ -122,7 +122,7 @@ def test_bad_lines_are_rejected_and_their_neighbours_count(read):
     assert list(reasons) == [1, 3, 4, 5, 7, 8]
     assert reasons[4] == "value: 'high' is not a number"
     assert "--encoding" in reasons[5]
-    assert reasons[7] == "type: is required"
+    assert reasons[7].startswith("type: is required")
 
 
 def test_a_row_with_too_many_cells_is_rejected(read):

@@ -89,7 +89,8 @@ class Dates:
                     f"{quote(match[0])} may start with the day, the month or the year; "
                     "pass --dates day-first, month-first or year-first"
                 )
-            style = "day-first" if separator == "." else self._order_in_use(match[0])
+            plain = separator == "." or int(first) == int(second)
+            style = "day-first" if plain else self._order_in_use(match[0])
         year, month, day = {
             "day-first": (last, second, first),
             "month-first": (last, first, second),

@@ -169,6 +169,8 @@ class _File:
         texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
         if spoilt := [name for name, text in texts.items() if _STRAY_BYTE.search(text)]:
             reason = f"{spoilt[0]}: {NOT_UTF8}"
+        elif reason == "type: is required" and "type" not in self._guessed:
+            reason += "; if the file holds only scores, pass --set type=score"
         elif (field := reason.partition(":")[0]) in self._guessed:
             reason += f"; if the column means something else, --map {field}= leaves it out"
         agent = "" if "agent" in spoilt else texts.get("agent", "")
@@ -192,9 +194,10 @@ class _File:
         self._history.notes.append(f"{self._name}: reading {taken}")
 
     def _finish(self, *, foreign: bool) -> None:
-        give_ids(self._rows, foreign=foreign)
-        self._history.rows += self._rows
         if not self._entries:
             self._history.notes.append(f"{self._name}: the file holds no events")
+        self._entries.clear()  # they are larger than the events
+        give_ids(self._rows, foreign=foreign)
+        self._history.rows += self._rows
         if self._dates.assumed_utc:
             self._history.notes.append(f"{self._name}: times are taken as UTC; see --timezone")
