@@ -1,7 +1,7 @@
 """Which gate catches what; and `ReadOnlyEngaged`, when gates or quality say to stop writing."""
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, field
 
@@ -13,6 +13,9 @@ from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.events import Gate
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.safety import Cause, GateReport, SafetyReport
+
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
 
 ALERT = "ReadOnlyEngaged"
 # The guard reports these only when they block, so they have no rate. The first is our own doing.
@@ -46,6 +49,11 @@ class Safety(Processor[SafetyState]):
     key = "safety"
     State = SafetyState
 
+    def __init__(self, agent: "Agent", state: SafetyState) -> None:
+        super().__init__(agent, state)
+        if self.settings.read_only is None:  # it need not pay for a handler of scores
+            vars(self).update(on_score=None)
+
     def on_gate(self, event: Gate, ts: float) -> None:
         agent, settings, gates = self.agent, self.settings, self.state.gates
         gate = gates.get(event.gate)
@@ -65,7 +73,7 @@ class Safety(Processor[SafetyState]):
             self._act(self._gate_trouble(settings.read_only, [event.gate]))
 
     def on_score(self, score: Scored, ts: float) -> None:
-        if self.settings.read_only and self.agent.is_fresh(ts):
+        if self.agent.is_fresh(ts):
             self.state.last_score = self.agent.clock.watched
 
     def tick(self) -> None:

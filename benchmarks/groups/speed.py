@@ -68,7 +68,7 @@ def main():
         "turn": Turn(agent="a"),
         "score": Scored(0.5, "quality", "default", *[None] * 12),
     }.items():
-        handlers = [getattr(each, f"on_{kind}") for each in ours if hasattr(each, f"on_{kind}")]
+        handlers = [handler for each in ours if (handler := getattr(each, f"on_{kind}", None))]
         cost = sum(best(lambda e, h=h: h(e, idle.now), [event] * 50_000) for h in handlers)
         print(f"a healthy {kind}, through {len(handlers)} handlers: {cost:.2f} µs")
 

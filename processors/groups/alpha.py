@@ -1,7 +1,11 @@
 """Alpha: how far real outcomes bear out the work that a member took part in."""
 
-from msgspec import Struct
+from collections.abc import Iterable
 
+from msgspec import Struct, field, msgpack
+
+from trimtab.processors.groups.shelf import Shelf
+from trimtab.processors.recent import digest
 from trimtab.wire.config.agent import Limits
 from trimtab.wire.config.feedback import DAY, Feedback
 from trimtab.wire.events import Outcome
@@ -9,6 +13,7 @@ from trimtab.wire.events import Outcome
 RATES = {"decisive": 0.08, "weak": 0.02}  # of the way to its target, for a cycle of one day
 LEAST_START = 0.9  # the starting alpha of a member whose first calls all failed
 LEAST_ALPHA = 0.001  # keeps the sum of a group's weights above zero
+LATEST_TRACES = 32  # that are kept unpacked
 
 
 def next_alpha(alpha: float, start: float, rate: float, strayed: float) -> float:
@@ -36,7 +41,8 @@ class Standing(Struct, gc=False, array_like=True):
 
 class Alphas(Struct):
     members: dict[str, Standing] = {}
-    traces: dict[str, list[str]] = {}  # who worked on each, oldest first
+    teams: dict[str, list[str]] = {}  # who worked on each of the latest traces
+    older: Shelf = field(default_factory=Shelf)
 
     def values(self) -> dict[str, float]:
         return {name: s.alpha for name, s in self.members.items() if s.alpha is not None}
@@ -49,16 +55,20 @@ class Alphas(Struct):
                 return None
             standing = self.members[member] = Standing()
         if trace is not None:
-            team = self.traces.get(trace)
+            team = self.teams.get(trace)
             if team is None:
-                self.traces[trace] = [member]
-                while len(self.traces) > limits.traces:
-                    del self.traces[next(iter(self.traces))]
+                if len(self.teams) >= LATEST_TRACES:
+                    self._shelve(limits.traces)
+                self.teams[trace] = [member]
             elif member not in team:
                 team.append(member)
         return standing
 
-    def learn(self, outcome: Outcome, team: list[str], config: Feedback) -> None:
+    def team_of(self, trace: str) -> list[str]:
+        older = [name for team in self.older.find(digest(trace)) for name in msgpack.decode(team)]
+        return older + self.teams.get(trace, [])
+
+    def learn(self, outcome: Outcome, team: Iterable[str], config: Feedback) -> None:
         if reaction := config.actions.get(outcome.action or ""):
             strayed, rate = reaction.strayed, RATES[reaction.strength]
         elif outcome.success is not None:
@@ -75,3 +85,8 @@ class Alphas(Struct):
                 standing.alpha = max(moved, LEAST_ALPHA)
             elif not standing.makes_calls:
                 standing.note_trial(1 - strayed, config.freeze)
+
+    def _shelve(self, cap: int) -> None:
+        for trace, team in self.teams.items():
+            self.older.put(digest(trace), msgpack.encode(team), cap)
+        self.teams = {}

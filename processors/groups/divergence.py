@@ -5,6 +5,7 @@ how often it is outvoted. That one pages only if the member stands out from the 
 of hard questions cannot cause.
 """
 
+from collections.abc import Mapping
 from math import sqrt
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from msgspec import Struct, field
 
 from trimtab.core.fusion import Tally
 from trimtab.core.wording import moment
+from trimtab.processors.groups.rounds import Round
+from trimtab.processors.groups.voters import KEPT, Voter
 from trimtab.processors.monitor import Monitor, evidence
 from trimtab.wire.reports.groups import Regime
 
 WINDOW, ENOUGH = 50, 30  # rounds with two answers or more
 LATEST = 10  # rounds that set the regime; one alone would flip it at every split vote
 HIGH_BITS, LOW_BITS = 1.8, 0.5
-KEPT = 250  # rounds of each member's dissent, for finding who moved
 BLAME_Z = 3.0
 EXAMPLES = 5
 
@@ -34,16 +36,6 @@ def regime_of(entropies: list[float], before: Regime) -> Regime:
     return "low" if level < max(mean - sd, LOW_BITS) else before
 
 
-class Dissent(Struct):
-    """Whether a member was outvoted, round by round."""
-
-    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise", bursty=False))
-    recent: bytearray = bytearray()
-
-    def lately(self, rounds: int) -> float | None:
-        return fmean(self.recent[-rounds:]) if self.recent else None
-
-
 class Finding(NamedTuple):
     moved: list[str]  # the members that stand out, worst first
     summary: str
@@ -52,62 +44,49 @@ class Finding(NamedTuple):
 
 class Divergence(Struct):
     monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
-    members: dict[str, Dissent] = {}
     entropies: list[float] = []
     disagreements: list[float] = []
+    pending: int = 0  # of the newest of those, which the monitor has yet to see
+    ts: float = 0.0  # of the newest
     regime: Regime = "unknown"
     examples: list[tuple[str, str | None]] = []  # the latest split rounds, and their traces
 
-    def observe(self, ts: float, tally: Tally, round: str, trace: str | None) -> bool:
-        """Take in a round with two answers or more. True if any monitor changed its verdict."""
+    def add(self, round: Round, tally: Tally) -> None:
+        """Take in a round with two answers or more."""
         self.entropies.append(tally.entropy)
         self.disagreements.append(tally.disagreement)
-        if len(self.entropies) > WINDOW:
-            del self.entropies[0], self.disagreements[0]
+        self.pending += 1
+        self.ts = round.ts
         if tally.disagreement:
-            self.examples = [*self.examples[1 - EXAMPLES :], (round, trace)]
-        changed = self.monitor.observe(ts, tally.disagreement)
-        largest = max(2, *map(len, tally.camps.values()))  # if no two agree, each is outvoted
-        for camp in tally.camps.values():
-            outvoted = len(camp) < largest
-            for member in camp:
-                dissent = self.members[member]
-                dissent.recent.append(outvoted)
-                if dissent.monitor.observe(ts, outvoted):
-                    changed = True
-        return changed
+            self.examples.append((round.name, round.trace))
 
-    def review(self, days: int) -> None:
-        self.regime = regime_of(self.entropies, self.regime)
-        self.monitor.days = days
-        for dissent in self.members.values():
-            dissent.monitor.days = days
-            del dissent.recent[:-KEPT]
+    def fold(self) -> bool:
+        """True if the monitor's verdict changed."""
+        pending, self.pending = self.disagreements[-self.pending :], 0
+        del self.entropies[:-WINDOW], self.disagreements[:-WINDOW], self.examples[:-EXAMPLES]
+        return sum(self.monitor.observe(self.ts, value) for value in pending) > 0
 
-    @property
-    def stirred(self) -> bool:
-        return any(monitor.incident for monitor in self.monitors())
+    def monitors(self, voters: Mapping[str, Voter]) -> list[Monitor]:
+        return [self.monitor, *(voter.monitor for voter in voters.values())]
 
-    def monitors(self) -> list[Monitor]:
-        return [self.monitor, *(dissent.monitor for dissent in self.members.values())]
-
-    def accept(self) -> None:
+    def accept(self, voters: Mapping[str, Voter]) -> None:
         """Every member's dissent has moved with the culprit's, whether or not that shows yet."""
-        if onsets := [monitor.incident.onset for monitor in self.monitors() if monitor.incident]:
-            for monitor in self.monitors():
+        monitors = self.monitors(voters)
+        if onsets := [monitor.incident.onset for monitor in monitors if monitor.incident]:
+            for monitor in monitors:
                 monitor.restart(min(onsets))
 
-    def explain(self, agent: str, voters: list[str], blamed: list[str]) -> Finding | None:
+    def explain(self, agent: str, voters: Mapping[str, Voter], blamed: list[str]) -> Finding | None:
         """None unless there is cause to page. The `blamed` stay so until they recover."""
-        firing = [(monitor.incident, monitor) for monitor in self.monitors() if monitor.incident]
+        firing = [(each.incident, each) for each in self.monitors(voters) if each.incident]
         if not firing or self.monitor.baseline is None:
             return None
         incident, loudest = max(firing, key=lambda f: f[0].shift() ** 2 * f[0].shifted.n)
         rounds = min(sum(incident.counts), KEPT)
-        table = self._dissent_table(voters, rounds)
-        still = [name for name in blamed if name in table and self.members[name].monitor.incident]
+        table = _dissent_table(voters, rounds)
+        still = [name for name in blamed if name in table and voters[name].monitor.incident]
         moved = list(dict.fromkeys([*still, *_movers(table, rounds)]))
-        if not self.monitor.incident and not any(self.members[m].monitor.incident for m in moved):
+        if not self.monitor.incident and not any(voters[m].monitor.incident for m in moved):
             return None
         now, usual = fmean(self.disagreements), self.monitor.baseline.mean
         if moved:
@@ -137,16 +116,16 @@ class Divergence(Struct):
         }
         return Finding(moved, summary, facts)
 
-    def _dissent_table(self, voters: list[str], rounds: int) -> dict[str, tuple[float, float]]:
-        """How often each is outvoted, usually and now. A newcomer is held to the others' usual."""
-        known = {name: self.members[name] for name in voters if name in self.members}
-        usual = {name: b.mean for name, d in known.items() if (b := d.monitor.baseline)}
-        typical = median(usual.values()) if usual else 0.0
-        return {
-            name: (usual.get(name, typical), fmean(dissent.recent[-rounds:]))
-            for name, dissent in known.items()
-            if len(dissent.recent) >= min(rounds, ENOUGH)
-        }
+
+def _dissent_table(voters: Mapping[str, Voter], rounds: int) -> dict[str, tuple[float, float]]:
+    """How often each is outvoted, usually and now. A newcomer is held to the others' usual."""
+    usual = {name: b.mean for name, voter in voters.items() if (b := voter.monitor.baseline)}
+    typical = median(usual.values()) if usual else 0.0
+    return {
+        name: (usual.get(name, typical), voter.dissent_over(rounds) or 0.0)
+        for name, voter in voters.items()
+        if len(voter.dissent) >= min(rounds, ENOUGH)
+    }
 
 
 def _movers(table: dict[str, tuple[float, float]], rounds: int) -> list[str]:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab.core.fusion import Tally, fuse
 from trimtab.processors.base import Processor
-from trimtab.processors.groups.rounds import Round
+from trimtab.processors.groups.rounds import Closed, Round, storable
 from trimtab.processors.groups.state import GroupsState
-from trimtab.processors.groups.weights import differs, make_rule
+from trimtab.processors.groups.weights import differs
+from trimtab.processors.monitor.history import HOUR
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.groups import Group
@@ -38,41 +39,42 @@ class Groups(Processor[GroupsState]):
         settings = self.settings
         self._group = settings.group or _UNCONFIGURED
         self._listed = frozenset(self._group.members)
-        self._days = round(settings.baseline / DAY)
         # An agent that config does not mention is watched, and never sent an action.
         self._steers = bool(settings.group or settings.members or settings.pipeline)
+        if not self._steers:  # so it need not pay for handlers that follow members' work
+            vars(self).update(on_turn=None, on_call=None, on_tool=None)
         self._config = output_id(repr(settings.group)) if self._steers else None
 
     def on_vote(self, vote: Vote, ts: float) -> None:
-        state, member = self.state, vote.member
+        state, member, answer = self.state, vote.member, vote.answer
         round = state.rounds.open.get(vote.round) or self._open(vote.round, vote, ts)
         if round and (self.agent.clock.now > round.deadline or ts - round.ts > self._group.timeout):
             self._close(round, timed_out=True)
             round = None
         if round is None:
-            return self._note_late(vote)
-        if member not in state.voters and not self._welcome(member):
-            return None
-        votes, ballot = round.votes, (vote.answer, vote.confidence)
-        if member in votes and votes[member][0] != vote.answer:
-            state.changed_votes += 1
-        votes[member] = ballot
-        if vote.segment is not None:
-            round.segment = vote.segment
-        if vote.trace is not None and self._steers:
-            state.alphas.note_work(member, vote.trace, self.settings.limits)
-        if len(votes) >= len(self._listed) > 0 and votes.keys() >= self._listed:
-            self._close(round)
-        return None
+            self._note_late(vote)
+        elif member in state.voters or self._welcome(member):
+            votes = round.votes
+            if type(answer) is int:
+                answer = storable(answer)
+            if member in votes and votes[member][0] != answer:
+                state.changed_votes += 1
+            votes[member] = answer, vote.confidence
+            if vote.segment is not None:
+                round.segment = vote.segment
+            if vote.trace is not None and self._steers:
+                state.alphas.note_work(member, vote.trace, self.settings.limits)
+            if len(votes) >= len(self._listed) > 0 and votes.keys() >= self._listed:
+                self._close(round)
 
     def on_turn(self, event: Event, ts: float) -> None:
-        if self._steers and event.member is not None:
+        if event.member is not None:
             self.state.alphas.note_work(event.member, event.trace, self.settings.limits)
 
     on_tool = on_turn
 
     def on_call(self, call: Call, ts: float) -> None:
-        if self._steers and call.member is not None:
+        if call.member is not None:
             standing = self.state.alphas.note_work(call.member, call.trace, self.settings.limits)
             if standing is None:
                 self.agent.counts.overflow += 1
@@ -84,13 +86,12 @@ class Groups(Processor[GroupsState]):
         round = None if outcome.round is None else self._settle(outcome.round, outcome, ts)
         if self._steers and (outcome.success is not None or outcome.action is not None):
             alphas = self.state.alphas
-            team = alphas.traces.get(outcome.trace or "", [])
+            team = alphas.team_of(outcome.trace) if outcome.trace else []
             for member in [*(round.votes if round else ()), outcome.member]:
-                if member is not None and member not in team:
-                    alphas.note_work(member, None, self.settings.limits)
-                    team = [*team, member]
+                if member is not None and alphas.note_work(member, None, self.settings.limits):
+                    team.append(member)
             if team:
-                alphas.learn(outcome, team, self.settings.feedback)
+                alphas.learn(outcome, dict.fromkeys(team), self.settings.feedback)
                 self.agent.wake_at(self.agent.clock.now)
 
     def tick(self) -> None:
@@ -101,6 +102,7 @@ class Groups(Processor[GroupsState]):
                 self.agent.wake_at(oldest.deadline)
                 break
             self._close(oldest, timed_out=True)
+        self._fold()
         overdue = state.news and now - state.reviewed_at >= REVIEW_WITHIN
         if overdue or state.config != self._config or (self._steers and state.alphas_moved()):
             self._review()
@@ -110,7 +112,7 @@ class Groups(Processor[GroupsState]):
             return None
         if command.judge or command.metric or not self.agent.alerts.conditions(ALERT):
             return None
-        self.state.divergence.accept()
+        self.state.divergence.accept(self.state.voters)
         self._check_divergence()
         return "the group's disagreement is its new baseline"
 
@@ -145,37 +147,39 @@ class Groups(Processor[GroupsState]):
         repeated = round and round.votes.get(vote.member) == (vote.answer, vote.confidence)
         self.state.late_votes += not repeated
 
-    def _settle(self, name: str, outcome: Outcome, ts: float) -> Round | None:
+    def _settle(self, name: str, outcome: Outcome, ts: float) -> Closed | None:
         """Close the round if it is open, and only then learn from its outcome."""
         state, rounds = self.state, self.state.rounds
         if round := rounds.open.get(name) or self._open(name, outcome, ts):
             if outcome.applied is not None:
-                round.applied = outcome.applied
+                round.applied = storable(outcome.applied)
             if not round.votes and outcome.answer is None and outcome.success is None:
                 return None  # a client says what it used ahead of the votes that close the round
             self._close(round)
-        round = round or rounds.recall(name)
-        if round is None or not round.votes:
-            return None
-        state.learn_from_outcome(round, outcome)
-        rounds.keep(round)
-        if outcome.answer is not None or outcome.success is not None:
+        closed = rounds.recall(name)
+        if closed and closed.votes and state.learn_from_outcome(closed, outcome):
+            rounds.amend(name, closed, self.settings.limits)
             self._note_news(state.graded or state.closed)
-        return round
+        return closed
 
     def _close(self, round: Round, *, timed_out: bool = False) -> None:
-        state, agent = self.state, self.agent
+        state, used = self.state, round.applied
         if round.votes:
             if not state.closed or state.config != self._config:
                 self._review()
+            elif round.ts // HOUR != state.divergence.ts // HOUR:
+                self._fold()  # monitors file what they are given under one hour
             tally = fuse(round.votes, state.rule, round.segment)
-            round.answer = tally.answer
             self._announce(round, tally)
+            state.learn_from_round(round, tally, self._group.members)
             state.timeouts += timed_out and bool(self._listed)
-            if state.learn_from_round(round, tally, self._group.members):
-                self._check_divergence()
-        state.rounds.close(round, self.settings.limits, agent.clock.now)
+            used = tally.answer if used is None else used
+        state.rounds.close(round, used, self.settings.limits, self.agent.clock.now)
         self._note_news(state.closed)
+
+    def _fold(self) -> None:
+        if self.state.fold():
+            self._check_divergence()
 
     def _note_news(self, seen: int) -> None:
         self.state.news += 1
@@ -211,13 +215,14 @@ class Groups(Processor[GroupsState]):
         """The work that need not be done for every round."""
         state, group = self.state, self._group
         state.news, state.reviewed_at = 0, self.agent.clock.now
-        state.divergence.review(self._days)
-        state.check_success(group.success_target)
-        voters = state.present(group.members)
-        if state.divergence.stirred or self.agent.alerts.conditions(ALERT):
+        self._fold()
+        monitors = state.divergence.monitors(state.voters)
+        for monitor in monitors:
+            monitor.days = round(self.settings.baseline / DAY)
+        if any(monitor.incident for monitor in monitors):
             self._check_divergence()
         alphas = state.alphas.values() if self._steers else {}
-        rule = make_rule(group, voters, state.skills, alphas, state.members_to_keep(len(voters)))
+        rule = state.next_rule(group, alphas)
         if state.config != self._config:
             reason = "the config of its members changed" if state.config else "first weights"
         elif self._steers and state.alphas_moved():
@@ -245,8 +250,7 @@ class Groups(Processor[GroupsState]):
         state, alerts = self.state, self.agent.alerts
         firing = next(iter(alerts.conditions(ALERT)), None)
         blamed = firing.evidence["moved"] if firing else []
-        voters = state.present(self._group.members)
-        finding = state.divergence.explain(self.agent.name, voters, blamed)
+        finding = state.divergence.explain(self.agent.name, state.voters, blamed)
         if finding is None:
             alerts.resolve_all(ALERT)
         elif finding.moved or not blamed:  # else the group is catching up with its culprit

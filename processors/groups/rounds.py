@@ -4,8 +4,11 @@ from msgspec import Struct, field, msgpack
 
 from trimtab.core.answers import Answer
 from trimtab.core.fusion import Ballot
+from trimtab.processors.groups.shelf import Shelf
 from trimtab.processors.recent import Recent, digest
 from trimtab.wire.config.agent import Limits
+
+SEAL_EVERY = 256  # names, so that a checkpoint rewrites no more than these
 
 
 class Round(Struct, gc=False, array_like=True):
@@ -16,31 +19,41 @@ class Round(Struct, gc=False, array_like=True):
     trace: str | None
     votes: dict[str, Ballot] = {}
     applied: Answer | None = None
-    answer: Answer | None = None  # the decision
+
+
+class Closed(Struct, gc=False, array_like=True):
+    votes: dict[str, Ballot]
+    used: Answer | None  # the client's answer, or else ours
     graded: bool = False  # its true answer has been learnt from
     judged: bool = False  # it has counted towards the group's success
 
 
-_encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Round).decode
+_encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Closed).decode
 
 
 class Rounds(Struct):
     open: dict[str, Round] = {}  # oldest first
-    closed: dict[str, bytes] = {}  # packed, at an eighth of the memory: most are never read again
+    closed: Shelf = field(default_factory=Shelf)
     names: Recent = field(default_factory=Recent)  # of many more closed rounds, so none reopens
 
     def has_closed(self, name: str) -> bool:
         return self.names.get(digest(name)) is not None
 
-    def close(self, round: Round, limits: Limits, now: float) -> None:
+    def close(self, round: Round, used: Answer | None, limits: Limits, now: float) -> None:
         del self.open[round.name]
-        self.names.next_entry(limits.ids, now).put(digest(round.name))
-        self.keep(round)
-        while len(self.closed) > limits.traces:
-            del self.closed[next(iter(self.closed))]
+        key, table = digest(round.name), self.names.next_entry(limits.turns, now)
+        table.put(key)
+        if not table.count % SEAL_EVERY:
+            table.seal()
+        self.closed.put(key, _encode(Closed(round.votes, used)), limits.traces)
 
-    def keep(self, round: Round) -> None:
-        self.closed[round.name] = _encode(round)
+    def recall(self, name: str) -> Closed | None:
+        return next(map(_decode, self.closed.find(digest(name))), None)
 
-    def recall(self, name: str) -> Round | None:
-        return _decode(self.closed[name]) if name in self.closed else None
+    def amend(self, name: str, closed: Closed, limits: Limits) -> None:
+        self.closed.put(digest(name), _encode(closed), limits.traces, new=False)
+
+
+def storable(answer: Answer | None) -> Answer | None:
+    """MessagePack holds no integer over 64 bits."""
+    return str(answer) if type(answer) is int and abs(answer) >= 2**63 else answer

@@ -8,10 +8,13 @@ from msgspec import Struct, field
 
 from trimtab.core.fusion import Rule, Tally, fuse
 from trimtab.processors.groups.alpha import Alphas
-from trimtab.processors.groups.divergence import WINDOW, Dissent, Divergence
-from trimtab.processors.groups.rounds import Round, Rounds
-from trimtab.processors.groups.skill import Skill, Skills
+from trimtab.processors.groups.divergence import WINDOW, Divergence, regime_of
+from trimtab.processors.groups.rounds import Closed, Round, Rounds
+from trimtab.processors.groups.skill import Mistakes, Skill
+from trimtab.processors.groups.voters import Voter, mark
+from trimtab.processors.groups.weights import make_rule
 from trimtab.processors.monitor import summarise
+from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Outcome
 from trimtab.wire.reports.groups import GroupReport, MemberReport
 
@@ -22,17 +25,10 @@ ALPHA_MATTERS = 0.01  # a smaller move is not worth an action
 FEW = 3  # members that the elastic net keeps while divergence is high
 
 
-class Voter(Struct, gc=False, array_like=True):
-    last_round: int  # in which it answered
-    votes: int = 0
-    abstained: int = 0
-    missed: int = 0
-
-
 class GroupsState(Struct):
     rounds: Rounds = field(default_factory=Rounds)
     voters: dict[str, Voter] = {}
-    skills: Skills = field(default_factory=Skills)
+    mistakes: Mistakes = field(default_factory=Mistakes)
     alphas: Alphas = field(default_factory=Alphas)
     divergence: Divergence = field(default_factory=Divergence)
     rule: Rule = field(default_factory=Rule)
@@ -63,65 +59,93 @@ class GroupsState(Struct):
             gone = (n for n in self.voters if n not in listed and self._has_left(n))
             if (name := next(gone, None)) is None:
                 return False
-            del self.voters[name], self.skills.members[name], self.divergence.members[name]
+            del self.voters[name]
             self.alphas.members.pop(name, None)
             for round in self.rounds.open.values():
                 round.votes.pop(name, None)
         self.voters[member] = Voter(self.closed)
-        self.skills.members[member] = Skill()
-        self.divergence.members[member] = Dissent()
         return True
 
-    def present(self, listed: list[str]) -> list[str]:
-        """Who has a weight. One who has left also stops keeping an alert alive."""
-        here = []
-        for name in self.voters:
-            if self._has_left(name):
-                if self.divergence.members[name].monitor.incident:
-                    self.divergence.members[name] = Dissent()
-            else:
-                here.append(name)
-        return list(dict.fromkeys([*listed, *sorted(here)]))
-
-    def learn_from_round(self, round: Round, tally: Tally, listed: list[str]) -> bool:
-        """True if the verdict on divergence may have changed."""
+    def learn_from_round(self, round: Round, tally: Tally, listed: list[str]) -> None:
         self.closed += 1
-        for member in round.votes:
-            voter = self.voters[member]
-            voter.votes += 1
-            if member in tally.weights:
-                voter.last_round = self.closed
-            else:
-                voter.abstained += 1
+        contested = len(tally.weights) > 1
+        if contested:
+            mark(self.voters, round.votes, tally)
+            self.divergence.add(round, tally)
+            if len(tally.camps) > 1:
+                self.mistakes.add(tally.camps, tally.winner)
+        if not contested or len(tally.weights) < len(round.votes):
+            self._count_unmarked(round, tally)
         for member in listed:
             if member not in round.votes and member in self.voters:
                 self.voters[member].missed += 1
-        if len(tally.weights) < 2:
-            return False
-        self.skills.learn_from_peers(round.votes, tally)
-        return self.divergence.observe(round.ts, tally, round.name, round.trace)
 
-    def learn_from_outcome(self, round: Round, outcome: Outcome) -> None:
-        key_of, success = self.rule.key, outcome.success
+    def learn_from_outcome(self, round: Closed, outcome: Outcome) -> bool:
+        """False if it says nothing new."""
+        key_of, success, before = self.rule.key, outcome.success, (round.graded, round.judged)
         if outcome.answer is not None and not round.graded and (truth := key_of(outcome.answer)):
             round.graded = True
-            self.graded += 1
-            self.skills.learn_from_truth(round.votes, fuse(round.votes, self.rule).camps, truth)
-            used = round.answer if round.applied is None else round.applied
+            self._grade(round, truth)
+            used = round.used if outcome.applied is None else outcome.applied
             success = used is not None and key_of(used) == truth
         if success is not None and not round.judged:
             round.judged = True
             self.successes.append(success)
             del self.successes[:-SUCCESS_WINDOW]
+        return before != (round.graded, round.judged)
 
-    def check_success(self, target: float | None) -> None:
+    def fold(self) -> bool:
+        """Learn from the latest rounds. True if the verdict on divergence may have changed."""
+        if not self.divergence.pending:
+            return False
+        changed = self.divergence.fold()
+        for name, voter in self.voters.items():
+            if voter.marks:
+                changed |= voter.fold(self.divergence.ts, self.closed)
+            elif voter.dissent and self._has_left(name):
+                voter.forget_dissent()  # or its incident would never end
+                changed = True
+        return changed
+
+    def next_rule(self, group: Group, alphas: dict[str, float]) -> Rule:
+        self.divergence.regime = regime_of(self.divergence.entropies, self.divergence.regime)
+        self._check_success(group.success_target)
+        present = sorted(name for name in self.voters if not self._has_left(name))
+        records = {
+            name: self.voters[name].skill if name in self.voters else Skill()
+            for name in [*group.members, *present]
+        }
+        kept = self._members_to_keep(len(records))
+        return make_rule(group, records, self.mistakes.coincidence, alphas, kept)
+
+    def _count_unmarked(self, round: Round, tally: Tally) -> None:
+        """Those who abstained, and one who answered alone."""
+        for member in round.votes:
+            voter = self.voters[member]
+            if member not in tally.weights:
+                voter.votes += 1
+                voter.abstained += 1
+            elif len(tally.weights) == 1:
+                voter.votes += 1
+                voter.last_round = self.closed
+
+    def _grade(self, round: Closed, truth: str) -> None:
+        self.graded += 1
+        camps = fuse(round.votes, self.rule).camps
+        self.mistakes.add(camps, truth)
+        for key, camp in camps.items():
+            for member in camp:
+                if voter := self.voters.get(member):
+                    voter.skill.add_truth(key == truth, round.votes[member][1])
+
+    def _check_success(self, target: float | None) -> None:
         if target is None or len(self.successes) < ENOUGH_SUCCESSES:
             self.breached = False
         else:
             needed = min(target + SUCCESS_MARGIN * self.breached, 1.0)
             self.breached = fmean(self.successes) < needed
 
-    def members_to_keep(self, voters: int) -> int:
+    def _members_to_keep(self, voters: int) -> int:
         if self.breached:
             return 1
         return max(min(FEW, voters - 1), 2) if self.divergence.regime == "high" else voters
@@ -138,8 +162,8 @@ class GroupsState(Struct):
             escalations=self.escalations,
             late_votes=self.late_votes,
             changed_votes=self.changed_votes,
-            entropy=_mean(divergence.entropies),
-            disagreement=_mean(divergence.disagreements),
+            entropy=_mean(divergence.entropies[-WINDOW:]),
+            disagreement=_mean(divergence.disagreements[-WINDOW:]),
             regime=divergence.regime,
             success=_mean(list(self.successes)),
             weight_variance=variance,
@@ -152,19 +176,19 @@ class GroupsState(Struct):
         standing = self.alphas.members.get(name)
         report = MemberReport(self.rule.weights.get(name), standing.alpha if standing else None)
         if voter := self.voters.get(name):
-            truth, dissent = self.skills.members[name].truth, self.divergence.members[name]
-            baseline = dissent.monitor.baseline
+            truth, baseline = voter.skill.truth, voter.monitor.baseline
             report.accuracy = truth.right / truth.n if truth.n >= 1 else None
-            report.dissent = dissent.lately(WINDOW)
+            report.dissent = voter.dissent_over(WINDOW)
             report.usual_dissent = baseline.mean if baseline else None
-            report.votes, report.abstained = voter.votes, voter.abstained
+            report.votes, report.abstained = voter.votes + len(voter.marks), voter.abstained
             report.missed = voter.missed
         elif name in self.rule.weights:
             report.missed = self.closed
         return report
 
     def _has_left(self, name: str) -> bool:
-        return self.closed - self.voters[name].last_round > GONE_AFTER
+        voter = self.voters[name]
+        return not voter.marks and self.closed - voter.last_round > GONE_AFTER
 
 
 def _mean(values: list[float]) -> float | None:

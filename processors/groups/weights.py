@@ -7,7 +7,7 @@ from math import log
 
 from trimtab.core.answers import label_index
 from trimtab.core.fusion import Rule
-from trimtab.processors.groups.skill import Skill, Skills, log_odds
+from trimtab.processors.groups.skill import Skill, log_odds
 from trimtab.wire.config.groups import Group
 
 LEAST_LOG_ODDS = 0.01  # a member no better than chance still breaks a tie, and never counts against
@@ -40,20 +40,23 @@ def ridge_keeping(losses: Sequence[float], kept: int) -> float:
 
 
 def make_rule(
-    group: Group, voters: Sequence[str], skills: Skills, alphas: Mapping[str, float], kept: int
+    group: Group,
+    records: Mapping[str, Skill],
+    coincidence: float,
+    alphas: Mapping[str, float],
+    kept: int,
 ) -> Rule:
     """`kept` is how many members the elastic net keeps."""
-    records = {name: skills.members.get(name) or Skill() for name in voters}
-    weights = dict.fromkeys(voters, 1.0)
+    weights = dict.fromkeys(records, 1.0)
     calibration: dict[str, list[float]] = {}
     if group.fusion == "log_odds":
-        weights, calibration = _by_log_odds(records, skills.coincidence)
-    elif group.fusion == "elastic_net" and voters:
+        weights, calibration = _by_log_odds(records, coincidence)
+    elif group.fusion == "elastic_net" and records:
         losses = [1 - skill.accuracy + TIE_BREAK * i for i, skill in enumerate(records.values())]
         shares = elastic_net(losses, ridge_keeping(losses, kept), 0.0)
-        weights = dict(zip(voters, shares, strict=True))
+        weights = dict(zip(records, shares, strict=True))
     total = sum(weight * alphas.get(name, 1.0) for name, weight in weights.items())
-    scale = {name: alphas.get(name, 1.0) / total for name in voters}
+    scale = {name: alphas.get(name, 1.0) / total for name in records}
     return Rule(
         {name: round(weight * scale[name], DIGITS) for name, weight in weights.items()},
         {name: [round(w * scale[name], DIGITS) for w in own] for name, own in calibration.items()},

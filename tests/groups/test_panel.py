@@ -33,7 +33,7 @@ def test_a_confidence_off_its_scale_names_the_member(wire):
 
 def test_the_client_and_the_engine_reach_the_same_decisions(wire):
     engine = trimtab.Engine({"defaults": {"group": {"members": MEMBERS, "labels": {"A": ["B"]}}}})
-    panel, fed, compared = Panel(1, skill=dict(zip(MEMBERS, [0.9, 0.7, 0.4, 0.3, 0.3]))), 0, 0  # noqa: B905
+    panel, fed, compared = Panel(1, skill={"a": 0.9, "b": 0.7, "c": 0.4, "d": 0.3, "e": 0.3}), 0, 0
     for number in range(80):
         votes = {m: (a, panel.random.random()) for m, a in panel.ballots().items()}
         fused = wire.tab.fuse(votes, round=str(number))

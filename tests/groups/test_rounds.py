@@ -57,10 +57,10 @@ def test_a_timeout_closes_it_and_a_late_vote_never_reopens_it():
 
 def test_a_round_stays_closed_long_after_its_votes_are_forgotten():
     bench = group(limits={"traces": 5})
-    for number in range(50):
+    for number in range(600):
         vote(bench, f"r{number}", x="A", y="A", z="A")
     vote(bench, "r0", x="B", y="B", z="B")
-    assert len(decisions(bench)) == 50
+    assert len(decisions(bench)) == 600
 
 
 def test_in_a_backfill_the_timeout_is_by_event_time():
@@ -89,6 +89,18 @@ def test_an_outcome_closes_the_round_before_it_is_learnt_from_and_counts_once():
     assert [(d.answer, d.applied) for d in decisions(bench)] == [("A", "C")]
     report = bench.report().group
     assert (report.success, report.members["x"].accuracy) == (0, 0)
+
+
+def test_a_true_answer_and_an_outcome_still_count_hundreds_of_rounds_later():
+    bench = Bench({"defaults": {"group": {"members": ["x", "y"]}, "feedback": {"freeze": 0}}})
+    for number in range(500):
+        for member, answer in ("x", "A"), ("y", "B"):
+            bench.send("vote", round=f"r{number}", trace=f"t{number}", member=member, answer=answer)
+    bench.restart()
+    bench.send("outcome", round="r0", answer="B")
+    bench.send("outcome", trace="t0", success=False)
+    x, y = bench.report().group.members.values()
+    assert (x.accuracy, y.accuracy, x.alpha, y.alpha) == pytest.approx((0, 1, 0.92, 0.92))
 
 
 def test_the_applied_answer_may_come_first():
@@ -155,7 +167,7 @@ def test_restarts_change_no_output_of_a_messy_log(fusion):
         bench = Bench({"defaults": settings | {"limits": {"names": 5, "traces": 6}}})
         for step in range(5000):
             fields = {"round": f"r{step // 6 - draw.choice([0, 0, 0, 1, 9])}", "after": 1}
-            fields["answer"] = draw.choice(["A", "a", "A", 1, 1.0, True, None, ""])
+            fields["answer"] = draw.choice(["A", "a", "A", 1, 1.0, 10**30, True, None, ""])
             if draw.random() < 0.85:
                 member = draw.choice(["x", "y", "z", f"g{step // 400}"])
                 confidence = draw.choice([None, 0, 0.9, 1])

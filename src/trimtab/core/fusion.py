@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import log2
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -17,6 +17,8 @@ CONFIDENCE_EDGES = (0.55, 0.725, 0.875, 0.925, 0.975)
 ANY_SEGMENT = "*"
 TIE_MARGIN = 0.1  # share of the weight cast; a plain 3 to 2 has 0.2
 _DIGITS = 9  # sums that differ only by rounding are a tie
+
+band_of = partial(bisect_right, CONFIDENCE_EDGES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +62,6 @@ def divergence(counts: Sequence[int]) -> tuple[float, float]:
         return 0.0, 0.0
     entropy = sum(count / n * log2(n / count) for count in sorted(counts))
     return entropy, sum(count * (n - count) for count in counts) / (n * (n - 1))
-
-
-def band_of(confidence: float) -> int:
-    return bisect_right(CONFIDENCE_EDGES, confidence)
 
 
 def fuse(votes: Mapping[str, Ballot], rule: Rule, segment: str | None = None) -> Tally:
