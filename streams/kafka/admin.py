@@ -67,13 +67,20 @@ def prepare_topics(cluster: Cluster, partitions: int) -> Source:
     return found[topics.events]
 
 
+def find_source(cluster: Cluster) -> Source:
+    """Blocks. Raises Refused if there is no `events` topic, or Unavailable."""
+    name = cluster.topics.events
+    with _admin(cluster) as admin:
+        if found := _describe(admin, [name]):
+            return found[name]
+    raise Refused(
+        f"topic {name} does not exist: it was deleted, or no worker has run with this env"
+    )
+
+
 def check_source(cluster: Cluster, expected: Source) -> None:
     """Blocks. Raises Refused if `events` is no longer the topic that it was, or Unavailable."""
-    with _admin(cluster) as admin:
-        found = _describe(admin, [cluster.topics.events]).get(cluster.topics.events)
-    if found is None:
-        raise Refused(f"topic {cluster.topics.events} has been deleted")
-    require_same(cluster.topics, expected, found)
+    require_same(cluster.topics, expected, find_source(cluster))
 
 
 def require_same(topics: Topics, stored: Source, found: Source) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from aiokafka.conn import create_conn
 
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
@@ -24,7 +25,7 @@ _FORBIDDEN = (
 )
 
 
-class Refused(Exception):
+class Refused(ValueError):
     """Trying again will not help. The message says what an operator has to change."""
 
 
@@ -48,6 +49,20 @@ class Cluster:
             client_id="trimtab",
             enable_auto_commit=False,
         )
+
+    async def knock(self, seconds: float) -> str | None:
+        """Why no bootstrap server lets us in, if none does. The clients hide the cause."""
+        options, causes = self.connection.options(), []
+        for server in options.pop("bootstrap_servers"):
+            host, _, port = server.rpartition(":")
+            try:
+                async with asyncio.timeout(seconds):
+                    (await create_conn(host.strip("[]"), int(port), **options)).close()
+            except (errors.KafkaError, OSError) as error:
+                causes.append(str(error) or "no answer")
+            else:
+                return None
+        return "; ".join(dict.fromkeys(causes))
 
     def producer(self, **options: Any) -> AIOKafkaProducer:
         """Writes each record once and in order, and keeps trying for as long as Kafka is away."""

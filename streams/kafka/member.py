@@ -80,7 +80,8 @@ class Member:
         except asyncio.CancelledError:
             self._stopping = True
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._on_revoked(), _LAST_CHECKPOINT_SECONDS)
+                async with asyncio.timeout(0 if self._watch.problem else _LAST_CHECKPOINT_SECONDS):
+                    await self._on_revoked()
             raise
         finally:
             self._stopping = True
@@ -90,6 +91,10 @@ class Member:
     def owners(self) -> dict[int, Owner]:
         """None while the group may have moved on, so that a stale worker pages nobody."""
         return self._owners if self._group.is_member() else {}
+
+    def current(self) -> dict[int, Partition]:
+        """The partitions whose state this worker may speak for."""
+        return {n: owner.partition for n, owner in self.owners().items() if owner.caught_up}
 
     def unready(self) -> str | None:
         if self._assigned is None or not self._group.is_member():
@@ -195,7 +200,7 @@ class Member:
             await owner.changelog.close()
 
     def _announce(self) -> None:
-        if (owned := set(self.owners())) != self._announced and not self._stopping:
+        if (owned := set(self.current())) != self._announced and not self._stopping:
             self._announced = owned
             self._listener.reassigned()
 

@@ -41,13 +41,23 @@ class Owner:
         self.checkpointed = time.monotonic()
         self._outbox, self._produced = outbox, produced
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
-        self._unsaved_alerts: list[Output] = []
+        self._taken_over_at: int | None = None  # the end of the log, then
+        self._alerts_changed = False
         self._saw_events = False
         self._adrift = False
         self._wake = asyncio.Event()
         self._applying = asyncio.Lock()
         self._saving = asyncio.Lock()
         self._save_failed = False
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has applied all that the last owner can have.
+
+        Until then its alerts may be ones that have ended, and sending them would page again.
+        """
+        end = self._taken_over_at
+        return end is not None and self.partition.state.offset + 1 >= end
 
     async def start_offset(self, first: int, end: int) -> int:
         """Where to read a log that holds offsets `first` to `end`, exclusive."""
@@ -58,6 +68,10 @@ class Owner:
                 f"partition {number} of the events ends at offset {end}, but the stored state has "
                 f"applied {wanted} records: Kafka has lost some that it had acknowledged"
             )
+        if self._taken_over_at is None:
+            self._taken_over_at = end
+            # It fires only once, and the alerts topic does not keep that for ever.
+            await self._outbox.publish(a for a in self.partition.firing() if a.name == "Watchdog")
         if wanted < first:
             reason = (
                 f"retention: offsets {wanted} to {first - 1} of partition {number} were deleted "
@@ -96,7 +110,7 @@ class Owner:
                     await self._wake.wait()
             self._wake.clear()
             overdue = time.monotonic() - self.checkpointed >= IDLE_CHECKPOINT_SECONDS
-            if self._unsaved_alerts or self._saw_events or overdue:
+            if self._alerts_changed or self._saw_events or overdue:
                 await self.checkpoint()
                 await asyncio.sleep(_CHECKPOINT_GAP_SECONDS)
 
@@ -112,20 +126,16 @@ class Owner:
                 self._save_failed = True  # until shown otherwise: changes are given only once
                 # 1. Take the state as of one offset, whose outputs have all been sent.
                 changes, offset = self.partition.checkpoint(), self.partition.state.offset
-                alerts, self._unsaved_alerts, self._saw_events = self._unsaved_alerts, [], False
+                self._alerts_changed = self._saw_events = False
             # 2. Wait until Kafka has those outputs: nothing will produce them again.
             await self._outbox.settled()
             # 3. Store state and offset in one transaction.
             await self.changelog.write(changes | self._stamp, offset + 1)
             self._save_failed, self.checkpointed = False, time.monotonic()
-        # 4. Only now page: the next owner cannot take these alerts back.
-        if alerts:
-            self._produced(alerts)
 
     async def _emit(self, outputs: list[Output]) -> None:
         await self._outbox.publish(outputs)
-        if alerts := [output for output in outputs if type(output) is Alert]:
-            self._unsaved_alerts += alerts
+        self._produced(outputs)
+        if any(type(output) is Alert for output in outputs):
+            self._alerts_changed = True
             self._wake.set()
-        if len(alerts) < len(outputs):
-            self._produced([output for output in outputs if type(output) is not Alert])

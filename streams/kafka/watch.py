@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.admin import Source, check_source, prepare_topics
@@ -14,7 +14,7 @@ from trimtab.streams.runtime import Unavailable
 log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 2.0
-_ANSWER_SECONDS = 8.0  # a broker that takes longer counts as away
+_ANSWER_SECONDS = 5.0  # a broker that takes longer counts as away
 _SOURCE_CHECK_SECONDS = 60.0
 _REMINDER_SECONDS = 30.0  # between log lines about one outage
 
@@ -30,6 +30,7 @@ class Watch:
         """Wait for Kafka, and for the topics to be right. Raises Refused."""
         while True:
             try:
+                await self.require_reachable()
                 source = await asyncio.to_thread(prepare_topics, self._cluster, partitions)
             except Unavailable as error:
                 await self._note_outage(str(error))
@@ -41,8 +42,11 @@ class Watch:
         """Raises Refused if the events topic is replaced or repartitioned."""
         while True:
             try:
-                await self._probe(source)
+                silence = await self._probe(source)
+                await self.require_reachable()
                 await asyncio.to_thread(check_source, self._cluster, source)
+                if silence:
+                    raise Unavailable(f"Kafka does not serve the events: {silence!r}")
             except Unavailable as error:
                 await self._note_outage(str(error))
 
@@ -54,23 +58,26 @@ class Watch:
             first = await consumer.beginning_offsets([place])
             return first[place], (await consumer.end_offsets([place]))[place]
 
-    async def _probe(self, source: Source) -> None:
-        """Returns when it is time to check the topic again, which a failure brings forward."""
+    async def require_reachable(self) -> None:
+        if cause := await self._cluster.knock(_ANSWER_SECONDS):
+            raise Unavailable(f"cannot reach Kafka at {self._cluster.connection}: {cause}")
+
+    async def _probe(self, source: Source) -> Exception | None:
+        """Returns when it is time to check the topic again, or at once with an error."""
         events = self._cluster.topics.events
         places = [TopicPartition(events, number) for number in range(source.partitions)]
-        consumer: AIOKafkaConsumer
         timeout_ms = int(_ANSWER_SECONDS * 1000)
         try:
             async with started(self._cluster.consumer(request_timeout_ms=timeout_ms)) as consumer:
                 for _ in range(int(_SOURCE_CHECK_SECONDS / _PROBE_SECONDS)):
-                    ends = await asyncio.wait_for(consumer.end_offsets(places), _ANSWER_SECONDS)
+                    ends = await consumer.end_offsets(places)
                     self.ends = {place.partition: end for place, end in ends.items()}
                     self._note_answer()
                     await asyncio.sleep(_PROBE_SECONDS)
         except (KafkaError, TimeoutError) as error:
             raise_if_forbidden(error)
-            cause = str(error) or "no answer"
-            await self._note_outage(f"cannot reach Kafka at {self._cluster.connection}: {cause}")
+            return error
+        return None
 
     async def _note_outage(self, problem: str) -> None:
         self.problem, now = problem, time.monotonic()

@@ -1,5 +1,6 @@
 """The Kafka runtime: what the service sees of a Faust worker."""
 
+import asyncio
 import contextlib
 import logging
 import time
@@ -9,12 +10,12 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from trimtab.processors.partition import Partition
+from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import (
     Cluster,
     read_to_end,
 )
 from trimtab.streams.kafka.member import Member
-from trimtab.streams.kafka.owner import Owner
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.runtime import Health, Listener, Unavailable
 from trimtab.wire.config.loader import Config
@@ -52,16 +53,16 @@ class KafkaRuntime:
         self._cluster = Cluster(connection, Topics(env))
         self._watch = Watch(self._cluster)
         self._member: Member | None = None
-
-    @property
-    def partitions(self) -> dict[int, Partition]:
-        return {n: owner.partition for n, owner in self._owners().items()}
-
-    async def run(self, listener: Listener) -> None:
-        """Raises Refused or SnapshotError, with a message for the operator."""
         if not log.isEnabledFor(logging.DEBUG):
             for name in _LIBRARIES:  # each logs every failed retry; `Watch` says it once
                 logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    @property
+    def partitions(self) -> dict[int, Partition]:
+        return self._member.current() if self._member else {}
+
+    async def run(self, listener: Listener) -> None:
+        """Raises Refused or SnapshotError, with a message for the operator."""
         source = await self._watch.prepare(self._size)
         self._member = Member(
             self._config, self._secret, self._cluster, source, self._watch, listener
@@ -72,10 +73,16 @@ class KafkaRuntime:
             self._member = None
 
     async def append(self, records: Sequence[tuple[str | None, bytes]]) -> None:
-        await self._connected().append(records)
+        if self._watch.problem or self._member is None:
+            raise Unavailable(self._watch.problem or "the worker is not running")
+        await self._member.append(records)
 
     async def partition_count(self) -> int:
-        return self._connected().source.partitions
+        """Like `read_log`, this needs no `run` and creates no topic."""
+        if self._member:
+            return self._member.source.partitions
+        await self._watch.require_reachable()
+        return (await asyncio.to_thread(find_source, self._cluster)).partitions
 
     async def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]:
         count = await self.partition_count()
@@ -93,16 +100,8 @@ class KafkaRuntime:
         health, now = Health(self._watch.problem), time.monotonic()
         if health.problem is None:
             health.problem = self._member.unready() if self._member else "not running"
-        for number, owner in self._owners().items():
+        for number, owner in (self._member.owners() if self._member else {}).items():
             applied = owner.partition.state.offset + 1
             health.lag[number] = max(self._watch.ends.get(number, 0) - applied, 0)
             health.checkpoint_age[number] = now - owner.checkpointed
         return health
-
-    def _owners(self) -> dict[int, Owner]:
-        return self._member.owners() if self._member else {}
-
-    def _connected(self) -> Member:
-        if self._watch.problem or self._member is None:
-            raise Unavailable(self._watch.problem or "the worker is not running")
-        return self._member

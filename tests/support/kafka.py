@@ -1,13 +1,44 @@
 """A real Apache Kafka for tests. They share one broker, and each uses its own `--env`."""
 
+import asyncio
 import contextlib
+import json
 import os
 import uuid
 
 import pytest
+from kafka import KafkaAdminClient, KafkaProducer
 
 from tests.support.processes import missing
 from trimtab.streams.kafka.broker import LocalBroker, MissingToolError
+from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
+from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.topics import Topics
+
+
+def admin(address):
+    return contextlib.closing(KafkaAdminClient(bootstrap_servers=address))
+
+
+def publish(address, topic, values, **placement):
+    """Write bytes as they are and anything else as JSON. `placement` is `key` or `partition`."""
+    producer = KafkaProducer(bootstrap_servers=address, linger_ms=5)
+    with contextlib.closing(producer):
+        encoded = (v if isinstance(v, bytes | None) else json.dumps(v).encode() for v in values)
+        for ack in [producer.send(topic, value, **placement) for value in encoded]:
+            ack.get(90)
+
+
+def read_topic(address, topic):
+    """The committed records that a topic holds now, in order within each partition."""
+    cluster = Cluster(KafkaConnection.parse(address, {}), Topics())
+
+    async def read():
+        async with started(cluster.consumer()) as consumer:
+            places = await places_of(consumer, topic)
+        return [r for place in places async for some in read_to_end(cluster, place) for r in some]
+
+    return asyncio.run(read())
 
 
 @contextlib.contextmanager
