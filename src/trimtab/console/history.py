@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from trimtab.console.figures import figures_of
 from trimtab.console.journal import Journal
-from trimtab.console.series import MAX_COLUMNS, Key, Series
+from trimtab.console.series import MAX_COLUMNS, Series
 from trimtab.wire.commands import KnobValue
 from trimtab.wire.outputs import Action, Alert, Audit, Output, output_id
 from trimtab.wire.reports import Report
@@ -16,7 +16,8 @@ FIGURE_ROWS = 400
 SETTING_ROWS = 120
 ALERT_BYTES = 16_000
 COMMAND_BYTES = 4_000
-ACTION_BYTES = 4_000
+STEERING_BYTES = 4_000
+OTHER_ACTION_BYTES = 1_000
 MAX_CHOICES = 32  # distinct values of a knob that is not a number
 
 
@@ -35,8 +36,11 @@ class AgentHistory:
         self.choices: dict[str, list[KnobValue]] = {}  # such knobs are charted by their index here
         self.alerts = Journal(ALERT_BYTES * detail)  # the last word on each incident
         self.commands = Journal(COMMAND_BYTES * detail)
-        self.changes = Journal(ACTION_BYTES * detail)
-        self.action: Action | None = None
+        # Kept apart, so that a storm of stopped tasks cannot push out what the controller did.
+        self.steering = Journal(STEERING_BYTES * detail)
+        self.other_actions = Journal(OTHER_ACTION_BYTES * detail)
+        self.action: Action | None = None  # the newest
+        self._received: Action | None = None  # the last to come, which is older after a restart
 
     def add(self, output: Output | Report) -> None:
         match output:
@@ -57,16 +61,16 @@ class AgentHistory:
         yield from (version.first_seen for version in report.versions.values())
 
     def _add_action(self, action: Action) -> None:
-        knobs, before = _knobs_of(action), self.action
-        if before is None or action.seq > before.seq:
+        knobs, before, self._received = _knobs_of(action), self._received, action
+        if self.action is None or action.seq > self.action.seq:
             self.action = action
-        if before and action.reason.startswith("renewed") and knobs == _knobs_of(before):
-            return
-        row: dict[Key, float | None] = {
-            ("knob", name): self._position(name, value) for name, value in knobs.items()
-        }
-        self.settings.add(action.ts, row)
-        self.changes.put(action.seq, action.ts, Change(action.ts, action.reason, action.shadow))
+        steers = not before or action.seq <= before.seq or _steering(action) != _steering(before)
+        if steers:
+            row = {("knob", name): self._position(name, value) for name, value in knobs.items()}
+            self.settings.add(action.ts, row)
+        if not action.reason.startswith("renewed"):
+            journal = self.steering if steers else self.other_actions
+            journal.put(action.seq, action.ts, Change(action.ts, action.reason, action.shadow))
 
     def _position(self, knob: str, value: KnobValue) -> float | None:
         if not isinstance(value, str | bool):
@@ -106,3 +110,7 @@ def _knobs_of(action: Action) -> dict[str, KnobValue]:
         for member, setting in action.members.items()
         for name, value in setting.knobs.items()
     }
+
+
+def _steering(action: Action) -> object:
+    return action.effort, _knobs_of(action), action.mode, action.shadow

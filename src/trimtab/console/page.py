@@ -11,13 +11,15 @@ POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:
 POLICY += "; require-trusted-types-for 'script'"
 CHART_LIBRARY = "Chart.bundle.js"
 STYLES = "console.css"
+_SHEETS = ("theme.css", "base.css", "parts.css", "pages.css", "narrow.css")  # in cascade order
 
 
 @cache
 def static_files() -> dict[str, bytes]:
-    own = (files(__package__) / "static").iterdir()
+    own = files(__package__) / "static"
     library = files("chartkick") / "django" / "static" / "chartkick" / CHART_LIBRARY
-    return {f.name: f.read_bytes() for f in (*own, library) if f.name.endswith((".js", ".css"))}
+    scripts = {f.name: f.read_bytes() for f in (*own.iterdir(), library) if f.name.endswith(".js")}
+    return scripts | {STYLES: b"".join((own / sheet).read_bytes() for sheet in _SHEETS)}
 
 
 def render(head: str, data: object) -> str:

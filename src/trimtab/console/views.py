@@ -29,7 +29,7 @@ def agent(report: Report, history: History) -> dict[str, Any]:
         "choices": past.choices,
         "alerts": past.alerts.newest_first(),
         "commands": past.commands.newest_first(),
-        "changes": past.changes.newest_first(),
+        "changes": past.steering.newest_first() + past.other_actions.newest_first(),
     }
 
 
@@ -55,7 +55,7 @@ def _target(report: Report) -> float | None:
 def _row(report: Report, past: AgentHistory) -> dict[str, Any]:
     step = min(past.figures.span, TREND_SPAN) / (TREND_POINTS - 1)
     times = [report.ts - step * back for back in reversed(range(TREND_POINTS))]
-    alerts = sorted(report.alerts, key=lambda alert: (_URGENCY[alert.severity], alert.since))
+    alerts = sorted(report.alerts, key=lambda alert: (_URGENCY[alert.severity], -alert.since))
     return {
         "agent": report.agent,
         "ts": report.ts,

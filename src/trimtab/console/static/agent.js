@@ -8,11 +8,9 @@ import { firing } from "./incident.js";
 import { traceLink } from "./links.js";
 import { facts } from "./parts.js";
 import { depthCard, judgesCard, membersCard, shiftCards, versionsCard } from "./scores.js";
-import { isLive, source } from "./source.js";
+import { isLive, isStale, source } from "./source.js";
 import { timelineCard } from "./timeline.js";
 import { trailCard } from "./trail.js";
-
-const STALE = 180; // seconds; a healthy service reports on every agent each minute
 
 export function agentPage({ agent }, redraw) {
   const timeline = timelineCard(redraw);
@@ -22,17 +20,30 @@ export function agentPage({ agent }, redraw) {
     const { report, action } = data;
     commandOutcomes(data.commands);
     return [
-      h("div.heading",
+      h(
+        "div.heading",
         h("div", h("h1", h("bdi", agent), modeBadge(action)), h("p.muted", activity(report))),
         isLive && commandButtons(data),
       ),
-      isLive && source.now() - report.ts > STALE && h("p.banner",
-        `The last report was ${ago(report.ts, source.now())}. The worker that owns this agent may be down or behind.`),
+      isStale(report) &&
+        h(
+          "p.banner",
+          `The last report was ${ago(report.ts, source.now())}. The worker that owns this agent may be down or behind.`,
+        ),
       firing(report),
-      h("div.columns",
+      h(
+        "div.columns",
         h("div.glance", tiles(report), controlCard(data)),
         h("div.story", timeline(data), trail(data)),
-        h("div.side", shiftCards(report), membersCard(report), depthCard(report), judgesCard(report), versionsCard(report), isLive && traceSearch(agent)),
+        h(
+          "div.side",
+          shiftCards(report),
+          membersCard(report),
+          depthCard(report),
+          judgesCard(report),
+          versionsCard(report),
+          isLive && traceSearch(agent),
+        ),
       ),
       everything(report),
     ];
@@ -50,16 +61,29 @@ function activity({ alerts, counts, last_event: last }) {
     count(counts.events, "event"),
     counts.rejects && `${number(counts.rejects)} rejected`,
     last && `last seen ${ago(last, source.now())}`,
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function tiles(report) {
-  const { quality, floor, disturbance, effort, entropy, latency, cost, control, group, counts } = report;
+  const { quality, floor, disturbance, effort, entropy, latency, cost, control, group, counts } =
+    report;
   const setpoint = control?.setpoint ?? null;
-  const targets = [setpoint !== null && `${targetName(report)} ${score(setpoint)}`, floor !== null && `floor ${score(floor)}`];
-  const tile = (name, value, note) => h("div", h("dt", name), h("dd", h("b", value), h("span.muted", note)));
-  return h("dl.tiles.card",
-    quality !== null && tile("Quality", score(quality), targets.filter(Boolean).map((each) => h("div", each))),
+  const targets = [
+    setpoint !== null && `${targetName(report)} ${score(setpoint)}`,
+    floor !== null && `floor ${score(floor)}`,
+  ];
+  const tile = (name, value, note) =>
+    h("div", h("dt", name), h("dd", h("b", value), h("span.muted", note)));
+  return h(
+    "dl.tiles.card",
+    quality !== null &&
+      tile(
+        "Quality",
+        score(quality),
+        targets.filter(Boolean).map((each) => h("div", each)),
+      ),
     quality === null && !(group && !counts.scores) && tile("Quality", "Unknown", "too few scores"),
     group && tile("Disagreement", percent(group.disagreement), "of pairs"),
     disturbance !== null && tile("Disturbance", signed(disturbance), "unsteered gap"),
@@ -75,8 +99,14 @@ function traceSearch(agent) {
     event.preventDefault();
     location.hash = traceLink(agent, new FormData(event.target).get("trace").trim());
   };
-  return h("form.card.inline", { onsubmit },
-    h("label", "Look up a trace", h("input", { name: "trace", required: true, placeholder: "Trace id" })),
+  return h(
+    "form.card.inline",
+    { onsubmit },
+    h(
+      "label",
+      "Look up a trace",
+      h("input", { name: "trace", required: true, placeholder: "Trace id" }),
+    ),
     h("button", "Open"),
   );
 }

@@ -4,33 +4,41 @@ import { h } from "./dom.js";
 
 const SERIES_COLOURS = 6; // --series-0 and so on, in the styles
 
-customElements.define("chart-view", class extends HTMLElement {
-  drawsItself = true;
-  #config;
-  #chart;
+customElements.define(
+  "chart-view",
+  class extends HTMLElement {
+    drawsItself = true;
+    #config;
+    #chart;
 
-  set config(config) {
-    this.#config = config;
-    if (this.#chart && config) {
-      Object.assign(this.#chart, { data: config.data, options: config.options }).update();
+    set config(config) {
+      this.#config = config;
+      if (this.#chart && config) {
+        Object.assign(this.#chart, { data: config.data, options: config.options }).update();
+      }
     }
-  }
 
-  connectedCallback() {
-    this.replaceChildren(h("canvas"));
-    this.#chart = new Chart(this.firstChild, this.#config);
-  }
+    connectedCallback() {
+      this.replaceChildren(h("canvas"));
+      this.#chart = new Chart(this.firstChild, this.#config);
+    }
 
-  disconnectedCallback() {
-    this.#chart?.destroy();
-    this.#chart = undefined;
-  }
-});
+    disconnectedCallback() {
+      this.#chart?.destroy();
+      this.#chart = undefined;
+    }
+  },
+);
 
 /** One of the styles' colours, which are six hex digits. */
 export function colour(name, opacity = 1) {
   const hex = getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-  return hex + Math.round(opacity * 255).toString(16).padStart(2, "0");
+  return (
+    hex +
+    Math.round(opacity * 255)
+      .toString(16)
+      .padStart(2, "0")
+  );
 }
 
 export const seriesColour = (index) => `series-${index % SERIES_COLOURS}`;
@@ -67,11 +75,25 @@ export function chart(description, { type, data, options, plugins = [] }, attrib
       plugins: { ...options.plugins, legend: { display: false }, tooltip },
     },
   };
-  return h("chart-view", { role: "img", "aria-label": description, "data-key": type, config, ...attributes });
+  return h("chart-view", {
+    role: "img",
+    "aria-label": description,
+    "data-key": type,
+    config,
+    ...attributes,
+  });
 }
 
 /** Entries are `{label, colour, shape}`; a shape is "line", "dashed" or "area". */
 export function legend(entries) {
-  return h("span.legend", entries.map((entry) =>
-    h("span", h("i", { class: entry.shape ?? "line", style: { color: colour(entry.colour) } }), h("bdi", entry.label))));
+  return h(
+    "span.legend",
+    entries.map((entry) =>
+      h(
+        "span",
+        h("i", { class: entry.shape ?? "line", style: { color: colour(entry.colour) } }),
+        h("bdi", entry.label),
+      ),
+    ),
+  );
 }

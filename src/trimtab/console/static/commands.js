@@ -6,8 +6,19 @@ import { knobValue } from "./format.js";
 import { tokenField } from "./signin.js";
 import { source, token } from "./source.js";
 
-const DURATIONS = [["1 hour", 3600], ["15 minutes", 900], ["4 hours", 14400], ["1 day", 86400], ["Until resumed", ""]];
-const MODES = [["Leave as it is", ""], ["Normal", "normal"], ["Read only: block tools that write", "read_only"], ["Halted: block every step", "halted"]];
+const DURATIONS = [
+  ["1 hour", 3600],
+  ["15 minutes", 900],
+  ["4 hours", 14400],
+  ["1 day", 86400],
+  ["Until resumed", ""],
+];
+const MODES = [
+  ["Leave as it is", ""],
+  ["Normal", "normal"],
+  ["Read only: block tools that write", "read_only"],
+  ["Halted: block every step", "halted"],
+];
 const OPERATOR = "trimtab.operator";
 const NOTICE_TIME = 8000; // ms
 
@@ -19,8 +30,10 @@ export function commandButtons({ report, action }) {
   const loops = [control, ...Object.values(control?.members ?? {})];
   const paused = loops.some((loop) => loop?.status === "paused");
   const knobs = knobsOf(action);
-  const button = (label, form) => h("button", { "data-key": label, onclick: () => confirm(agent, form()) }, `${label}…`);
-  return h("div.buttons",
+  const button = (label, form) =>
+    h("button", { "data-key": label, onclick: () => confirm(agent, form()) }, `${label}…`);
+  return h(
+    "div.buttons",
     knobs.length > 0 && !paused && button("Pause", pause),
     (paused || (action && action.mode !== "normal")) && button("Resume", resume),
     button("Override", () => override(knobs)),
@@ -33,7 +46,10 @@ export function commandOutcomes(audits) {
   const audit = awaited && audits.find(({ id }) => id === awaited);
   if (!audit) return;
   awaited = undefined;
-  notify(`${audit.applied ? "Done" : "Refused"}: ${audit.result}`, audit.applied ? NOTICE_TIME : 3 * NOTICE_TIME);
+  notify(
+    `${audit.applied ? "Done" : "Refused"}: ${audit.result}`,
+    audit.applied ? NOTICE_TIME : 3 * NOTICE_TIME,
+  );
 }
 
 function notify(text, lasting) {
@@ -44,7 +60,15 @@ function notify(text, lasting) {
 }
 
 const select = (label, name, options) =>
-  h("label", label, h("select", { name }, options.map(([text, value]) => h("option", { value }, text))));
+  h(
+    "label",
+    label,
+    h(
+      "select",
+      { name },
+      options.map(([text, value]) => h("option", { value }, text)),
+    ),
+  );
 const numberIn = (fields, name) => (fields.get(name) ? Number(fields.get(name)) : undefined);
 
 function pause() {
@@ -73,30 +97,49 @@ function override(knobs) {
     effect: "Running agents apply this within seconds. What you leave empty stays as it is.",
     fields: [
       select("Mode", "mode", MODES),
-      members.length > 0 && select("Knobs of", "member", [["Every member", ""], ...members.map((name) => [name, name])]),
-      knobs.length > 0 && h("div.pairs", h("label", "Effort, %", h("input", effort)), distinct.map(knobField)),
+      members.length > 0 &&
+        select("Knobs of", "member", [
+          ["Every member", ""],
+          ...members.map((name) => [name, name]),
+        ]),
+      knobs.length > 0 &&
+        h("div.pairs", h("label", "Effort, %", h("input", effort)), distinct.map(knobField)),
       select("For", "duration", DURATIONS),
     ],
     command(fields) {
-      const given = distinct.map(({ knob, value }, at) => [knob, fields.get(`knob-${at}`), value]).filter(([, text]) => text);
+      const given = distinct
+        .map(({ knob, value }, at) => [knob, fields.get(`knob-${at}`), value])
+        .filter(([, text]) => text);
       const command = {
         op: "set",
         mode: fields.get("mode") || undefined,
         member: fields.get("member") || undefined,
         effort: fields.get("effort") ? numberIn(fields, "effort") / 100 : undefined,
-        knobs: given.length ? Object.fromEntries(given.map(([knob, text, now]) => [knob, typedLike(now, text)])) : undefined,
+        knobs: given.length
+          ? Object.fromEntries(given.map(([knob, text, now]) => [knob, typedLike(now, text)]))
+          : undefined,
         duration: numberIn(fields, "duration"),
       };
-      if (!command.mode && !command.knobs && command.effort === undefined) throw new Error("Choose something to override.");
+      if (!command.mode && !command.knobs && command.effort === undefined)
+        throw new Error("Choose something to override.");
       return command;
     },
   };
 }
 
 function knobField({ knob, value }, at) {
-  if (typeof value === "boolean") return select(knob, `knob-${at}`, [[`now ${value}`, ""], ["true", "true"], ["false", "false"]]);
+  if (typeof value === "boolean")
+    return select(knob, `knob-${at}`, [
+      [`now ${value}`, ""],
+      ["true", "true"],
+      ["false", "false"],
+    ]);
   const kind = typeof value === "number" ? { type: "number", step: "any" } : {};
-  return h("label", knob, h("input", { name: `knob-${at}`, placeholder: `now ${knobValue(value)}`, ...kind }));
+  return h(
+    "label",
+    knob,
+    h("input", { name: `knob-${at}`, placeholder: `now ${knobValue(value)}`, ...kind }),
+  );
 }
 
 function typedLike(present, text) {
@@ -106,12 +149,18 @@ function typedLike(present, text) {
 
 function accept(alerts) {
   const subject = ({ labels: { member, metric, judge } }) => ({ member, metric, judge });
-  const name = (alert) => [alert.name, ...Object.values(subject(alert)).filter(Boolean)].join(" · ");
+  const name = (alert) =>
+    [alert.name, ...Object.values(subject(alert)).filter(Boolean)].join(" · ");
   return {
     verb: "Accept",
     title: "Accept a change in",
-    effect: "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the judge is recalibrated. This cannot be undone.",
-    fields: select("Alert", "alert", alerts.map((alert, at) => [name(alert), at])),
+    effect:
+      "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the judge is recalibrated. This cannot be undone.",
+    fields: select(
+      "Alert",
+      "alert",
+      alerts.map((alert, at) => [name(alert), at]),
+    ),
     command(fields) {
       const alert = alerts[fields.get("alert")];
       return { op: "accept", alert: alert.name, ...subject(alert) };
@@ -144,18 +193,32 @@ function confirm(agent, { verb, title = verb, effect, fields, command }) {
     submit.disabled = false;
   }
 
-  const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() },
-    h("form", { onsubmit },
+  const dialog = h(
+    "dialog",
+    { "aria-labelledby": "question", onclose: () => dialog.remove() },
+    h(
+      "form",
+      { onsubmit },
       h("h2", { id: "question" }, `${title} `, h("bdi", agent), "?"),
       h("p.muted", effect),
       fields,
-      h("div.pairs",
+      h(
+        "div.pairs",
         h("label", "Reason", h("input", { name: "reason", maxlength: 1024 })),
-        h("label", "Your name", h("input", { name: "by", maxlength: 256, value: localStorage.getItem(OPERATOR) })),
+        h(
+          "label",
+          "Your name",
+          h("input", { name: "by", maxlength: 256, value: localStorage.getItem(OPERATOR) }),
+        ),
       ),
       problem,
-      h("div.buttons", h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), submit),
-    ));
+      h(
+        "div.buttons",
+        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+        submit,
+      ),
+    ),
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -2,7 +2,7 @@ import { h } from "./dom.js";
 import { ago, count, number, percent, score, words } from "./format.js";
 import { agentLink } from "./links.js";
 import { meter } from "./parts.js";
-import { isLive, source } from "./source.js";
+import { isLive, isStale, source } from "./source.js";
 import { welcome } from "./welcome.js";
 
 const ROWS = 50; // shown at first, and added by each "Show more"
@@ -22,24 +22,57 @@ export function fleetPage(_, redraw) {
   };
 
   function draw({ agents }) {
-    if (!agents.length) return isLive ? welcome() : h("section.message", h("h1", "No event counted."));
+    if (!agents.length)
+      return isLive ? welcome() : h("section.message", h("h1", "No event counted."));
     const found = agents.filter(matcher(query));
     const onkeydown = (event) => {
       if (event.key === "Enter" && found.length) location.hash = agentLink(found[0].agent);
     };
     const label = "Search agents, alerts and labels";
+    const unheard = agents.filter(isStale).length;
     return [
-      h("div.heading",
+      unheard > 0 &&
+        h(
+          "p.banner",
+          `No recent report on ${count(unheard, "agent")}. A worker may be down or behind.`,
+        ),
+      h(
+        "div.heading",
         h("div", h("h1", headline(agents)), h("p.muted", tally(agents))),
-        h("input", { type: "search", value: query, placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", oninput, onkeydown }),
+        h("input", {
+          type: "search",
+          value: query,
+          placeholder: label,
+          "aria-label": label,
+          "aria-keyshortcuts": "/",
+          oninput,
+          onkeydown,
+        }),
       ),
-      found.length > 0 && h("div.card.flush", h("table.fleet",
-        h("thead", h("tr", ["Agent", "Alerts", "Quality", "Control", "Last event"].map((name) => h("th", { scope: "col" }, name)))),
-        h("tbody", found.slice(0, limit).map(row)),
-      )),
-      h("p.more",
+      found.length > 0 &&
+        h(
+          "div.card.flush",
+          h(
+            "table.fleet",
+            h(
+              "thead",
+              h(
+                "tr",
+                ["Agent", "Alerts", "Quality", "Control", "Last event"].map((name) =>
+                  h("th", { scope: "col" }, name),
+                ),
+              ),
+            ),
+            h("tbody", found.slice(0, limit).map(row)),
+          ),
+        ),
+      h(
+        "p.more",
         !found.length && `Nothing matches “${query}”.`,
-        found.length > limit && [`${number(limit)} of ${number(found.length)}`, h("button", { onclick: showMore }, "Show more")],
+        found.length > limit && [
+          `${number(limit)} of ${number(found.length)}`,
+          h("button", { onclick: showMore }, "Show more"),
+        ],
       ),
     ];
   }
@@ -51,7 +84,9 @@ const having = (agents, severity) => agents.filter((row) => severityOf(row) === 
 
 function headline(agents) {
   const paging = having(agents, "page");
-  return paging ? `${count(paging, "agent")} ${paging === 1 ? "is" : "are"} paging` : "Nothing is paging";
+  return paging
+    ? `${count(paging, "agent")} ${paging === 1 ? "is" : "are"} paging`
+    : "Nothing is paging";
 }
 
 function tally(agents) {
@@ -71,28 +106,58 @@ function matcher(text) {
 function row(agent) {
   const [worst] = agent.alerts;
   const href = agentLink(agent.agent);
-  const names = [...new Map(agent.alerts.map((alert) => [`${alert.name} ${alert.severity}`, alert])).values()];
-  return h("tr", { "data-key": agent.agent, class: severityOf(agent) },
+  const names = [
+    ...new Map(agent.alerts.map((alert) => [`${alert.name} ${alert.severity}`, alert])).values(),
+  ];
+  return h(
+    "tr",
+    { "data-key": agent.agent, class: severityOf(agent) },
     h("th.name", { scope: "row" }, h("a", { href }, h("span.dot"), h("bdi", agent.agent))),
-    h("td.trouble", worst && [
-      names.map((alert) => h("span.badge", { class: alert.severity }, alert.name, h("span.unseen", ` (${alert.severity})`))),
-      h("span.muted.since", ago(worst.since, source.now())),
-      h("p.clamped", worst.summary),
-    ]),
-    h("td.quality", h("div",
-      agent.quality === null ? h("span.muted", "unknown") : h("b", score(agent.quality)),
-      agent.quality !== null && agent.target !== null && h("span.muted", { title: "Setpoint, or else floor" }, `/ ${score(agent.target)}`),
-      sparkline(agent.trend),
-    )),
+    h(
+      "td.trouble",
+      worst && [
+        names.map((alert) =>
+          h(
+            "span.badge",
+            { class: alert.severity },
+            alert.name,
+            h("span.unseen", ` (${alert.severity})`),
+          ),
+        ),
+        h("span.muted.since", ago(worst.since, source.now())),
+        h("p.clamped", worst.summary),
+      ],
+    ),
+    h(
+      "td.quality",
+      h(
+        "div",
+        agent.quality === null ? h("span.muted", "unknown") : h("b", score(agent.quality)),
+        agent.quality !== null &&
+          agent.target !== null &&
+          h("span.muted", { title: "Setpoint, or else floor" }, `/ ${score(agent.target)}`),
+        sparkline(agent.trend),
+      ),
+    ),
     h("td.control", control(agent)),
-    h("td.seen.muted", agent.last_event ? ago(agent.last_event, source.now()) : "never"),
+    h("td.seen.muted", lastEvent(agent)),
   );
+}
+
+function lastEvent(agent) {
+  if (isStale(agent)) return h("span.badge.ticket", "No report");
+  return agent.last_event ? ago(agent.last_event, source.now()) : "never";
 }
 
 function control({ control: status, effort, mode, group }) {
   if (mode && mode !== "normal") return h("span.badge.page", words(mode));
-  if (!status || status === "watching") return h("span.muted", group ? "Weighing votes" : "Watching");
-  return h("div", words(status), effort !== null && [meter(effort), h("span.muted", { title: "Effort" }, percent(effort))]);
+  if (!status || status === "watching")
+    return h("span.muted", group ? "Weighing votes" : "Watching");
+  return h(
+    "div",
+    words(status),
+    effort !== null && [meter(effort), h("span.muted", { title: "Effort" }, percent(effort))],
+  );
 }
 
 function sparkline(values) {
@@ -105,5 +170,9 @@ function sparkline(values) {
     const [x, y] = [(at / (values.length - 1)) * width, (0.5 - (value - middle) / range) * height];
     return `${(values[at - 1] ?? null) === null ? "M" : "L"}${x.toFixed(1)} ${y.toFixed(1)}`;
   });
-  return h("svg.spark", { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" }, h("path", { d: path.join("") }));
+  return h(
+    "svg.spark",
+    { viewBox: `0 0 ${width} ${height}`, "aria-hidden": "true" },
+    h("path", { d: path.join("") }),
+  );
 }

@@ -1,7 +1,12 @@
 // Figures and times as people read them. Times are epoch seconds, shown in the reader's zone.
 
 const NONE = "–";
-const UNITS = [["d", 86400], ["h", 3600], ["min", 60]];
+const RESIDUE = 1e-12; // what is left of a zero after some arithmetic
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["min", 60],
+];
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const DAY = { day: "numeric", month: "short" };
 
@@ -9,7 +14,8 @@ const formatter = (options) => {
   const format = new Intl.DateTimeFormat("en-GB", options);
   return (ts) => format.format(ts * 1000);
 };
-const unlessAbsent = (format) => (value) => (value === null || value === undefined ? NONE : format(value));
+const unlessAbsent = (format) => (value) =>
+  value === null || value === undefined ? NONE : format(value);
 const minus = (text) => text.replace("-", "−");
 
 export const day = formatter(DAY);
@@ -26,8 +32,9 @@ export const percent = unlessAbsent((value) => {
   return `${Number((value * 100).toFixed(digits))}%`;
 });
 export const number = unlessAbsent((value) => {
-  const precision = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return minus(value.toLocaleString("en", precision));
+  const precision =
+    Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return minus((Math.abs(value) < RESIDUE ? 0 : value).toLocaleString("en", precision));
 });
 
 export const duration = unlessAbsent((seconds) => {
@@ -56,5 +63,7 @@ export function knobValue(value) {
 }
 
 export function knobList(knobs = {}) {
-  return Object.entries(knobs).map(([name, value]) => `${name} ${knobValue(value)}`).join(", ");
+  return Object.entries(knobs)
+    .map(([name, value]) => `${name} ${knobValue(value)}`)
+    .join(", ");
 }

@@ -13,7 +13,9 @@ import { tracePage } from "./trace.js";
 const REFRESH = 3000; // ms; reports come no more often
 const PAGES = { fleet: fleetPage, agent: agentPage, trace: tracePage, runbook: runbookPage };
 
-const [main, context, connection] = ["main", "context", "connection"].map((id) => document.getElementById(id));
+const [main, context, connection] = ["main", "context", "connection"].map((id) =>
+  document.getElementById(id),
+);
 let visit; // the page on show, with its latest data and its timer
 
 function open() {
@@ -30,7 +32,10 @@ function open() {
 }
 
 async function refresh(mine) {
-  const outcome = await mine.page.load().then((data) => ({ data }), (error) => ({ error }));
+  const outcome = await mine.page.load().then(
+    (data) => ({ data }),
+    (error) => ({ error }),
+  );
   if (mine !== visit) return;
   if (outcome.error?.wantsToken) {
     update(connection);
@@ -55,7 +60,8 @@ function schedule(mine) {
 function draw() {
   if (!visit.data) return;
   update(main, visit.page.draw(visit.data));
-  if (isLive) update(context, visit.data.env && h("span", visit.data.env), token.get() && signOut(open));
+  if (isLive)
+    update(context, visit.data.env && h("span", visit.data.env), token.get() && signOut(open));
   else update(context, h("span", `${title} · as of ${moment(source.now())}`));
 }
 
@@ -64,7 +70,10 @@ function fail(error) {
   if (visit.data) {
     update(connection, `${cause} This is how things stood at ${clockWithSeconds(visit.loaded)}.`);
   } else {
-    update(main, h("section.message", h("h1", cause), h("p", h("a", { href: "#/" }, "See the fleet"))));
+    update(
+      main,
+      h("section.message", h("h1", cause), h("p", h("a", { href: "#/" }, "See the fleet"))),
+    );
   }
 }
 

@@ -9,7 +9,9 @@ export const MARK_ROWS_HEIGHT = ROWS * ROW_HEIGHT + 2;
 
 /** Past and firing alerts, each once. A report's copy has the freshest evidence. */
 export function incidentsOf({ report, alerts }) {
-  return [...new Map([...alerts, ...report.alerts].map((alert) => [incidentKey(alert), alert])).values()];
+  return [
+    ...new Map([...alerts, ...report.alerts].map((alert) => [incidentKey(alert), alert])).values(),
+  ];
 }
 
 /** The most important first, since a label that finds no room is left out. */
@@ -20,29 +22,47 @@ export function marksOf(data) {
     at: alert.since,
     until: alert.state === "resolved" ? alert.ts : Infinity,
   }));
-  const versions = Object.entries(data.report.versions).map(([label, { first_seen: at }]) => ({ label, at, colour: "text" }));
+  const versions = Object.entries(data.report.versions).map(([label, { first_seen: at }]) => ({
+    label,
+    at,
+    colour: "text",
+  }));
   const releases = versions.toSorted((a, b) => a.at - b.at).slice(1);
-  const commands = data.commands.filter(({ applied }) => applied).map(({ command, ts }) => ({ label: words(command.op), at: ts, colour: "muted" }));
+  const commands = data.commands
+    .filter(({ applied }) => applied)
+    .map(({ command, ts }) => ({ label: words(command.op), at: ts, colour: "muted" }));
   return [...releases, ...alerts, ...commands];
 }
 
 export const marksPlugin = {
   id: "marks",
-  descriptors: { _scriptable: false },
 
-  beforeDatasetsDraw(chart, _, { of, labelled }) {
-    const { ctx, chartArea: area, scales: { x } } = chart;
+  beforeDatasetsDraw(chart) {
+    const { all, labelled } = chart.config.options.marks;
+    const {
+      ctx,
+      chartArea: area,
+      scales: { x },
+    } = chart;
     const pixel = (ts) => x.getPixelForValue(Math.min(Math.max(ts, x.min), x.max));
-    const marks = of().filter(({ at, until = at }) => at <= x.max && until >= x.min);
+    const marks = all.filter(({ at, until = at }) => at <= x.max && until >= x.min);
     const rows = Array.from({ length: ROWS }, () => []);
     ctx.save();
-    shade(ctx, area, marks.filter((mark) => mark.colour === "page").map((mark) => [pixel(mark.at), pixel(mark.until)]), colour("page", 0.06));
+    shade(
+      ctx,
+      area,
+      marks
+        .filter((mark) => mark.colour === "page")
+        .map((mark) => [pixel(mark.at), pixel(mark.until)]),
+      colour("page", 0.06),
+    );
     for (const mark of marks) {
       const left = Math.round(pixel(mark.at)) + 0.5;
       const top = labelled ? writeLabel(ctx, area, rows, mark, left) : area.top;
       if (mark.at >= x.min) rule(ctx, mark, left, top, area.bottom);
     }
-    if (chart.selection) shade(ctx, area, [chart.selection.toSorted((a, b) => a - b)], colour("series-0", 0.15));
+    if (chart.selection)
+      shade(ctx, area, [chart.selection.toSorted((a, b) => a - b)], colour("series-0", 0.15));
     ctx.restore();
   },
 };
@@ -72,7 +92,10 @@ function writeLabel(ctx, area, rows, mark, at) {
   const width = ctx.measureText(text).width + 8;
   const sides = mark.until ? [at, at - width] : [at - width, at]; // a cause comes before its alert
   for (const [row, taken] of rows.entries()) {
-    const isFree = (left) => left >= 0 && left + width <= area.right + 4 && taken.every(([from, to]) => left >= to || left + width <= from);
+    const isFree = (left) =>
+      left >= 0 &&
+      left + width <= area.right + 4 &&
+      taken.every(([from, to]) => left >= to || left + width <= from);
     const left = sides.find(isFree);
     if (left === undefined) continue;
     const top = area.top - (row + 1) * ROW_HEIGHT;

@@ -17,41 +17,82 @@ export function time(ts, format = moment) {
 }
 
 export function card(title, note, ...contents) {
-  return h("section.card", { "data-key": title }, h("h2", title), note && h("p.note", note), contents);
+  return h(
+    "section.card",
+    { "data-key": title },
+    h("h2", title),
+    note && h("p.note", note),
+    contents,
+  );
 }
 
 export function meter(fraction) {
-  return h("span.meter", { "aria-hidden": "true" }, h("span", { style: { width: `${fraction * 100}%` } }));
+  return h(
+    "span.meter",
+    { "aria-hidden": "true" },
+    h("span", { style: { width: `${fraction * 100}%` } }),
+  );
 }
 
 /** The first column names each row; the others are figures. */
 export function table(headings, rows) {
-  return h("div.scrolls", h("table.figures",
-    h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading)))),
-    h("tbody", rows.map(([name, ...cells]) =>
-      h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell))))),
-  ));
+  return h(
+    "div.scrolls",
+    h(
+      "table.figures",
+      h(
+        "thead",
+        h(
+          "tr",
+          headings.map((heading) => h("th", { scope: "col" }, heading)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map(([name, ...cells]) =>
+          h(
+            "tr",
+            h("th", { scope: "row" }, name),
+            cells.map((cell) => h("td", cell)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 /** Any JSON object as nested definitions, so that a new field needs no change here. */
 export function facts(object) {
   const entries = Object.entries(object).filter(([, value]) => !isEmpty(value));
-  return h("dl.facts", entries.map(([name, value]) =>
-    h("div", { class: isNested(value) && "nested" }, h("dt", name), h("dd", fact(value, name)))));
+  return h(
+    "dl.facts",
+    entries.map(([name, value]) =>
+      h("div", { class: isNested(value) && "nested" }, h("dt", name), h("dd", fact(value, name))),
+    ),
+  );
 }
 
 export function isEmpty(value) {
-  return value === null || value === undefined || (typeof value === "object" && !Object.keys(value).length);
+  return (
+    value === null ||
+    value === undefined ||
+    (typeof value === "object" && !Object.keys(value).length)
+  );
 }
 
 function isNested(value) {
-  return typeof value === "object" && (!Array.isArray(value) || value.some((each) => each && typeof each === "object"));
+  return (
+    typeof value === "object" &&
+    (!Array.isArray(value) || value.some((each) => each && typeof each === "object"))
+  );
 }
 
 /** Several records of a few plain fields each. */
 function isTabular(collection) {
   const records = Object.values(collection);
-  const isPlain = (record) => record?.constructor === Object && Object.values(record).every((each) => each === null || typeof each !== "object");
+  const isPlain = (record) =>
+    record?.constructor === Object &&
+    Object.values(record).every((each) => each === null || typeof each !== "object");
   return records.length > 1 && records.every(isPlain) && fieldsOf(records).length <= TABLE_COLUMNS;
 }
 
@@ -61,7 +102,10 @@ function factTable(collection) {
   const fields = fieldsOf(Object.values(collection));
   const cells = (record) => fields.map((field) => fact(record[field], field));
   if (Array.isArray(collection)) return table(fields, collection.map(cells));
-  return table(["", ...fields], Object.entries(collection).map(([name, record]) => [name, ...cells(record)]));
+  return table(
+    ["", ...fields],
+    Object.entries(collection).map(([name, record]) => [name, ...cells(record)]),
+  );
 }
 
 function fact(value, name) {
@@ -69,7 +113,9 @@ function fact(value, name) {
   if (typeof value === "object" && isTabular(value)) return factTable(value);
   if (Array.isArray(value)) {
     const items = value.map((each) => fact(each, name));
-    return isNested(value) ? items.map((item) => h("div.item", item)) : items.flatMap((item) => [", ", item]).slice(1);
+    return isNested(value)
+      ? items.map((item) => h("div.item", item))
+      : items.flatMap((item) => [", ", item]).slice(1);
   }
   if (typeof value === "object") return facts(value);
   if (typeof value !== "number") return String(value);

@@ -6,16 +6,27 @@ export function runbookPage({ alert }) {
   return {
     title: "Runbook",
     load: async () => ({}),
-    draw: () => h("div.prose",
-      h("h1", "Runbook"),
-      h("p.muted", "What each alert means, and what to do about it. Config can change a severity."),
-      Object.entries(runbook).map(([name, entry]) =>
-        h("section.card", { id: name, tabindex: -1, class: name === alert && "chosen" },
-          h("h2", name, " ", severityBadge(entry.severity)),
-          h("p", withCode(entry.meaning)),
-          steps(name),
-        )),
-    ),
+    draw: () =>
+      h(
+        "div.prose",
+        h("h1", "Runbook"),
+        h(
+          "p.muted",
+          "What each alert means, and what to do about it. Config can change a severity.",
+        ),
+        alert &&
+          !Object.hasOwn(runbook, alert) &&
+          h("p.banner", `“${alert}” is not built in. Look for it under rules in the config.`),
+        Object.entries(runbook).map(([name, entry]) =>
+          h(
+            "section.card",
+            { id: name, tabindex: -1, class: name === alert && "chosen" },
+            h("h2", name, " ", severityBadge(entry.severity)),
+            h("p", withCode(entry.meaning)),
+            steps(name),
+          ),
+        ),
+      ),
     shown: () => document.getElementById(alert)?.focus(),
   };
 }
@@ -23,8 +34,12 @@ export function runbookPage({ alert }) {
 /** With an agent, the commands name it, ready to paste. */
 export function steps(alert, agent) {
   if (!Object.hasOwn(runbook, alert)) return null; // a rule from config
-  const named = (step) => withCode(step, (code) => (agent ? code.replace("AGENT", () => shellWord(agent)) : code));
-  return h("ol.steps", runbook[alert].steps.map((step) => h("li", named(step))));
+  const named = (step) =>
+    withCode(step, (code) => (agent ? code.replace("AGENT", () => shellWord(agent)) : code));
+  return h(
+    "ol.steps",
+    runbook[alert].steps.map((step) => h("li", named(step))),
+  );
 }
 
 function withCode(text, fill = (code) => code) {

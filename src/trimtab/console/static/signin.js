@@ -3,7 +3,11 @@ import { token } from "./source.js";
 
 export function tokenField() {
   const attributes = { name: "token", type: "password", required: true, pattern: "[ -~]+" };
-  return h("label", "Operator token", h("input", { ...attributes, autocomplete: "current-password" }));
+  return h(
+    "label",
+    "Operator token",
+    h("input", { ...attributes, autocomplete: "current-password" }),
+  );
 }
 
 export function signIn(then) {
@@ -15,11 +19,22 @@ export function signIn(then) {
     token.set(fields.get("token").trim(), fields.has("remember"));
     then();
   };
-  return h("form.card.message", { onsubmit },
+  return h(
+    "form.card.message",
+    { onsubmit },
     h("h1", "Sign in"),
-    refused && h("p.error", { role: "alert" }, "That token was refused. An agent’s token does not open the console."),
+    refused &&
+      h(
+        "p.error",
+        { role: "alert" },
+        "That token was refused. An agent’s token does not open the console.",
+      ),
     tokenField(),
-    h("label.choice", h("input", { type: "checkbox", name: "remember" }), "Remember it on this device"),
+    h(
+      "label.choice",
+      h("input", { type: "checkbox", name: "remember" }),
+      "Remember it on this device",
+    ),
     h("button.primary", "Sign in"),
   );
 }

@@ -2,7 +2,10 @@
 
 const { recorded, runbook, title } = JSON.parse(document.getElementById("data").textContent);
 const TOKEN = "trimtab.token";
+const STALE = 180; // seconds; a healthy service reports on every agent each minute
 const PATIENCE = 30_000; // ms
+
+let skew = 0; // ms by which the service's clock is ahead of this device's
 
 export { runbook, title };
 export const isLive = !recorded;
@@ -34,13 +37,14 @@ async function request(path, body) {
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(PATIENCE),
   });
+  skew = Date.parse(response.headers.get("Date")) - Date.now() || 0;
   if (response.ok) return response.json();
   const answer = await response.json().catch(() => ({})); // a proxy's error is not JSON
   throw new Refusal(response.status, answer.error ?? `The service answered ${response.status}.`);
 }
 
 const live = {
-  now: () => Date.now() / 1000,
+  now: () => (Date.now() + skew) / 1000,
   fleet: () => request("console/data/fleet"),
   agent: (name) => request(`console/data/agent?${new URLSearchParams({ name })}`),
   trace: (agent, id) => request(`console/data/trace?${new URLSearchParams({ agent, id })}`),
@@ -64,3 +68,6 @@ const file = {
 };
 
 export const source = isLive ? live : file;
+
+/** Whether a report is so old that "no alert" no longer means that all is well. */
+export const isStale = ({ ts }) => isLive && source.now() - ts > STALE;

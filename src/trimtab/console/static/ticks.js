@@ -20,7 +20,8 @@ export function timeTicks() {
   return {
     afterBuildTicks(scale) {
       const { min, max } = scale;
-      const least = ((max - min) * LABEL_WIDTH) / Math.max(scale.chart.width - LABEL_WIDTH, LABEL_WIDTH);
+      const least =
+        ((max - min) * LABEL_WIDTH) / Math.max(scale.chart.width - LABEL_WIDTH, LABEL_WIDTH);
       step = STEPS.find((each) => each >= least) ?? least;
       const last = max - (max - min) * Math.max(EDGE, 20 / scale.chart.width);
       scale.ticks = [];

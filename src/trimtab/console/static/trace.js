@@ -8,12 +8,25 @@ import { source } from "./source.js";
 
 export function tracePage({ agent, id }) {
   const draw = ({ timeline: { steps, left_out: leftOut } }) => [
-    h("div.heading", h("div",
-      h("p", h("a", { href: agentLink(agent) }, "← ", h("bdi", agent))),
-      h("h1", "Trace ", h("bdi", id)),
-      steps.length > 0 && h("p.muted", count(steps.length, "event"), " from ", time(Math.min(...steps.map(startOf)), exactMoment), about(steps)),
-    )),
-    steps.length ? waterfall(steps) : h("p.card", "The retained log has no event of this trace for this agent."),
+    h(
+      "div.heading",
+      h(
+        "div",
+        h("p", h("a", { href: agentLink(agent) }, "← ", h("bdi", agent))),
+        h("h1", "Trace ", h("bdi", id)),
+        steps.length > 0 &&
+          h(
+            "p.muted",
+            count(steps.length, "event"),
+            " from ",
+            time(Math.min(...steps.map(startOf)), exactMoment),
+            about(steps),
+          ),
+      ),
+    ),
+    steps.length
+      ? waterfall(steps)
+      : h("p.card", "The retained log has no event of this trace for this agent."),
     leftOut > 0 && h("p.note", `${number(leftOut)} later events are left out.`),
   ];
   return { title: `Trace ${id}`, load: () => source.trace(agent, id), draw };
@@ -35,23 +48,52 @@ function waterfall(given) {
   const timed = steps.filter(({ event }) => event.latency);
   const length = Math.max(...(timed.length ? timed : steps).map(({ ts }) => ts)) - start || 1;
   const across = (seconds) => `${Math.min(seconds / length, 1) * 100}%`;
-  return h("div.card.flush", h("table.waterfall",
-    h("thead", h("tr", ["Start", "Event", "Detail", `0 to ${duration(length)}`].map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", steps.map((step, at) => {
-      const { event, summary, marks, knobs, mode } = step;
-      const changed = knobs && knobList(knobs) !== knobList(steps.slice(0, at).findLast((each) => each.knobs)?.knobs);
-      const bar = { left: across(startOf(step) - start), width: across(event.latency ?? 0) };
-      return h("tr", { class: marks.length > 0 && "page" },
-        h("td.muted.offset", `+${duration(Number((startOf(step) - start).toFixed(3)))}`),
-        h("th", { scope: "row" }, words(event.type), event.member && h("bdi.muted", ` ${event.member}`)),
-        h("td.detail",
-          h("code", summary),
-          marks.map((mark) => h("span.badge.page", mark)),
-          mode !== "normal" && h("span.badge.ticket", words(mode)),
-          changed && h("div.muted", `Knobs: ${knobList(knobs)}`),
+  return h(
+    "div.card.flush",
+    h(
+      "table.waterfall",
+      h(
+        "thead",
+        h(
+          "tr",
+          ["Start", "Event", "Detail", `0 to ${duration(length)}`].map((name) =>
+            h("th", { scope: "col" }, name),
+          ),
         ),
-        h("td.lane", { "aria-hidden": "true" }, h("div", h("span", { class: event.type, style: bar }))),
-      );
-    })),
-  ));
+      ),
+      h(
+        "tbody",
+        steps.map((step, at) => {
+          const { event, summary, marks, knobs, mode } = step;
+          const changed =
+            knobs &&
+            knobList(knobs) !== knobList(steps.slice(0, at).findLast((each) => each.knobs)?.knobs);
+          const bar = { left: across(startOf(step) - start), width: across(event.latency ?? 0) };
+          return h(
+            "tr",
+            { class: marks.length > 0 && "page" },
+            h("td.muted.offset", `+${duration(Number((startOf(step) - start).toFixed(3)))}`),
+            h(
+              "th",
+              { scope: "row" },
+              words(event.type),
+              event.member && h("bdi.muted", ` ${event.member}`),
+            ),
+            h(
+              "td.detail",
+              h("code", summary),
+              marks.map((mark) => h("span.badge.page", mark)),
+              mode !== "normal" && h("span.badge.ticket", words(mode)),
+              changed && h("div.muted", `Knobs: ${knobList(knobs)}`),
+            ),
+            h(
+              "td.lane",
+              { "aria-hidden": "true" },
+              h("div", h("span", { class: event.type, style: bar })),
+            ),
+          );
+        }),
+      ),
+    ),
+  );
 }

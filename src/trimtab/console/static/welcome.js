@@ -19,8 +19,10 @@ tab = trimtab.connect("${url}", agent="support"${guarded ? ", token=agent_token"
 with tab.turn() as turn:
     reply = ask(question)
     turn.score(judge(reply))`;
-  const example = (title, code) => h("section.card", h("h2", title), h("pre", { tabindex: 0 }, code));
-  return h("div.prose",
+  const example = (title, code) =>
+    h("section.card", h("h2", title), h("pre", { tabindex: 0 }, code));
+  return h(
+    "div.prose",
     h("h1", "Waiting for the first event"),
     h("p.muted", "Send one, and its agent appears here within seconds. No config is needed."),
     example("From a terminal", curl.filter(Boolean).join(" \\\n  ")),
