@@ -271,3 +271,17 @@ def test_a_tools_own_model_retry_and_a_typed_output_work_in_pydantic_ai(wire):
     assert [event.get("error") for event in wire.events("tool")] == ["parameter", None]
     with pytest.raises(pai.AgentRunError, match="only help with"), GUARD.begin("pizza"):
         agent.run_sync("go")
+
+
+def test_a_streamed_run_is_guarded_too(wire):
+    async def stream(request):
+        with wire.tab.turn(), GUARD.begin(request):
+            async with agent.run_stream("go") as run:
+                return await run.get_output()
+
+    RAN.clear()
+    agent = pai.Agent(AnyToolModel(), tools=[set_language], capabilities=[pydantic_ai.Trimtab()])
+    wire.act(mode="read_only")
+    assert "read_only mode" in asyncio.run(stream("display"))
+    assert "only help with" in asyncio.run(stream("pizza"))
+    assert (RAN, [call["tokens_in"] > 0 for call in wire.events("call")]) == ([], [True, True])

@@ -99,8 +99,7 @@ class Client:
         """
         if self.agent is None:
             raise ValueError("a turn needs an agent: pass agent= to connect")
-        labels = {"segment": segment, "version": version, "case": case}
-        return Turn(self, trace, conversation, member, index, labels)
+        return Turn(self, trace, conversation, member, index, segment, version, case)
 
     def score(
         self,
@@ -179,9 +178,9 @@ class Client:
         await self.aclose()
 
     def _publish(self, fields: dict[str, Any], stamp: bool = True) -> None:
-        link, agent = self._link(), fields["agent"]
+        link, agent = self._links.get(os.getpid()) or self._new_link(), fields["agent"]
         if "id" not in fields:
-            fields["id"] = f"{link.random_bits(64):016x}"
+            fields["id"] = link.random_bits(64).to_bytes(8).hex()
         if stamp and "ts" not in fields:
             fields["ts"] = time.time()
         try:

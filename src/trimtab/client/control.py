@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from trimtab.client.transport import Outage, Transport
 from trimtab.core.arms import STEERED, UNSTEERED, arm_of
@@ -63,18 +63,12 @@ class Follower:
                 asked = time.monotonic()
 
 
-class Applied(NamedTuple):
-    knobs: dict[str, Any]
-    effort: float | None
-    arm: str
-
-
 def apply_action(
     action: Action | None, defaults: Mapping[str, Any], member: str | None, conversation: str
-) -> Applied:
-    """The knobs for one turn: exactly the keys of `defaults`."""
+) -> tuple[dict[str, Any], float | None, str]:
+    """One turn's knobs, which have exactly the keys of `defaults`, and its effort and arm."""
     if action is None or action.shadow:
-        return Applied(dict(defaults), None, UNSTEERED)
+        return dict(defaults), None, UNSTEERED
     arm = STEERED
     if action.arms:
         arm = arm_of(action.agent, conversation, {k: v.share for k, v in action.arms.items()})
@@ -87,4 +81,4 @@ def apply_action(
         effort, wanted = action.effort, action.knobs
         if effort is None and not wanted and not action.arms:
             arm = UNSTEERED  # an action that only carries a mode, weights or stops
-    return Applied({name: wanted.get(name, value) for name, value in defaults.items()}, effort, arm)
+    return {name: wanted.get(name, value) for name, value in defaults.items()}, effort, arm

@@ -39,7 +39,9 @@ class Turn:
         conversation: str | None,
         member: str | None,
         index: int | None,
-        labels: dict[str, Any],
+        segment: str | None,
+        version: str | None,
+        case: str | None,
     ) -> None:
         self._client = client
         self._link = link = client._link()
@@ -47,8 +49,8 @@ class Turn:
         self._outer: Turn | None = outer
         if outer is not None and trace is None and conversation in (None, outer.conversation):
             trace, conversation = outer.trace, outer.conversation
-        self.id = f"{link.random_bits(64):016x}"
-        self.trace: str = str(trace or _active_trace() or f"{link.random_bits(128):032x}")
+        self.id = link.random_bits(64).to_bytes(8).hex()
+        self.trace: str = str(trace or _active_trace() or link.random_bits(128).to_bytes(16).hex())
         self.conversation: str | None = conversation
         self.member, self.index = member, index
         self.action = link.follower.action()
@@ -61,11 +63,16 @@ class Turn:
         self.ended: float | None = None
         self._began = time.perf_counter()
         self._held: list[bytes] | None = None
-        labels.update(trace=self.trace, conversation=conversation, member=member)
-        self._shared = _present(labels)
-        self._shared.setdefault("agent", client.agent)
-        if client.version is not None:
-            self._shared.setdefault("version", client.version)
+        self._shared: dict[str, Any] = {"agent": client.agent, "trace": self.trace}
+        for name, label in (
+            ("conversation", conversation),
+            ("member", member),
+            ("segment", segment),
+            ("version", version or client.version),
+            ("case", case),
+        ):
+            if label is not None:
+                self._shared[name] = label
 
     @property
     def mode(self) -> Mode:
@@ -88,8 +95,8 @@ class Turn:
         **fields: Any,
     ) -> None:
         """Rate this turn, during it or after."""
-        fields.update(type="score", value=value, judge=judge, metric=metric, scale=scale)
-        self.emit(fields)
+        score = {"type": "score", "value": value, "judge": judge, "metric": metric, "scale": scale}
+        self.emit(score | fields if fields else score)
 
     def call(
         self,
@@ -99,7 +106,9 @@ class Turn:
         **fields: Any,
     ) -> None:
         """Record one model call: `tokens_in`, `tokens_out`, `latency`, `cost` and so on."""
-        fields.update(type="call", model=model, error=_error_class(error))
+        fields["type"], fields["model"] = "call", model
+        if error is not None:
+            fields["error"] = _error_class(error)
         self.emit(fields)
 
     def tool(
@@ -119,8 +128,9 @@ class Turn:
             encoded = canonical(result)
             fields["result"] = xxh3_64_hexdigest(encoded)
             fields.setdefault("size", 0 if encoded in (b'""', b"[]", b"{}") else len(encoded))
-        status = status or ("ok" if error is None else "error")
-        fields.update(type="tool", tool=tool, status=status, error=_error_class(error))
+        if error is not None:
+            fields["error"], status = _error_class(error), status or "error"
+        fields["type"], fields["tool"], fields["status"] = "tool", tool, status or "ok"
         self.emit(fields)
 
     def emit(self, event: Mapping[str, Any]) -> None:
@@ -130,7 +140,7 @@ class Turn:
         if event.get("type") == "score":
             fields["ts"] = self.ended or time.time()
             # The join would supply these, but only while the engine remembers the turn.
-            fields.update(_present({"effort": self.effort, "arm": self.arm, "index": self.index}))
+            self._echo(fields)
         for name, value in event.items():
             if value is not None:
                 fields[name] = value
@@ -141,19 +151,14 @@ class Turn:
         if self.ended is not None:
             return
         self.ended = time.time()
-        fields = {
-            "type": "turn",
-            "id": self.id,
-            "ts": self.ended,
-            "latency": time.perf_counter() - self._began,
-            "index": self.index,
-            "effort": self.effort,
-            "arm": self.arm,
-            "error": self.error,
-            "slots": self.slots,
-            "resamples": self.resamples,
-        }
-        self._client._publish(self._shared | _present(fields))
+        fields = self._shared.copy()
+        fields["type"], fields["id"], fields["ts"] = "turn", self.id, self.ended
+        fields["latency"] = time.perf_counter() - self._began
+        self._echo(fields)
+        for name in ("error", "slots", "resamples"):
+            if (value := getattr(self, name)) is not None:
+                fields[name] = value
+        self._client._publish(fields)
         held, self._held = self._held, None
         open_turns, outer = self._link.open_turns, self._outer
         open_turns.pop(self.id, None)
@@ -163,6 +168,13 @@ class Turn:
                 open_turns[self.trace] = outer
         if held:
             self._release(held)
+
+    def _echo(self, fields: dict[str, Any]) -> None:
+        fields["arm"] = self.arm
+        if self.effort is not None:
+            fields["effort"] = self.effort
+        if self.index is not None:
+            fields["index"] = self.index
 
     def _hold(self, score: bytes) -> bool:
         """A score must follow its turn in the log, or the engine cannot join the two."""
@@ -213,11 +225,7 @@ class Turn:
         self.__exit__(kind, error, traceback)
 
 
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _error_class(error: ErrorClass | BaseException | None) -> ErrorClass | None:
+def _error_class(error: ErrorClass | BaseException) -> ErrorClass:
     return classify(error) if isinstance(error, BaseException) else error
 
 
