@@ -8,6 +8,8 @@ from tests.support.otlp import CAPTURES
 from tests.support.processes import free_port
 from tests.support.service import Served
 from trimtab.cli import main
+from trimtab.offline.files import Layout, read_files
+from trimtab.offline.send import Sender
 
 CONFIG = {"agents": {"starred": {"judges": {"default": {"scale": [1, 5]}}}}}
 MONTH_AGO = int(time.time()) - 30 * 86_400
@@ -51,6 +53,28 @@ def test_history_goes_through_kafka(serve, kafka, kafka_env):
         result = send(export(range(5000)), f"kafka://{kafka}", "--env", kafka_env, "--agent", "a")
         assert result.exit_code == 0
     assert counts_after(service, "a", 10_000)["scores"] == 5000
+
+
+def test_sending_outlasts_an_outage_and_loses_nothing(tmp_path, monkeypatch):
+    class Flaky:
+        def __init__(self):
+            self.calls, self.received = 0, []
+
+        def send(self, batch):
+            self.calls += 1
+            if self.calls == 2:
+                raise ConnectionError("restarting")
+            self.received += batch
+
+        def stop_sending(self):
+            pass
+
+    monkeypatch.setattr("trimtab.offline.send.BATCH_BYTES", 300)
+    (file := tmp_path / "scores.csv").write_text(export(range(10)))
+    sender = Sender(read_files([file], Layout(fixed={"agent": "a"})), None, now=False)
+    sender.send(transport := Flaky(), lambda sent: None)
+    assert transport.calls > 3
+    assert sender.accepted == len(transport.received) == len(set(transport.received)) == 10
 
 
 def test_undated_history_is_refused_unless_stamped_now(service):

@@ -30,13 +30,17 @@ def trace(*arguments, events=()):
 
 def test_a_file_gives_one_task_in_order_with_its_marks():
     assert trace(TRACE, "-", events=task(1_750_000_000)).stdout.splitlines() == [
-        "trace task/é 1: 5 events from 2025-06-15 15:06:41Z",
+        "trace task/é 1, from 2025-06-15 15:06:41Z",
         "    +0.000s  a/plan  call     small  [truncated: silent]",
         "    +1.000s  a/act   gate     values corrected  [corrected]",
         "    +2.000s  a/act   tool     a\\x1b[2J  [error: retryable]",
         "    +3.000s  a       turn",
         "    +8.000s  a       score    value=0.2",
     ]
+
+
+def test_an_event_stamped_in_milliseconds_is_no_step():
+    assert trace(TRACE, "-", events=task(1_750_000_000_000)).exit_code == 1
 
 
 def test_an_unknown_trace_exits_with_1():

@@ -53,8 +53,15 @@ def command(
             progress.start(len(sender.rows))
             sender.send(connect(), progress.advance)
     except SendError as error:
-        hint = ". Its topics exist once `serve --kafka` has run with this --env" * over_kafka
-        raise CannotRun(printable(f"{error}{hint}")) from None
+        lines = [
+            printable(str(error)),
+            f"{sender.accepted:,} of {len(sender.rows):,} events were sent.",
+        ]
+        if sender.accepted:
+            lines.append("Run it again: they will not count twice.")
+        elif over_kafka:
+            lines.append("Check the address, and that `serve --kafka` has run with this --env.")
+        raise CannotRun("\n".join(lines)) from None
     finally:
         _files.show_rejects(sender.rejects)
     for refusal in sender.refusals:

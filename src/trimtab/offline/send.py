@@ -71,10 +71,7 @@ class Sender:
                 return transport.send(batch)
             except Exception as error:  # the transport's word for "try again"
                 if time.monotonic() >= deadline:
-                    raise SendError(
-                        f"cannot send to {transport}: {error}. {self.accepted:,} of "
-                        f"{len(self.rows):,} events were sent; sending again does not double them"
-                    ) from None
+                    raise SendError(f"cannot send to {transport}: {error}") from None
                 transport.stop_sending()
                 time.sleep(_PAUSE)
 

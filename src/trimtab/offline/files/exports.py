@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from trimtab.offline.files.layout import BadValue, Entry, FileError
-from trimtab.processors.validation import YEAR_2200
+from trimtab.processors.validation import YEAR_2200, event_time
 from trimtab.wire.events import AnyEvent, Event
 from trimtab.wire.export import EXPORT_FORMAT, ExportHeader, Logged
 from trimtab.wire.records import BadEvent, Forwarded, read_entry, read_event
@@ -62,12 +62,12 @@ def events_in(logged: Logged) -> Iterator[AnyEvent]:
     for item in items:
         try:
             event = read_event(item) if isinstance(item, Raw) else item
+            if isinstance(event, Event):
+                ts = event_time(event, None)
+                event.ts = arrival if ts is None else ts
+                yield event
         except BadEvent:
             continue
-        if isinstance(event, Event):
-            if not isinstance(event.ts, float):
-                event.ts = event.ts.timestamp() if event.ts else arrival
-            yield event
 
 
 def exported_events(lines: Iterator[str], header: ExportHeader) -> Iterator[Entry]:
