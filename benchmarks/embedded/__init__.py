@@ -1,0 +1,1 @@
+"""The embedded service under faults and under load."""
