@@ -68,7 +68,7 @@ class Service:
         render = self._metrics.render
         context = Context(runtime, self.view, options.config, options.env, secret, render)
         self._console = Console(self.view.reports, context.timeline, options.env)
-        self.view.subscribe(self._console.history.add)
+        self.view.subscribe(self._chart)
         self._app = make_app(context, options.access, self._followers)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
         self._app.add_routes(otlp.routes)
@@ -122,6 +122,13 @@ class Service:
             if not self.runtime.health().problem:  # in an outage of ours, nobody is reported
                 self.view.sweep()
                 self._console.history.keep_only(self.view.reports)
+
+    def _chart(self, item: Item) -> None:
+        """The item is published again at each start, so a fault here would stop paging for good."""
+        try:
+            self._console.history.add(item)
+        except Exception:
+            log.exception("the console cannot show an output of %r", item.agent)
 
     def _repeat_resolved(self, item: Item) -> None:
         """An alert that ended just before a restart or a move may not have been delivered."""

@@ -1,16 +1,70 @@
 import json
+import re
+
+from click.testing import CliRunner
+
+from tests.support.processes import wait_until
+from trimtab.cli import main
 
 TOKEN = {"TRIMTAB_OPERATOR_TOKEN": "operator-secret"}
+AGENTS = list("abcdef")
 
 
-def test_a_worker_answers_the_same_routes(serve, kafka, kafka_env):
-    worker = serve("--partitions", 2, kafka=kafka, env=kafka_env, variables=TOKEN)
-    worker.send({"type": "turn", "agent": agent} for agent in "abcdabcd")
-    assert [worker.report(agent, 2)["counts"]["turns"] for agent in "abcd"] == [2] * 4
-    audit = worker.post("/v1/commands", {"op": "pause", "agent": "nobody"})
-    assert audit["result"] == "no such agent"
-    worker.wait_for(lambda: len(worker.firing("Watchdog")) == 2, "a Watchdog for each partition")
-    exported = worker.cli("export").stdout
-    assert json.loads(exported.splitlines()[0])["partitions"] == 2
-    assert exported.count("turn") == 8
+def scraped(worker):
+    metrics = worker.request("/metrics").body.decode()
+    return sorted(re.findall(r'trimtab_agent_events_total\{agent="(\w+)"', metrics))
+
+
+def test_any_worker_answers_for_every_agent_and_a_move_pages_nobody(
+    serve, kafka, kafka_env, alertmanager
+):
+    def start():
+        flags = "--partitions", 2, "--alertmanager", alertmanager.url
+        config = {"defaults": {"floor": 0.6}}
+        return serve(*flags, config=config, kafka=kafka, env=kafka_env, variables=TOKEN)
+
+    def send_to(worker, value, count):
+        worker.send([{"type": "score", "agent": agent, "value": value} for agent in AGENTS] * count)
+
+    first = start()
+    send_to(first, 0.2, 30)
+    wait_until(lambda: len(alertmanager.pages("QualityLow")) == len(AGENTS))
+
+    second = start()
+    wait_until(lambda: (own := scraped(second)) and sorted(own + scraped(first)) == AGENTS)
+    for worker in first, second:
+        assert [worker.report(agent, 30)["counts"]["scores"] for agent in AGENTS] == [30] * 6
+        assert len(worker.firing("QualityLow")) == len(AGENTS)
+        assert len(worker.firing("Watchdog")) == 2
+    theirs = scraped(first)[0]
+    assert second.post("/v1/commands", {"op": "pause", "agent": theirs})["agent"] == theirs
+
+    assert first.child.stop() == 0
+    second.wait_for(lambda: scraped(second) == AGENTS)
+    send_to(second, 1, 300)
+    wait_until(lambda: len(alertmanager.pages("QualityLow", "resolved")) == len(AGENTS))
+    assert len(alertmanager.pages("QualityLow")) == len(AGENTS)
+
+    through_worker = second.cli("export").stdout
+    assert second.child.stop() == 0
+    direct = CliRunner().invoke(main, ["export", "--kafka", kafka, "--env", kafka_env]).stdout
+    assert json.loads(direct.splitlines()[0])["partitions"] == 2
+    assert through_worker.count('\\"score\\"') == 330 * len(AGENTS)
+    assert set(through_worker.splitlines()) <= set(direct.splitlines())
+
+
+def test_without_an_operator_token_a_worker_takes_no_commands(serve, kafka, kafka_env):
+    worker = serve("--partitions", 1, kafka=kafka, env=kafka_env, ready=False)
+    reply = worker.wait_for(lambda: worker.request("/v1/commands", {"op": "pause", "agent": "a"}))
+    assert reply.status == 403
+    assert "TRIMTAB_OPERATOR_TOKEN" in reply.json()["error"]
+
+
+def test_with_no_broker_a_worker_is_alive_and_refuses_events(serve, nobody):
+    worker = serve(kafka=nobody.replace("http://", "user:broker-secret@"), ready=False)
+    worker.wait_for(lambda: worker.request("/healthz").status == 200)
+    assert worker.request("/readyz").status == 503
+    assert worker.request("/v1/events", {"type": "turn", "agent": "a"}).status == 503
+    assert "not ready" in worker.cli("status").stderr
     assert worker.child.stop() == 0
+    assert "broker-secret" not in worker.child.output()

@@ -66,8 +66,10 @@ class Remote:
         )
         if self.token:
             request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        is_local = urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
         try:
-            with urllib.request.urlopen(request, timeout=TIMEOUT) as response:
+            with opener.open(request, timeout=TIMEOUT) as response:
                 yield response
         except urllib.error.HTTPError as error:
             is_outage = error.code == http.HTTPStatus.SERVICE_UNAVAILABLE
@@ -98,7 +100,10 @@ def remote_options(function: Callable[..., None]) -> Callable[..., None]:
         token = token and token.strip()
         if token and not (token.isascii() and token.isprintable()):
             raise click.BadParameter("it may hold only printable ASCII", param_hint="--token")
-        function(remote=Remote(http_url(url, "--url"), token), **options)
+        try:
+            function(remote=Remote(http_url(url, "--url"), token), **options)
+        except msgspec.DecodeError as error:
+            raise click.ClickException(f"{url} does not answer as Trimtab does: {error}") from None
 
     return with_remote
 
