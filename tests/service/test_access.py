@@ -108,7 +108,7 @@ def test_beyond_loopback_both_tokens_are_needed(host):
         ("--alertmanager user:secret@localhost", "an Alertmanager URL reads"),
         ("--external-url http://user:secret@localhost", "--external-url"),
         ("--env a.b", "only letters"),
-        ("--retention soon", "--retention"),
+        ("--retention soon", "write it like 30s"),
         ("--config absent.yaml", "absent.yaml"),
         ("--otlp-spans spans", "need --kafka"),
     ],
