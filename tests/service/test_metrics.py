@@ -39,6 +39,7 @@ def test_a_scrape_follows_the_conventions_and_gives_the_reports_figures(serve):
     if not shutil.which("promtool"):
         missing("promtool is needed: `apt install prometheus`")
     service = serve(config={"agents": {NAME: SETTINGS}})
+    service.post("/v1/commands", {"op": "set", "agent": NAME, "effort": 0.5})  # so it holds still
     service.post("/v1/events", [*work(NAME, 200), {"type": "nonsense"}])
     report = service.report(NAME, 1600)
     text = service.request("/metrics").body
@@ -54,8 +55,8 @@ def test_a_scrape_follows_the_conventions_and_gives_the_reports_figures(serve):
         "lag_records": 0,
         "agent_events_total": 1600,
         "score_mean": 0.5,
-        "effort": report["effort"],
-        "knob": service.action(NAME)["knobs"]["n"],
+        "effort": 0.5,
+        "knob": 5,
         "entropy": report["entropy"],
         "weight_variance": report["group"]["weight_variance"],
         "resample_ratio": report["consistency"]["resample_rate"],
