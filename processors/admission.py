@@ -1,23 +1,28 @@
 """De-duplicates, counts and joins each event once, before any processor sees it."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct, field
 
 from trimtab.processors.base import Processor, Scored
-from trimtab.processors.joins import TurnFacts, Turns
-from trimtab.processors.repeats import Repeats
+from trimtab.processors.history_ids import HistoryIds
+from trimtab.processors.joins import NO_TURN, TurnFacts, Turns, TurnsState
+from trimtab.processors.recent import Recent, RecentState
 from trimtab.processors.validation import DEFAULT_JUDGE, DEFAULT_METRIC
 from trimtab.processors.versions import Versions
 from trimtab.wire.events import Call, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
 
-FRESH = 3600.0  # seconds behind the present at which an event becomes history
+if TYPE_CHECKING:
+    from trimtab.processors.agent import Agent
 
-_NO_TURN = TurnFacts()
+FRESH = 3600.0  # seconds behind the present at which an event becomes history
 
 
 class AdmissionState(Struct):
-    repeats: Repeats = field(default_factory=Repeats)
-    turns: Turns = field(default_factory=Turns)
+    ids: RecentState = field(default_factory=RecentState)
+    history_ids: HistoryIds = field(default_factory=HistoryIds)
+    turns: TurnsState = field(default_factory=TurnsState)
     versions: Versions = field(default_factory=Versions)
 
 
@@ -25,40 +30,47 @@ class Admission(Processor[AdmissionState]):
     key = "admission"
     State = AdmissionState
 
+    def __init__(self, agent: "Agent", state: AdmissionState) -> None:
+        super().__init__(agent, state)
+        self.ids = Recent(state.ids, self.settings.limits.ids)
+        self._turns = Turns(state.turns, self.settings.limits.turns)
+        self._parts = {*self.settings.members, *self.settings.pipeline}
+
     def is_repeat(self, name: str, ts: float) -> bool:
-        now, limits, repeats = self.agent.clock.now, self.settings.limits, self.state.repeats
+        now = self.agent.clock.now
         if now - ts < FRESH:
-            return repeats.seen(name, limits.ids, now)
-        return repeats.seen_in_history(name, ts, limits.history_ids, now)
+            return self.ids.seen(name, now)
+        cap = self.settings.limits.history_ids
+        return bool(self.ids.get(name)) or self.state.history_ids.seen(name, ts, cap, now)
 
     def admit_score(self, score: Score, value: float, ts: float) -> tuple[Scored, float] | None:
         """The joined score and its time, or None if its turn has been judged this way already."""
-        counts, settings = self.agent.counts, self.settings
+        counts = self.agent.counts
         metric, judge = score.metric or DEFAULT_METRIC, score.judge or DEFAULT_JUDGE
-        turn: TurnFacts | None = _NO_TURN
+        turn: TurnFacts | None = NO_TURN
         if score.anchor is None:
             if score.turn is not None and self.is_repeat(f"{score.turn}\0{judge}\0{metric}", ts):
                 return None
             if counts.turns:
-                turn = self.state.turns.find(score)
+                turn = self._turns.find(score)
             elif score.version is not None:
                 self._note_version(score.version, ts)
         else:
             counts.anchors += 1
         counts.scores += 1
         counts.unjoined += turn is None
-        turn_ts, index, effort, arm, version, segment = turn or _NO_TURN
+        turn_ts, index, (effort, arm, version, segment) = turn or NO_TURN
         member, version = score.member, score.version or version
         scored = Scored(
             value,
             metric,
             judge,
-            member if member in settings.members or member in settings.pipeline else None,
+            member if member in self._parts else None,
             effort if score.effort is None else score.effort,
             score.arm or arm,
             version,
             score.segment or segment,
-            score.index or index,
+            score.index or index or None,
             score.trace,
             score.conversation,
             member,
@@ -72,7 +84,7 @@ class Admission(Processor[AdmissionState]):
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         self.agent.counts.turns += 1
-        self.state.turns.add(turn, ts, self.settings.limits.turns, self.agent.clock.now)
+        self._turns.add(turn, ts, self.agent.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
 
@@ -89,13 +101,13 @@ class Admission(Processor[AdmissionState]):
         counts.tool_errors += tool.failed
 
     def tick(self) -> None:
-        if self.state.repeats.history:
-            self.state.repeats.tidy(self.agent.clock.now, keep=self.settings.baseline)
+        if self.state.history_ids.days:
+            self.state.history_ids.tidy(self.agent.clock.now, keep=self.settings.baseline)
 
     def report(self, report: Report) -> None:
         state, now = self.state, self.agent.clock.now
         report.versions = state.versions.report()
-        report.horizons = Horizons(state.repeats.recent.span(now), state.turns.recent.span(now))
+        report.horizons = Horizons(self.ids.span(now), self._turns.recent.span(now))
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions

@@ -1,65 +1,62 @@
 """Recent turns, so that a late score can learn what its turn ran under."""
 
 import struct
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from trimtab.processors.recent import Recent, digest
+from trimtab.processors.recent import Recent, RecentState
 from trimtab.wire.events import Score, Turn
 
-_Circumstances: TypeAlias = tuple[float | None, str | None, str | None, str | None]
+Circumstances: TypeAlias = tuple[float | None, str | None, str | None, str | None]
+TurnFacts: TypeAlias = tuple[float | None, int, Circumstances]  # with ts and index, or 0
+NO_TURN: TurnFacts = None, 0, (None, None, None, None)
+
 _PACKED = struct.Struct("<dII")  # ts, index, and the place of the circumstances in their list
 
 
-class TurnFacts(NamedTuple):
-    ts: float | None = None
-    number: int | None = None
-    effort: float | None = None
-    arm: str | None = None
-    version: str | None = None
-    segment: str | None = None
+class TurnsState(Struct):
+    recent: RecentState = field(default_factory=RecentState)
+    # Most turns share their effort, arm, version and segment, so each block lists those once.
+    listed: list[list[Circumstances]] = []
 
 
-class Turns(Struct):
-    recent: Recent = field(default_factory=Recent)
-    # Most turns share their effort, arm, version and segment, so each generation lists those once.
-    places: dict[_Circumstances, int] = {}
-    new: list[_Circumstances] = []
-    old: list[_Circumstances] = []
+class Turns:
+    def __init__(self, state: TurnsState, horizon: int) -> None:
+        self._state = state
+        self.recent = Recent(state.recent, horizon, _PACKED.size)
+        newest = state.listed[-1] if state.listed else []
+        self._places = {circumstances: place for place, circumstances in enumerate(newest)}
 
-    def add(self, turn: Turn, ts: float, horizon: int, now: float) -> None:
-        table = self.recent.next_entry(horizon, now)
-        if table.count == 1:
-            self.old, self.new, self.places = self.new, [], {}
+    def add(self, turn: Turn, ts: float, now: float) -> None:
+        recent, state = self.recent, self._state
+        if recent.begin_entry(now):
+            state.listed = [*state.listed, []][-len(state.recent.full) - 1 :]
+            self._places = {}
         packed = self._pack(ts, turn.index, (turn.effort, turn.arm, turn.version, turn.segment))
         if turn.id is not None:
-            table.put(digest(turn.id), packed)
+            recent.put(turn.id, packed)
         if turn.trace is not None:
-            table.put(digest(f"{turn.trace}\0{turn.member or ''}"), packed)
+            recent.put(f"{turn.trace}\0{turn.member or ''}", packed)
             if turn.member:  # a score of the whole task has no one member's effort
                 whole = self._pack(ts, turn.index, (None, turn.arm, turn.version, turn.segment))
-                table.put(digest(f"{turn.trace}\1"), whole)
+                recent.put(f"{turn.trace}\1", whole)
 
     def find(self, score: Score) -> TurnFacts | None:
-        if score.turn is not None and (facts := self._get(score.turn)):
-            return facts
-        if score.trace is None:
+        recent = self.recent
+        found = None if score.turn is None else recent.get(score.turn)
+        if found is None and score.trace is not None:
+            found = recent.get(f"{score.trace}\0{score.member or ''}")
+            if found is None and not score.member:
+                found = recent.get(f"{score.trace}\1")
+        if found is None:
             return None
-        facts = self._get(f"{score.trace}\0{score.member or ''}")
-        return facts if facts or score.member else self._get(f"{score.trace}\1")
+        ts, index, place = _PACKED.unpack(found[1])
+        return ts, index, self._state.listed[-1 - found[0]][place]
 
-    def _pack(self, ts: float, index: int | None, circumstances: _Circumstances) -> bytes:
-        place = self.places.get(circumstances)
+    def _pack(self, ts: float, index: int | None, circumstances: Circumstances) -> bytes:
+        place = self._places.get(circumstances)
         if place is None:
-            place = self.places[circumstances] = len(self.new)
-            self.new.append(circumstances)
+            place = self._places[circumstances] = len(self._places)
+            self._state.listed[-1].append(circumstances)
         return _PACKED.pack(ts, index or 0, place)
-
-    def _get(self, name: str) -> TurnFacts | None:
-        key = digest(name)
-        for table, listed in (self.recent.new, self.new), (self.recent.old, self.old):
-            if packed := table.get(key, _PACKED.size):
-                ts, index, place = _PACKED.unpack(packed)
-                return TurnFacts(ts, index or None, *listed[place])
-        return None

@@ -1,77 +1,123 @@
-"""Exact, compact memory of recent keys: 8 bytes an id, against 100 in a Python set.
+"""Exact, compact memory of recent keys: 12 bytes an id, against 100 in a Python set.
 
-A key is stored as its 64-bit hash, followed by its value, in one of a few byte strings.
-Looking it up is a substring search, which runs in C.
+A key is appended to a byte string as its 64-bit hash, followed by its value. Full strings never
+change, so a checkpoint writes each once. A Bloom filter rules out nearly every absent key; the
+rest are settled by a substring search, newest first.
 """
 
-from itertools import accumulate
+from itertools import combinations
 
-from msgspec import Struct, field
-from xxhash import xxh3_64_digest
+import numpy as np
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from trimtab.processors.blob import Blob
 
-BUCKETS = 64
-DIGEST_BYTES = 8
+HASH_BYTES = 8
+BLOCKS = 8  # in a horizon
+FILTER_BYTES = 3  # for each key; about one absent key in a hundred then gets past the filter
+SMALLEST_FILTER = 256  # keys
+
+# A key sets three bits of one byte, so that looking it up touches one cache line.
+_PATTERNS = [sum(1 << bit for bit in bits) for bits in combinations(range(8), 3)]
+_MASKS = bytes(_PATTERNS[top % len(_PATTERNS)] for top in range(256))
 
 
-def digest(key: str) -> bytes:
-    return xxh3_64_digest(key.encode())
+class Block(Struct, gc=False, array_like=True):
+    since: float
+    entries: int
+    records: Blob
 
 
-class Table(Struct):
-    """Digests, each with a value of fixed size. The sealed part is checkpointed only once."""
-
+class RecentState(Struct, gc=False):
+    full: list[Block] = []  # oldest first
     since: float = 0.0
-    count: int = 0
-    open: dict[int, bytearray] = {}
-    sealed: Blob | None = None
-    bounds: list[int] = []  # where each bucket starts within `sealed`
-
-    def put(self, key: bytes, value: bytes = b"") -> None:
-        try:
-            self.open[key[0] % BUCKETS] += key + value
-        except KeyError:
-            self.open[key[0] % BUCKETS] = bytearray(key + value)
-
-    def get(self, key: bytes, size: int = 0) -> bytes | bytearray | None:
-        """The newest value put under `key`."""
-        bucket = key[0] % BUCKETS
-        data: bytes | bytearray = self.open.get(bucket, b"")
-        at = data.rfind(key)
-        if at < 0 and self.sealed:
-            data = self.sealed.data
-            at = data.rfind(key, self.bounds[bucket], self.bounds[bucket + 1])
-        return None if at < 0 else data[at + DIGEST_BYTES : at + DIGEST_BYTES + size]
-
-    def seal(self) -> None:
-        old, bounds = (self.sealed.data, self.bounds) if self.sealed else (b"", [0] * (BUCKETS + 1))
-        buckets = [old[bounds[i] : bounds[i + 1]] + self.open.get(i, b"") for i in range(BUCKETS)]
-        self.bounds = list(accumulate(map(len, buckets), initial=0))
-        self.sealed, self.open = Blob(b"".join(buckets)), {}
+    entries: int = 0
+    records: bytearray = bytearray()
 
 
-class Recent(Struct):
-    """Two generations, so it always holds the last `horizon` entries, and at most twice that."""
+class Recent:
+    """Holds the last `horizon` entries, and up to a quarter more.
 
-    new: Table = field(default_factory=Table)
-    old: Table = field(default_factory=Table)
+    Values are a multiple of 8 bytes long.
+    """
 
-    def get(self, key: bytes, size: int = 0) -> bytes | bytearray | None:
-        value = self.new.get(key, size)
-        return self.old.get(key, size) if value is None and self.old.count else value
+    __slots__ = ("_block", "_filter", "_horizon", "_room", "_size", "_state")
 
-    def next_entry(self, horizon: int, now: float) -> Table:
-        """Count one more entry, and give the table to put it in."""
-        if self.new.count >= horizon:
-            self.new.seal()
-            self.old, self.new = self.new, Table()
-        table = self.new
-        if not table.count:
-            table.since = now
-        table.count += 1
-        return table
+    def __init__(self, state: RecentState, horizon: int, value_bytes: int = 0) -> None:
+        self._state, self._horizon, self._size = state, horizon, value_bytes
+        self._block = max(horizon // BLOCKS, 1)
+        self._refilter()
+
+    def seen(self, key: str, now: float) -> bool:
+        """Whether `key` is held; if not, it becomes an entry. This runs for every event."""
+        hashed, bloom = xxh3_64_intdigest(key.encode()), self._filter
+        mask, at = _MASKS[hashed >> 56], hashed % len(bloom)
+        if bloom[at] & mask == mask and self._search(hashed):
+            return True
+        bloom[at] |= mask
+        state = self._state
+        if not 0 < state.entries < self._block:
+            self._open_block(now)
+        state.entries += 1
+        state.records += hashed.to_bytes(HASH_BYTES, "little")
+        self._room -= 1
+        if not self._room:
+            self._refilter()
+        return False
+
+    def begin_entry(self, now: float) -> bool:
+        """Count an entry, whose keys are `put` next. True if it starts a block."""
+        state = self._state
+        if opens := not 0 < state.entries < self._block:
+            self._open_block(now)
+        state.entries += 1
+        return opens
+
+    def put(self, key: str, value: bytes) -> None:
+        hashed = xxh3_64_intdigest(key.encode())
+        self._filter[hashed % len(self._filter)] |= _MASKS[hashed >> 56]
+        self._state.records += hashed.to_bytes(HASH_BYTES, "little") + value
+        self._room -= 1
+        if not self._room:
+            self._refilter()
+
+    def get(self, key: str) -> tuple[int, bytes | bytearray] | None:
+        """How many blocks back the newest value under `key` is, and that value."""
+        hashed = xxh3_64_intdigest(key.encode())
+        mask = _MASKS[hashed >> 56]
+        if self._filter[hashed % len(self._filter)] & mask != mask:
+            return None
+        return self._search(hashed)
 
     def span(self, now: float) -> float | None:
-        oldest = self.old if self.old.count else self.new
-        return now - oldest.since if oldest.count else None
+        state = self._state
+        return now - (state.full[0] if state.full else state).since if state.entries else None
+
+    def _search(self, hashed: int) -> tuple[int, bytes | bytearray] | None:
+        needle, full, back = hashed.to_bytes(HASH_BYTES, "little"), self._state.full, 0
+        records: bytes | bytearray = self._state.records
+        while (at := records.rfind(needle)) < 0:
+            back += 1
+            if back > len(full):
+                return None
+            records = full[-back].records.data
+        return back, records[at + HASH_BYTES : at + HASH_BYTES + self._size]
+
+    def _open_block(self, now: float) -> None:
+        state = self._state
+        if state.entries:
+            state.full.append(Block(state.since, state.entries, Blob(bytes(state.records))))
+            while sum(block.entries for block in state.full[1:]) >= self._horizon:
+                del state.full[0]
+        state.since, state.entries, state.records = now, 0, bytearray()
+
+    def _refilter(self) -> None:
+        """A Bloom filter cannot forget, so it is made anew once half as many keys have come."""
+        state = self._state
+        records = b"".join([*(block.records.data for block in state.full), state.records])
+        hashes = np.frombuffer(records, "<u8")[:: 1 + self._size // HASH_BYTES]
+        self._room = max(len(hashes) // 2, SMALLEST_FILTER)
+        bloom = np.zeros(FILTER_BYTES * (len(hashes) + self._room), np.uint8)
+        np.bitwise_or.at(bloom, hashes % len(bloom), np.frombuffer(_MASKS, np.uint8)[hashes >> 56])
+        self._filter = bytearray(bloom.tobytes())
