@@ -1,10 +1,11 @@
 """How soon the alerts on groups and feedback fire on simulated faults, and how often wrongly.
 
-python -m benchmarks.groups.alerts [divergence|feedback] [RUNS] [FIRST_SEED]
+python -m benchmarks.groups.alerts [divergence|everyone|feedback] [RUNS] [FIRST_SEED]
 """
 
 import math
 import sys
+from itertools import islice
 from statistics import median
 
 import trimtab
@@ -17,6 +18,7 @@ PANELS = {  # rounds of history, and the questions
     "4 choices, 1,000 rounds": (1000, {}),
     "yes or no, 1,000 rounds": (1000, {"choices": 2}),
     "shared failures, 1,000 rounds": (1000, {"spread": 0.9}),
+    "runs of hard questions, 1,000 rounds": (1000, {"spread": 0.9, "run": 20}),
     "4 choices, 30 days": (6000, {"gap": 432}),
 }
 
@@ -49,6 +51,20 @@ def divergence(seeds):
         )
 
 
+def everyone(seeds, history=2000):
+    """All five fall from 85% to 60%, so a page should name none."""
+    found = []
+    for seed in seeds:
+        engine = trimtab.Engine({"defaults": {"group": {"members": MEMBERS}}})
+        panel = Panel(seed, gap=432)
+        list(pages(panel, engine, history))
+        panel.skill = dict.fromkeys(MEMBERS, 0.6)
+        found += list(islice(pages(panel, engine, 600), 1))
+    blamed = sum("member" in page.labels for _, page in found)
+    delay = median([delay for delay, _ in found] or [math.inf])
+    print(f"everyone: {len(found)} of {len(seeds)} paged, median {delay:g}; {blamed} blamed one")
+
+
 def feedback(seeds, healthy=500, faulty=700):
     for fault, own in FAULTS.items():
         delays, false = [], 0
@@ -69,7 +85,7 @@ def feedback(seeds, healthy=500, faulty=700):
 
 
 def main(which=None, runs=40, first=1000):
-    for trial in divergence, feedback:
+    for trial in divergence, everyone, feedback:
         if which in (None, trial.__name__):
             trial(range(int(first), int(first) + int(runs)))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from msgspec import Struct, field, msgpack
 
 from trimtab.processors.groups.shelf import Shelf
-from trimtab.processors.recent import digest
 from trimtab.wire.config.agent import Limits
 from trimtab.wire.config.feedback import DAY, Feedback
 from trimtab.wire.events import Outcome
@@ -65,7 +64,7 @@ class Alphas(Struct):
         return standing
 
     def team_of(self, trace: str) -> list[str]:
-        older = [name for team in self.older.find(digest(trace)) for name in msgpack.decode(team)]
+        older = [name for team in self.older.find(trace) for name in msgpack.decode(team)]
         return older + self.teams.get(trace, [])
 
     def learn(self, outcome: Outcome, team: Iterable[str], config: Feedback) -> None:
@@ -88,5 +87,5 @@ class Alphas(Struct):
 
     def _shelve(self, cap: int) -> None:
         for trace, team in self.teams.items():
-            self.older.put(digest(trace), msgpack.encode(team), cap)
+            self.older.put(trace, msgpack.encode(team), cap)
         self.teams = {}

@@ -22,7 +22,7 @@ from trimtab.wire.reports.groups import Regime
 WINDOW, ENOUGH = 50, 30  # rounds with two answers or more
 LATEST = 10  # rounds that set the regime; one alone would flip it at every split vote
 HIGH_BITS, LOW_BITS = 1.8, 0.5
-BLAME_Z = 3.0
+PAGE_Z, NAME_Z = 3.0, 2.25  # to page for a member; to name one when the group pages anyway
 EXAMPLES = 5
 
 
@@ -84,8 +84,9 @@ class Divergence(Struct):
         incident, loudest = max(firing, key=lambda f: f[0].shift() ** 2 * f[0].shifted.n)
         rounds = min(sum(incident.counts), KEPT)
         table = _dissent_table(voters, rounds)
+        z = NAME_Z if self.monitor.incident else PAGE_Z
         still = [name for name in blamed if name in table and voters[name].monitor.incident]
-        moved = list(dict.fromkeys([*still, *_movers(table, rounds)]))
+        moved = list(dict.fromkeys([*still, *_movers(table, rounds, z)]))
         if not self.monitor.incident and not any(voters[m].monitor.incident for m in moved):
             return None
         now, usual = fmean(self.disagreements), self.monitor.baseline.mean
@@ -128,7 +129,7 @@ def _dissent_table(voters: Mapping[str, Voter], rounds: int) -> dict[str, tuple[
     }
 
 
-def _movers(table: dict[str, tuple[float, float]], rounds: int) -> list[str]:
+def _movers(table: dict[str, tuple[float, float]], rounds: int, z: float) -> list[str]:
     """Members whose dissent rose surely and by twice the typical member's, largest first."""
     if len(table) < 3:
         return []  # of two that differ, either could be the one that moved
@@ -139,6 +140,6 @@ def _movers(table: dict[str, tuple[float, float]], rounds: int) -> list[str]:
         halfway = (usual + now + typical) / 2
         # The factor of two is for the noise in the typical member and in the baseline.
         noise = sqrt(2 * max(halfway * (1 - halfway), 1 / rounds) / rounds)
-        if shifts[name] - typical > max(typical, BLAME_Z * noise):
+        if shifts[name] - typical > max(typical, z * noise):
             moved.append(name)
     return sorted(moved, key=lambda name: -shifts[name])

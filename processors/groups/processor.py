@@ -1,6 +1,7 @@
 """Decides each round, learns from it, and keeps the weights on the action up to date."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from trimtab.core.fusion import Tally, fuse
@@ -9,6 +10,7 @@ from trimtab.processors.groups.rounds import Closed, Round, storable
 from trimtab.processors.groups.state import GroupsState
 from trimtab.processors.groups.weights import differs
 from trimtab.processors.monitor.history import HOUR
+from trimtab.processors.recent import Recent
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.groups import Group
@@ -20,10 +22,8 @@ if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
 ALERT = "GroupDivergence"
-REVIEW_SHARE, MAX_STRIDE = (
-    20,
-    32,
-)  # review after a 20th more rounds or answers, and at least this often
+REVIEW_SHARE = 20  # weights are reviewed once there are a 20th more rounds or true answers
+MAX_STRIDE = 64  # or this many more
 REVIEW_WITHIN = 300.0  # seconds, however few they are
 KEPT_CONFLICTS = 5
 
@@ -122,10 +122,15 @@ class Groups(Processor[GroupsState]):
             report.group = state.report(self._group.fusion)
             report.entropy = report.group.entropy
 
+    @cached_property
+    def _names(self) -> Recent:
+        limits = self.settings.limits
+        return Recent(self.state.rounds.names, max(limits.turns, 2 * limits.traces))
+
     def _open(self, name: str, event: Event, ts: float) -> Round | None:
         """None if the round has been and gone."""
         rounds, timeout = self.state.rounds, self._group.timeout
-        if rounds.has_closed(name):
+        if self._names.seen(name, self.agent.clock.now):
             return None
         if len(rounds.open) >= self.settings.limits.traces:
             oldest = next(iter(rounds.open.values()))
@@ -158,7 +163,7 @@ class Groups(Processor[GroupsState]):
             self._close(round)
         closed = rounds.recall(name)
         if closed and closed.votes and state.learn_from_outcome(closed, outcome):
-            rounds.amend(name, closed, self.settings.limits)
+            rounds.amend(name, closed, self.settings.limits.traces)
             self._note_news(state.graded or state.closed)
         return closed
 
@@ -174,7 +179,7 @@ class Groups(Processor[GroupsState]):
             state.learn_from_round(round, tally, self._group.members)
             state.timeouts += timed_out and bool(self._listed)
             used = tally.answer if used is None else used
-        state.rounds.close(round, used, self.settings.limits, self.agent.clock.now)
+        state.rounds.close(round, used, self.settings.limits.traces)
         self._note_news(state.closed)
 
     def _fold(self) -> None:

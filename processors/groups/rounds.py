@@ -5,10 +5,7 @@ from msgspec import Struct, field, msgpack
 from trimtab.core.answers import Answer
 from trimtab.core.fusion import Ballot
 from trimtab.processors.groups.shelf import Shelf
-from trimtab.processors.recent import Recent, digest
-from trimtab.wire.config.agent import Limits
-
-SEAL_EVERY = 256  # names, so that a checkpoint rewrites no more than these
+from trimtab.processors.recent import RecentState
 
 
 class Round(Struct, gc=False, array_like=True):
@@ -34,24 +31,17 @@ _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Closed).decode
 class Rounds(Struct):
     open: dict[str, Round] = {}  # oldest first
     closed: Shelf = field(default_factory=Shelf)
-    names: Recent = field(default_factory=Recent)  # of many more closed rounds, so none reopens
+    names: RecentState = field(default_factory=RecentState)  # of many more, so that none reopens
 
-    def has_closed(self, name: str) -> bool:
-        return self.names.get(digest(name)) is not None
-
-    def close(self, round: Round, used: Answer | None, limits: Limits, now: float) -> None:
+    def close(self, round: Round, used: Answer | None, cap: int) -> None:
         del self.open[round.name]
-        key, table = digest(round.name), self.names.next_entry(limits.turns, now)
-        table.put(key)
-        if not table.count % SEAL_EVERY:
-            table.seal()
-        self.closed.put(key, _encode(Closed(round.votes, used)), limits.traces)
+        self.closed.put(round.name, _encode(Closed(round.votes, used)), cap)
 
     def recall(self, name: str) -> Closed | None:
-        return next(map(_decode, self.closed.find(digest(name))), None)
+        return next(map(_decode, self.closed.find(name)), None)
 
-    def amend(self, name: str, closed: Closed, limits: Limits) -> None:
-        self.closed.put(digest(name), _encode(closed), limits.traces, new=False)
+    def amend(self, name: str, closed: Closed, cap: int) -> None:
+        self.closed.put(name, _encode(closed), cap, new=False)
 
 
 def storable(answer: Answer | None) -> Answer | None:

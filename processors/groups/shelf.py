@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from xxhash import xxh3_64_digest
 
 from trimtab.processors.blob import Blob
-from trimtab.processors.recent import DIGEST_BYTES
 
 PAGE = 64  # records; a full page is checkpointed only once
-SIZE_BYTES = 4
+DIGEST_BYTES, SIZE_BYTES = 8, 4
 
 
 class Shelf(Struct):
@@ -16,16 +16,17 @@ class Shelf(Struct):
     count: int = 0
     sealed: list[Blob] = []
 
-    def put(self, key: bytes, value: bytes, cap: int, *, new: bool = True) -> None:
+    def put(self, name: str, value: bytes, cap: int, *, new: bool = True) -> None:
         """The newest `cap` records stay at least. One that is not `new` does not count."""
-        self.page += key + len(value).to_bytes(SIZE_BYTES) + value
+        self.page += xxh3_64_digest(name.encode()) + len(value).to_bytes(SIZE_BYTES) + value
         self.count += new
         if self.count >= PAGE:
             self.sealed = [*self.sealed, Blob(bytes(self.page))][-cap // PAGE :]
             self.page, self.count = bytearray(), 0
 
-    def find(self, key: bytes) -> Iterator[bytes | bytearray]:
-        """Every value put under `key`, newest first."""
+    def find(self, name: str) -> Iterator[bytes | bytearray]:
+        """Every value put under `name`, newest first."""
+        key = xxh3_64_digest(name.encode())
         pages: list[bytes | bytearray] = [*(blob.data for blob in self.sealed), self.page]
         for page in reversed(pages):
             at = len(page)
