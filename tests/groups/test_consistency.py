@@ -162,6 +162,14 @@ def test_every_form_of_the_same_samples_gives_one_reference(tmp_path):
     assert "leaving out 'note'" in results[2].stderr
 
 
+def test_a_spreadsheets_numbers_are_read_or_asked_about_and_a_stray_is_noted(tmp_path):
+    file = write(tmp_path / "a.csv", ["size;tone", "1.200;oops", *["1.200;a", "7;b"] * 20])
+    assert "--decimal comma" in run(file).stderr
+    result = run(file, "--decimal", "comma")
+    assert json.loads(result.stdout)["slots"][0]["values"] == ["1200", "7"]
+    assert "'tone' has only once: 'oops'" in result.stderr
+
+
 def test_validation_passes_good_samples_and_blames_the_slot_of_bad_ones(tmp_path):
     draw, reference = random.Random(1), tmp_path / "reference.json"
 

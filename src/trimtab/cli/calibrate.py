@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import click
 import msgspec
@@ -36,6 +37,7 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
 )
 @click.option("--check", "existing", metavar="FILE", help="Validate this reference; fit none.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the fit here.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234.")
 @click.option(
     "--encoding",
     metavar="NAME",
@@ -49,6 +51,7 @@ def command(
     batch: int,
     existing: str | None,
     out: Path | None,
+    decimal: Literal["point", "comma"] | None,
     encoding: str,
 ) -> None:
     """Fit a consistency reference to good samples in CSV or JSON Lines, or validate one.
@@ -60,7 +63,7 @@ def command(
     reference = _load(existing) if existing else None
     with explained():
         wanted = list(reference.shares()) if reference else slots
-        samples = read_samples(paths, wanted, Layout(encoding=encoding))
+        samples = read_samples(paths, wanted, Layout(decimal=decimal, encoding=encoding))
     for note in samples.notes:
         click.echo(printable(note), err=True)
     show_rejects(samples.rejects)

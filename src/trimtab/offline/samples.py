@@ -1,6 +1,7 @@
 """Samples of an agent's slots, from turn events or from a table with a column for each slot."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -12,13 +13,15 @@ from trimtab.core.slots import Observed, observe
 from trimtab.offline.files.documents import read_json
 from trimtab.offline.files.fields import FIELDS
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
+from trimtab.offline.files.numbers import Numbers
 from trimtab.offline.files.reader import display_name, open_text, suffix_of
 from trimtab.offline.files.tables import read_table
-from trimtab.wire.events import MAX_NAME, Turn
+from trimtab.wire.events import MAX_NAME
 from trimtab.wire.outputs import Reject
 
 _TOP_LINES = 50  # within which the header stands
-_OF_A_TURN = {"type", "slots", *Turn.__struct_fields__}
+_STRAYS_SHOWN = 5
+_IDENTIFIERS = {"agent", "ts", "id", "trace", "turn", "conversation", "case"}  # never slots
 
 
 @dataclass
@@ -33,7 +36,7 @@ def read_samples(paths: Iterable[str], slots: Sequence[str], layout: Layout) -> 
     samples = Samples()
     for path in paths:
         with open_text(path, layout) as lines:
-            for entry in _entries(lines, suffix_of(path), slots):
+            for entry in _entries(lines, suffix_of(path), slots, layout):
                 try:
                     if row := _read(entry.content, slots):
                         samples.rows.append(row)
@@ -45,8 +48,10 @@ def read_samples(paths: Iterable[str], slots: Sequence[str], layout: Layout) -> 
         raise FileError(f"no sample has the slot {quote(missing[0])}")
     if not slots:
         _drop_free_text(samples, list(found))
+    _note_strays(samples, list(found))
     if not any(samples.rows):
-        raise FileError("found no slots; give a column for each, or turns that have `slots`")
+        first = "".join(f" (line {bad.line}: {bad.reason})" for bad in samples.rejects[:1])
+        raise FileError(f"found no slots{first}; give a column for each, or turns with `slots`")
     return samples
 
 
@@ -54,12 +59,15 @@ def _reject(reason: str, place: dict[str, Any]) -> Reject:
     return Reject(agent="", ts=0.0, reason=reason, input="", **place)
 
 
-def _entries(lines: Iterator[str], suffix: str, slots: Sequence[str]) -> Iterable[Entry]:
+def _entries(
+    lines: Iterator[str], suffix: str, slots: Sequence[str], layout: Layout
+) -> Iterable[Entry]:
     top = list(islice(lines, _TOP_LINES))
     start = "".join(top).lstrip()
     if "\x00" in start:
         raise FileError("this is not text; pass --encoding if it is UTF-16")
-    if not start or (suffix not in (".csv", ".tsv") and start[0] in "[{"):
+    opens_json = any(line.lstrip().startswith(("[", "{")) for line in top)
+    if not start or (opens_json and suffix not in (".csv", ".tsv")):
         return read_json(chain(top, lines))
     # The first of the widest lines; a title above it has fewer cells.
     splits = (next(csv.reader([line], delimiter=mark), []) for mark in "\t,;|" for line in top)
@@ -72,7 +80,25 @@ def _entries(lines: Iterator[str], suffix: str, slots: Sequence[str]) -> Iterabl
     except FileError as error:
         raise FileError(str(error).replace("--map slot", "slot")) from None
     names = {table.binding.sources[f"slot {name}"][0]: name for name in wanted}
+    rows = [entry.content for entry in table.entries if isinstance(entry.content, dict)]
+    for column in names:
+        _respell_numbers(rows, column, layout, semicolons=table.separator == ";")
     return [entry._replace(content=_cells(entry.content, names)) for entry in table.entries]
+
+
+def _respell_numbers(
+    rows: list[dict[str, str]], column: str, layout: Layout, *, semicolons: bool
+) -> None:
+    """A spreadsheet's 1.200 or 1,5 must match the number that the agent will give."""
+    cells = sorted({row[column] for row in rows if row.get(column)})
+    numbers = Numbers(layout.decimal, lambda: cells, semicolons=semicolons)
+    try:
+        spelled = {cell: repr(numbers.read(cell)) for cell in cells if not cell.isdigit()}
+    except BadValue:
+        return  # it is not a column of numbers
+    for row in rows:
+        if row.get(column) in spelled:
+            row[column] = spelled[row[column]]
 
 
 def _cells(row: Any, names: dict[str, str]) -> Any:
@@ -98,9 +124,7 @@ def _read(content: Any, wanted: Sequence[str]) -> dict[str, Observed]:
         if not isinstance(content, dict):
             raise BadValue("slots: must be a JSON object")
     elif not wanted:
-        content = {
-            name: slot for name, slot in content.items() if name not in _OF_A_TURN - {"type"}
-        }
+        content = {name: slot for name, slot in content.items() if name not in _IDENTIFIERS}
     return {
         name: _observe(name, slot)
         for name, slot in content.items()
@@ -130,3 +154,11 @@ def _drop_free_text(samples: Samples, names: list[str]) -> None:
             samples.notes.append(f"leaving out {quote(name)}: most of its values occur only once")
             for row in samples.rows:
                 row.pop(name, None)
+
+
+def _note_strays(samples: Samples, names: list[str]) -> None:
+    """A value that occurs once is often a typing error, or a line that is no sample."""
+    for name in names:
+        seen = Counter(value for row in samples.rows if name in row for value in row[name].shares)
+        if once := [quote(value) for value, count in seen.items() if count == 1]:
+            samples.notes.append(f"{quote(name)} has only once: {', '.join(once[:_STRAYS_SHOWN])}")
