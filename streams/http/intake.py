@@ -18,6 +18,7 @@ from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, named_agent, read_e
 
 MAX_BODY_BYTES = 16 << 20  # after inflating
 MAX_ITEMS = 200_000  # in one request
+MAX_VALUES = 10 * MAX_ITEMS  # in one array; more than a full body of real events holds
 MAX_NESTING = 64
 MAX_EXPLAINED = 1000  # bad items of one request that are listed and logged; all are counted
 BATCH_BYTES = 128 << 10  # the engine works through a record of this size in some milliseconds
@@ -82,7 +83,9 @@ async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> R
 
 
 def _elements(text: bytes) -> Sequence[bytes | Raw]:
-    if text.startswith(b"["):
+    if text.startswith(b"[") and text.endswith(b"]"):
+        if text.count(b",") > MAX_VALUES:
+            raise TooMany(f"an array may hold at most {MAX_VALUES} values, at any depth")
         with suppress(*_UNREADABLE):
             return _array.decode(text)
         # Python writes NaN, which is not JSON. That should cost only the event that holds it.

@@ -16,6 +16,8 @@ from tests.support.alertmanager import pager
 from tests.support.processes import missing, wait_until
 from trimtab.alerts import delivery
 from trimtab.alerts.delivery import Alertmanager, Delivery
+from trimtab.streams.runtime import Health
+from trimtab.streams.service import Options, Service
 from trimtab.wire.outputs import Alert
 
 PASSWORD = "pager-secret"
@@ -81,7 +83,9 @@ def short_minute(monkeypatch):
         monkeypatch.setattr(delivery, name, 0.05)
 
 
-def test_a_page_reaches_the_receiver_once_and_resolves_through_our_restart(serve, alertmanager):
+def test_a_page_reaches_the_receiver_once_and_resolves_through_our_restarts(
+    serve, alertmanager, nobody
+):
     name = "a/b 客服"
     service = serve(
         *("--alertmanager", alertmanager.url, "--external-url", "https://ops.example/trimtab/"),
@@ -102,9 +106,50 @@ def test_a_page_reaches_the_receiver_once_and_resolves_through_our_restart(serve
     service.child.kill()
     service.start()
     wait_until(lambda: alertmanager.active("QualityLow")[0]["endsAt"] > before["endsAt"])
-    service.send([low | {"value": 1}] * 600)
+
+    service.child.stop()
+    service.command[service.command.index(alertmanager.url)] = nobody
+    service.start().send([low | {"value": 1}] * 600)
+    service.wait_for(lambda: not service.firing("QualityLow"))
+    service.child.stop()  # with the resolve checkpointed, and not delivered
+    service.command[service.command.index(nobody)] = alertmanager.url
+    service.start()
     wait_until(lambda: alertmanager.pages("QualityLow", "resolved"))
     assert len(alertmanager.pages("QualityLow")) == 1
+
+
+def test_a_service_that_cannot_work_stops_renewing_only_its_watchdog(
+    alertmanager, short_minute, tmp_path, monkeypatch
+):
+    replica = Alertmanager.parse(alertmanager.url)
+
+    async def ends_after_a_resend():
+        wanted = replica.sent + 2
+        while replica.sent < wanted:
+            await asyncio.sleep(0.01)
+        return [alertmanager.active(name)[0]["endsAt"] for name in ("Watchdog", "EventsRejected")]
+
+    async def scenario():
+        service = Service(Options(port=0, data=tmp_path, alertmanagers=[replica]))
+        running = asyncio.create_task(service.run())
+        await service.runtime.append([(None, b"junk")] * 10)
+        await ends_after_a_resend()
+        monkeypatch.setattr(service.runtime, "health", lambda: Health("the disk is full"))
+        ends = await ends_after_a_resend(), await ends_after_a_resend()
+        running.cancel()
+        await asyncio.wait([running])
+        return ends
+
+    (watchdog, other), (watchdog_later, other_later) = asyncio.run(scenario())
+    assert watchdog_later == watchdog
+    assert other_later > other
+
+
+def test_a_token_is_sent_as_a_bearer_unless_the_url_has_a_login():
+    assert Alertmanager.parse("https://am/api/v2/alerts", "t") == Alertmanager(
+        "https://am", "Bearer t"
+    )
+    assert Alertmanager.parse("https://u:p%40@am", "t").authorization == "Basic dTpwQA=="
 
 
 def test_a_replica_that_restarts_is_told_again(alertmanager, short_minute):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.service import Served
-from trimtab.streams.http.intake import MAX_BODY_BYTES, MAX_EXPLAINED, MAX_ITEMS
+from trimtab.streams.http.intake import MAX_BODY_BYTES, MAX_EXPLAINED, MAX_ITEMS, MAX_VALUES
 from trimtab.wire.commands import Command, sign
 
 
@@ -100,8 +100,9 @@ def test_a_command_answers_with_its_audit_record_and_counts_once(service):
         ("/v1/control/a?after=soon", None, 400, "after"),
         ("/v1/agents/unheard", None, 404, "unheard"),
         ("/v1/events", b"1\n" * (MAX_ITEMS + 1), 413, "at most"),
+        ("/v1/events", b"[%b1]" % (b"1," * (MAX_VALUES + 1)), 413, "values"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_request_is_told_why(service, path, body, status, reason):
     reply = service.request(path, body)
