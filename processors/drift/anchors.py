@@ -20,8 +20,10 @@ REFERENCE_SCORES = 4  # per item
 RECENT_SCORES = 400  # over all items, and at least two of each
 MAX_ITEMS = 1_000
 FEWEST_ITEMS = 8  # to size a shift from
+SMALL_SET = 15  # items; most ratings do not move, so this few understate the variance by half
 SURE_Z = 4.4  # every recent stretch is tested, again and again, so 2.58 would cry wolf
 STALE = 7 * DAY
+TIE_BREAK = 1e-6  # seconds; an onset must be able to fall between scores that share a time
 
 _PACKED = struct.Struct("<dIf")
 _RECORD = np.dtype([("ts", "<f8"), ("item", "<u4"), ("value", "<f4")])
@@ -58,6 +60,8 @@ class Anchors(Struct):
         return len(self.pending) // _PACKED.size
 
     def add(self, item: str, ts: float, value: float) -> None:
+        if ts <= self.last_seen < ts + 1:
+            ts = self.last_seen + TIE_BREAK
         self.pending += _PACKED.pack(ts, xxh32_intdigest(item.encode()), value)
         self.last_seen = max(self.last_seen, ts)
 
@@ -70,7 +74,7 @@ class Anchors(Struct):
         elif (calm := _find_recovery(pairs)) is not None:
             records = self._records()
             self._store(records[(records["ts"] < self.onset) | (records["ts"] >= calm)])
-            self.onset = None
+            self.onset, pairs = None, self._pairs(None)
         shift = _by_item(pairs) if self.onset is None else self.since(self.onset)
         self.shift = None if shift is None else (shift.size, shift.error)
         return refused
@@ -79,7 +83,8 @@ class Anchors(Struct):
         """The paired shift of what was re-scored from `onset` on; None if too little was."""
         if onset <= self.recalibrated and self.onset is None:
             return _by_item(self._pairs(None))  # every reference is newer than the onset
-        onset = max(onset, self.onset or onset) if onset <= self.recalibrated else onset
+        if onset <= self.recalibrated:
+            onset = self.onset or onset
         pairs = self._pairs(min(onset, self.onset or onset))
         late = pairs.ts >= onset
         return _by_item(pairs._replace(item=pairs.item[late], change=pairs.change[late]))
@@ -118,7 +123,7 @@ class Anchors(Struct):
         change = value - (np.bincount(item, value * reference) / np.maximum(n, 1))[item]
         freedom = reference.sum() - np.count_nonzero(n)
         noise = float(change[reference] @ change[reference] / max(freedom, 1))
-        paired = np.flatnonzero(~early & (n[item] > 0) if onset else ~reference)
+        paired = np.flatnonzero(~early & (n[item] > 0) if onset is not None else ~reference)
         order = paired[np.argsort(-ts[paired], kind="stable")]
         references = int(n[np.unique(item[order])].sum())
         return _Pairs(ts[order], item[order], change[order], noise, references)
@@ -136,7 +141,8 @@ def _by_item(pairs: _Pairs) -> Shift | None:
     means = np.bincount(pairs.item, pairs.change)[n > 0] / n[n > 0]
     if means.size < FEWEST_ITEMS:
         return None
-    return Shift(float(means.mean()), float(means.std(ddof=1)) / math.sqrt(means.size))
+    variance = means.var(ddof=1) / means.size * (1 + SMALL_SET / means.size)
+    return Shift(float(means.mean()), math.sqrt(variance))
 
 
 def _z_scores(pairs: _Pairs, change: Floats) -> Floats:

@@ -47,6 +47,8 @@ class Drift(Processor[DriftState]):
         if stream.canaries:
             stream.count += 1
         if version is not None and version != stream.incumbent:
+            if ts <= stream.withdrawn.get(version, -1.0):
+                return  # a judge's backlog must not page again for what was rolled back
             canary = stream.canary(version, ts)
             if canary is not None:
                 if canary.add(score, ts, cap):
@@ -139,7 +141,7 @@ class Drift(Processor[DriftState]):
                 if version is None:
                     stream.drop_quiet_canaries()
         elif track.cause is None or track.onset != incident.onset:
-            track.begin(incident.onset, stream.whole)
+            track.begin(incident, stream.whole)
             if version is not None:
                 stream.whole.monitor.start_afresh()  # the canary has explained its evidence
             self._fire(key, version, track)

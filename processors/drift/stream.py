@@ -17,6 +17,7 @@ class Stream(Struct):
 
     whole: Track = field(default_factory=Track)
     canaries: dict[str, Track] = {}
+    withdrawn: dict[str, float] = {}  # bad canaries that have gone, and when they last worked
     incumbent: str | None = None  # the version that the baseline describes
     count: int = 0  # of scores while there were canaries
     tidied: tuple[int, float] = (0, 0.0)  # the scores so far, and when they last grew
@@ -57,7 +58,9 @@ class Stream(Struct):
             if not running and self.count - track.last > GONE_GAPS * gap + GONE_SCORES:
                 gone.append(name)
         for name in gone:
-            del self.canaries[name]
+            if (track := self.canaries.pop(name)).cause:
+                self.withdrawn = dict([*self.withdrawn.items()][1 - MAX_CANARIES :])
+                self.withdrawn[name] = max(track.monitor.newest, _last_work(name, versions))
         leader = versions.busiest
         if leader is None or leader == self.incumbent:
             return gone
@@ -75,3 +78,7 @@ class Stream(Struct):
         known[name] = min(ts, known.get(name, ts))
         if len(known) > MAX_JUDGE_VERSIONS:
             del known[min(known, key=known.__getitem__)]
+
+
+def _last_work(name: str, versions: Versions) -> float:
+    return versions.known[name].last_seen if name in versions.known else 0.0

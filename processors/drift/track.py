@@ -1,5 +1,7 @@
 """One line of scores: its monitor, and what is kept beside it to explain an alert."""
 
+import math
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -14,10 +16,12 @@ from trimtab.processors.drift.segments import (
     Tally,
     add_to,
 )
-from trimtab.processors.monitor import Examples, Monitor
+from trimtab.processors.monitor import Examples, Incident, Monitor
 from trimtab.processors.monitor.baseline import LEVEL
 from trimtab.processors.monitor.history import GRID
 from trimtab.wire.reports.drift import Split
+
+SELECTION_DOUBT = 2.0  # extra variance of the triggering scores, as a multiple of their own
 
 
 class Track(Struct):
@@ -30,6 +34,7 @@ class Track(Struct):
     last: int = 0
     # While it fires:
     onset: float = 0.0
+    trigger: int = 0  # scores from the onset to the alert
     before: Tallies = {}  # by segment, frozen so that the incident cannot leak in
     after: Tallies = {}
     cause: str | None = None
@@ -60,9 +65,9 @@ class Track(Struct):
             add_to(self.after, name, Tally(1.0, value, value * value), cap)
         return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
-    def begin(self, onset: float, whole: "Track") -> None:
-        """Set the scores by segment since `onset` against the normal ones of `whole`."""
-        clear = whole.monitor.clear
+    def begin(self, incident: Incident, whole: "Track") -> None:
+        """Set the scores by segment since the onset against the normal ones of `whole`."""
+        onset, clear, self.trigger = incident.onset, whole.monitor.clear, incident.shifted.n
         self.before = whole.ledger.tally(lambda start, end: clear(start, end) & (end < onset))
         self.after = self.ledger.tally(lambda start, _: start >= onset)
         self.onset, self.usual, self.cause = onset, (0.0, 0.0), UNKNOWN
@@ -91,5 +96,8 @@ class Track(Struct):
             Shift(0.0),
             total,
         )
+        # The scores that set off the alert were picked for being extreme, so they count for less.
+        doubt = math.sqrt(1 + SELECTION_DOUBT * self.trigger / n)
+        within = Shift(within.size, within.error * doubt)
         parts = Parts(total, mix, within, judge)
         self.cause, self.split = parts.cause(self.cause or UNKNOWN), parts.split()

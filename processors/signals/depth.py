@@ -16,7 +16,7 @@ from trimtab.wire.reports.signals import Depth
 
 FIRST_TURNS = (1, 2, 3, 4, 5, 7, 9, 13, 17, 25, 33, 49, 65)  # of each band
 MEMORY = 2_000  # scores; every tally is halved when they add up to this
-CHECK_EVERY = 100  # scores
+CHECK_EVERY, CHECK_GROWTH = 100, 0.2  # scores between checks, or this share of those tallied
 FEWEST_CONVERSATIONS = 10  # on each side
 SMALLEST_FALL = 0.05
 SURE_Z = 3.0
@@ -33,7 +33,7 @@ class Fall(NamedTuple):
 
 class Profile(Struct):
     bands: list[Tally] = field(default_factory=lambda: [Tally() for _ in FIRST_TURNS])
-    unchecked: int = 0
+    check_in: int = CHECK_EVERY  # scores
     deep_from: int | None = None  # a band, while the alert holds
     accepted: float = 0.0  # a fall that an operator has called normal
     examples: Examples = field(default_factory=Examples)
@@ -77,8 +77,8 @@ class DepthDecay(Processor[DepthState]):
         tally.squares += value * value
         if profile.deep_from is not None and band >= profile.deep_from and score.trace:
             profile.examples.add(score.trace, ts, value)
-        profile.unchecked += 1
-        if profile.unchecked >= CHECK_EVERY:
+        profile.check_in -= 1
+        if profile.check_in <= 0:
             self._check(key, profile)
 
     def command(self, command: Command) -> str | None:
@@ -103,8 +103,9 @@ class DepthDecay(Processor[DepthState]):
             ]
 
     def _check(self, key: tuple[str, str], profile: Profile) -> None:
-        profile.unchecked = 0
-        if sum(tally.n for tally in profile.bands) >= MEMORY:
+        tallied = sum(tally.n for tally in profile.bands)
+        profile.check_in = max(int(CHECK_GROWTH * tallied), CHECK_EVERY)
+        if tallied >= MEMORY:
             profile.bands = [Tally(t.n / 2, t.total / 2, t.squares / 2) for t in profile.bands]
         line, fall = SMALLEST_FALL + profile.accepted, profile.surest_fall()
         if fall is None or fall.sure <= line:

@@ -132,7 +132,7 @@ class Errors(Processor[ErrorsState]):
             changed |= rate.failed >= rate.explain_at and bool(rate.outright or monitor.incident)
         elif (rate.outright or rate.tolerated) and rate.share < OUTRIGHT_OVER:
             changed, rate.outright, rate.tolerated = True, False, False
-            if monitor.incident is None:
+            if monitor.baseline is None or monitor.baseline.mean > OUTRIGHT_OVER:
                 monitor.restart(ts)  # it has been learning the fault as normal
         if changed:
             self._update(kind, rate)

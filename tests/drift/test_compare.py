@@ -99,7 +99,7 @@ def test_warnings(compare, runs):
     before = scores(runs[0], judge_version="j1") + scores(runs[0], metric="tone")
     result = compare(before, scores(runs[0][:70], judge_version="j2"))
     assert result.exit_code == 0
-    for words in "version j1", "10 cases of quality are only in", "has tone by default":
+    for words in "version j1", "left out: 10", "has tone by default":
         assert words in result.stderr
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.engine import DAY, HOUR, START
 from tests.support.traffic import Traffic
+from trimtab import Engine
 
 SEEDS = range(3)
 
@@ -79,6 +80,27 @@ def test_backfilled_history_pages_only_for_what_still_holds():
     assert page.evidence["baseline_mean"] == pytest.approx(0.85, abs=0.01)
 
 
+def test_repeats_and_impossible_times_do_not_reach_the_baseline():
+    traffic = Traffic().scores(2, 0.9)
+    traffic.score(0.1, turn="once", id="first")
+    before = traffic.report().drift
+    for index in range(100):
+        traffic.score(0.1, turn="once", id=f"again{index}")
+        traffic.score(0.1, ts=traffic.now + 365 * DAY)
+        traffic.score(0.1, ts=traffic.now * 1_000)
+    assert traffic.report().drift == before
+
+
+def test_scores_with_no_time_at_all_are_still_judged():
+    engine, outputs = Engine(), []
+    for index in range(900):
+        bias = -0.3 * (index >= 600)
+        event = {"type": "score", "agent": "a", "value": 0.7 + index % 3 / 10 + bias}
+        outputs += engine.feed(event) + engine.feed(event | {"anchor": f"i{index % 30}"})
+    causes = {out.name: out.evidence.get("cause") for out in outputs if out.state == "firing"}
+    assert causes.items() >= {("ScoreDrift", "judge"), ("JudgeDrift", None)}
+
+
 def test_judges_are_never_pooled():
     traffic = Traffic()
     for day in range(8):
@@ -114,6 +136,10 @@ class TestVersions:
         assert not traffic.report().versions["v1"].replaced
         assert [each.version for each in traffic.report().drift] == [None, "v2"]
         assert self.canary(traffic, 0.6, 0, 0).states("ScoreDrift") == ["firing", "resolved"]
+        for _ in range(100):
+            traffic.score(0.2, version="v2", ts=page.ts)  # a slow judge's backlog
+        traffic.wait(30)
+        assert traffic.states("ScoreDrift") == ["firing", "resolved"]
 
     def test_a_good_canary_is_quiet_and_becomes_the_incumbent(self):
         traffic = self.canary(Traffic().scores(8, 0.85, version="v1"), 1, 0.2, 0.85)

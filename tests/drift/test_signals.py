@@ -26,6 +26,11 @@ class TestErrors:
         assert page.evidence["traces"]
         assert traffic.report().signals.errors[f"{kind}s"].baseline.mean < 0.04
 
+    def test_a_total_outage_leaves_the_baseline_as_it_was(self):
+        traffic = calls(calls(calls(Traffic(), 2_000, 0.01), 100, 1), 300, 0.01)
+        assert traffic.states("ErrorRateHigh") == ["firing", "resolved"]
+        assert traffic.report().signals.errors["calls"].baseline.n >= 1_000
+
     def test_a_steady_rate_and_one_retried_request_are_quiet(self):
         assert not calls(Traffic(), 3_000, 0.15).alerts("ErrorRateHigh")
         traffic = calls(calls(calls(Traffic(), 3_000, 0), 6, 1), 500, 0)

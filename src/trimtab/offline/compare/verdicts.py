@@ -156,7 +156,7 @@ def _doubts(
     if found.paired:
         for name, side in (before, old), (after, new):
             if left_out := len({each.case or each.cluster for each in side}) - found.units[0]:
-                doubts.append(f"{left_out} cases of {found.metric} are only in {name}: left out")
+                doubts.append(f"cases of {found.metric} only in {name}, left out: {left_out}")
     return doubts
 
 
