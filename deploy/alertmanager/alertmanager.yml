@@ -20,7 +20,7 @@ route:
       routes:
         # A judge that changes moves every agent that it scores: that is one incident.
         - &by_judge
-          matchers: ['judge != ""']
+          matchers: ['judge !~ "|default"']
           group_by: [env, alertname, judge]
     - *by_judge
 

@@ -17,7 +17,7 @@ const MODES = [
   ["Leave as it is", ""],
   ["Normal", "normal"],
   ["Read only: block tools that write", "read_only"],
-  ["Halted: block every step", "halted"],
+  ["Halted: block every tool", "halted"],
 ];
 const OPERATOR = "trimtab.operator";
 const NOTICE_TIME = 8000; // ms

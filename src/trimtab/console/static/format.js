@@ -41,6 +41,7 @@ export const duration = unlessAbsent((seconds) => {
   for (const [unit, size] of UNITS) {
     if (seconds >= 2 * size) return `${Math.round(seconds / size)} ${unit}`;
   }
+  if (seconds > 0 && seconds < 0.001) return `${number(seconds * 1e6)} µs`;
   if (seconds > 0 && seconds < 1) return `${number(seconds * 1000)} ms`;
   return `${number(seconds)} s`;
 });

@@ -15,7 +15,8 @@ const RANGES = [
   ["7 d", 7 * 86400],
 ];
 const CONTEXT = 3; // an incident is shown with twice its length of what came before
-const LEAST_SPAN = 60; // seconds
+const LEAST_SPAN = 20; // seconds
+const LEAST_INCIDENT = 900; // seconds
 const LEAST_DRAG = 12; // pixels; less is a click
 const AXIS_WIDTH = 52; // pixels; the same for every panel, so that their times line up
 
@@ -73,11 +74,9 @@ export function timelineCard(redraw) {
 function rangesOf({ report, figures }) {
   const end = report.ts;
   const known = Math.max(end - (figures.times[0] ?? end), LEAST_SPAN);
-  const incident = CONTEXT * (end - incidentStart(report));
+  const incident = Math.max(CONTEXT * (end - incidentStart(report)), LEAST_INCIDENT);
   const lengths = [
-    ...(incident >= 0 && incident < known
-      ? [["Incident", Math.min(Math.max(incident, 15 * 60), known)]]
-      : []),
+    ...(report.alerts.length && incident < known ? [["Incident", incident]] : []),
     ...RANGES.filter(([, length]) => length < known),
     ["All", known],
   ];
