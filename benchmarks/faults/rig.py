@@ -14,7 +14,7 @@ from tests.support.kafka import admin, read_topic
 from tests.support.processes import wait_until
 from tests.support.service import Served
 from trimtab.streams.kafka.broker import LocalBroker
-from trimtab.streams.kafka.group import SESSION_SECONDS
+from trimtab.streams.kafka.driver import SESSION_SECONDS
 from trimtab.wire.topics import Topics
 
 PARTITIONS = 6

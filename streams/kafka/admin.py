@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_MS = 5000
 _REPLICAS = 3  # or as many as there are brokers
+_MESSAGE_BYTES = 1_048_588  # Kafka's default, which a cluster may have lowered
 _MINUTE_MS = 60_000
 _DAY_MS = 86_400_000
 _POLICY = "cleanup.policy"
@@ -128,7 +129,8 @@ def _describe(admin: KafkaAdminClient, names: list[str]) -> dict[str, Source]:
 
 def _create(admin: KafkaAdminClient, name: str, partitions: int, wanted: _Wanted) -> None:
     replicas = min(_REPLICAS, len(admin.describe_cluster()["brokers"]))
-    settings = {**wanted.initial, **wanted.required, "min.insync.replicas": max(replicas - 1, 1)}
+    settings = {**wanted.initial, **wanted.required, "max.message.bytes": _MESSAGE_BYTES}
+    settings["min.insync.replicas"] = max(replicas - 1, 1)
     topic = {
         "num_partitions": partitions,
         "replication_factor": replicas,

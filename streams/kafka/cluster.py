@@ -92,6 +92,17 @@ async def send(
             return ack
 
 
+async def fetch(
+    consumer: AIOKafkaConsumer, wait_ms: int = 1000, limit: int | None = None
+) -> dict[TopicPartition, list[ConsumerRecord]]:
+    """Raises KafkaError if the consumer's own task has died, which it would keep to itself."""
+    if (fetching := consumer._fetcher.error_future).done():
+        raise fetching.exception() or errors.KafkaError("the consumer has stopped fetching")
+    records: dict[TopicPartition, list[ConsumerRecord]]
+    records = await consumer.getmany(timeout_ms=wait_ms, max_records=limit)
+    return records
+
+
 @contextlib.asynccontextmanager
 async def started(client: Any) -> AsyncIterator[Any]:
     try:
@@ -104,9 +115,13 @@ async def started(client: Any) -> AsyncIterator[Any]:
 async def close(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
     """A client's own `stop` waits for the broker without limit, and raises once it has failed."""
     stopping = asyncio.ensure_future(client.stop())
-    stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
+    ignore_error(stopping)
     await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
     stopping.cancel()
+
+
+def ignore_error(future: asyncio.Future[Any]) -> None:
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
 async def places_of(consumer: AIOKafkaConsumer, *topics: str) -> list[TopicPartition]:
@@ -131,7 +146,7 @@ async def read_to_end(
         consumer.assign([place])
         end = (await consumer.end_offsets([place]))[place]
         while await consumer.position(place) < end:
-            if records := (await consumer.getmany(timeout_ms=100)).get(place):
+            if records := (await fetch(consumer, wait_ms=100)).get(place):
                 yield [record for record in records if record.offset < end]
             elif await consumer.position(place) < end:
                 await consumer.end_offsets([place])  # a fetch would retry in silence for ever

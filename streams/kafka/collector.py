@@ -8,8 +8,8 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
-from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, raise_if_forbidden, started
-from trimtab.streams.kafka.group import SESSION_SECONDS
+from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, fetch, raise_if_forbidden, started
+from trimtab.streams.kafka.driver import SESSION_SECONDS
 from trimtab.streams.kafka.outbox import Outbox
 from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.otlp.requests import Export, decode, to_events
@@ -42,7 +42,7 @@ class Collector:
             try:
                 async with started(consumer):
                     while True:
-                        for place, records in (await consumer.getmany(timeout_ms=1000)).items():
+                        for place, records in (await fetch(consumer)).items():
                             await self._relay(consumer, place, records)
             except KafkaError as error:
                 raise_if_forbidden(error)

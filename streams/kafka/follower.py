@@ -11,6 +11,7 @@ from aiokafka.errors import KafkaError
 from trimtab.streams.kafka.cluster import (
     RETRY_SECONDS,
     Cluster,
+    fetch,
     places_of,
     raise_if_forbidden,
     started,
@@ -60,7 +61,7 @@ class Follower:
         self._history = {place: end[place] for place in places if end[place] > first[place]}
 
     async def _follow(self, consumer: AIOKafkaConsumer) -> None:
-        fetched = await consumer.getmany(timeout_ms=1000, max_records=_FETCH_RECORDS)
+        fetched = await fetch(consumer, limit=_FETCH_RECORDS)
         for place, records in fetched.items():
             for record in records:
                 try:
@@ -72,4 +73,4 @@ class Follower:
         if self._history:
             ends = self._history.items()
             self._history = {p: end for p, end in ends if await consumer.position(p) < end}
-        await asyncio.sleep(0)  # `getmany` does not yield while it has records at hand
+        await asyncio.sleep(0)  # `fetch` does not yield while it has records at hand

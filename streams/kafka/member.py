@@ -16,6 +16,7 @@ from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import (
     RETRY_SECONDS,
     Cluster,
+    Refused,
     close,
     raise_if_forbidden,
 )
@@ -89,7 +90,7 @@ class Member:
             await asyncio.gather(close(self._producer), *map(self._drop, list(self._owners)))
 
     def owners(self) -> dict[int, Owner]:
-        """None while the group may have moved on, so that a stale worker pages nobody."""
+        """Empty while the group may have moved on, so that a stale worker pages nobody."""
         return self._owners if self._group.is_member() else {}
 
     def current(self) -> dict[int, Partition]:
@@ -108,7 +109,7 @@ class Member:
             async with asyncio.timeout(_APPEND_SECONDS):
                 await self._producing.wait()
                 await self._outbox.settled(await self._outbox.append_keyed(records))
-        except (TimeoutError, KafkaError) as error:
+        except (TimeoutError, KafkaError, Refused) as error:
             raise Unavailable(f"Kafka did not acknowledge the write: {error!r}") from error
 
     async def _start_producer(self) -> None:
@@ -125,7 +126,6 @@ class Member:
 
     async def _on_revoked(self) -> None:
         """State stays in memory, since most partitions come straight back."""
-
         fenced = []
 
         async def hand_over(number: int, owner: Owner) -> None:

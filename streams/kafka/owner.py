@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import msgspec
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from trimtab.processors.partition import Partition
+from trimtab.streams import tracing
 from trimtab.streams.kafka.admin import Source
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import Refused
@@ -48,7 +49,7 @@ class Owner:
         self._wake = asyncio.Event()
         self._applying = asyncio.Lock()
         self._saving = asyncio.Lock()
-        self._save_failed = False
+        self._torn = False
 
     @property
     def caught_up(self) -> bool:
@@ -86,7 +87,7 @@ class Owner:
 
     async def take(self, records: list[ConsumerRecord]) -> None:
         partition = self.partition
-        async with self._applying:
+        async with self._to_the_end(self._applying):
             apply = partition.apply
             for record in records:
                 apply(record.value or b"", record.timestamp / 1000, record.offset)
@@ -119,19 +120,29 @@ class Owner:
 
         Raises KafkaError if another owner has taken over. After any error, drop this object.
         """
-        async with self._saving:
-            if self._save_failed:
-                raise KafkaError("an earlier checkpoint did not finish")
+        async with self._to_the_end(self._saving):
+            # 1. Take the changed state, as of one offset whose outputs have all been sent.
             async with self._applying:
-                self._save_failed = True  # until shown otherwise: changes are given only once
-                # 1. Take the state as of one offset, whose outputs have all been sent.
+                if self._torn:
+                    raise KafkaError("earlier work on this partition did not finish")
                 changes, offset = self.partition.checkpoint(), self.partition.state.offset
                 self._alerts_changed = self._saw_events = False
-            # 2. Wait until Kafka has those outputs: nothing will produce them again.
-            await self._outbox.settled()
-            # 3. Store state and offset in one transaction.
-            await self.changelog.write(changes | self._stamp, offset + 1)
-            self._save_failed, self.checkpointed = False, time.monotonic()
+            with tracing.span("checkpoint", partition=self.partition.number):
+                # 2. Wait until Kafka has those outputs: nothing will produce them again.
+                await self._outbox.settled()
+                # 3 and 4. Write the state, which holds the offset, and commit.
+                await self.changelog.write(changes | self._stamp, offset + 1)
+            self.checkpointed = time.monotonic()
+
+    @contextlib.asynccontextmanager
+    async def _to_the_end(self, lock: asyncio.Lock) -> AsyncIterator[None]:
+        """Work that stops half-way leaves outputs unsent or changes unsaved, for good."""
+        async with lock:
+            try:
+                yield
+            except BaseException:
+                self._torn = True
+                raise
 
     async def _emit(self, outputs: list[Output]) -> None:
         await self._outbox.publish(outputs)

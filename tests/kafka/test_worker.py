@@ -18,6 +18,7 @@ from tests.support.processes import trimtab, wait_until
 from trimtab.processors.snapshot import FORMAT
 from trimtab.wire.topics import Topics, home_partition
 
+YEAR_2100 = 4_102_444_800
 STEERED = {
     "defaults": {
         "floor": 0.7,
@@ -77,7 +78,7 @@ def test_what_any_producer_commits_counts_once_and_bad_records_stop_nothing(work
     home = home_partition("a", 3)
     publish(kafka, topics.events, [b"{", None, b"\xff", scores(1, value=7)[0]], key=b"a")
     publish(kafka, topics.events, scores(5), key=b"a")
-    publish(kafka, topics.events, scores(5))
+    publish(kafka, topics.events, scores(5), timestamp_ms=YEAR_2100 * 1000)  # a wrong clock
     publish(kafka, topics.events, [scores(3) + scores(2, "b")], partition=(home + 1) % 3)
     asyncio.run(publish_compressed(kafka, topics.events, scores(1)[0]))
     publish_in_transactions(kafka, topics.events, committed=scores(7), aborted=scores(100))
@@ -87,6 +88,7 @@ def test_what_any_producer_commits_counts_once_and_bad_records_stop_nothing(work
     report = served.report("a", events=63)
 
     assert (report["counts"]["events"], report["partition"]) == (63, home)
+    assert report["ts"] < YEAR_2100
     assert served.report("b", events=2)["counts"]["events"] == 2
     rejects = outputs(kafka, topics.rejects)
     assert [reject["partition"] for reject in rejects] == [home] * 4

@@ -20,12 +20,12 @@ def admin(address):
     return contextlib.closing(KafkaAdminClient(bootstrap_servers=address))
 
 
-def publish(address, topic, values, **placement):
-    """Write bytes as they are and anything else as JSON. `placement` is `key` or `partition`."""
+def publish(address, topic, values, **options):
+    """Write bytes as they are and anything else as JSON. `options` go to the producer's `send`."""
     producer = KafkaProducer(bootstrap_servers=address, linger_ms=5)
     with contextlib.closing(producer):
         encoded = (v if isinstance(v, bytes | None) else json.dumps(v).encode() for v in values)
-        for ack in [producer.send(topic, value, **placement) for value in encoded]:
+        for ack in [producer.send(topic, value, **options) for value in encoded]:
             ack.get(90)
 
 

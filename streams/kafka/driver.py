@@ -1,0 +1,240 @@
+"""Faust's aiokafka driver, adapted to hand over whole fetches and never to choose an offset.
+
+Faust's cost is per message, so its agent is woken once per fetch. Each partition stays paused until
+the worker has recovered its state and says where to read.
+
+This module relies on the internals of Faust and aiokafka. Check it on every upgrade of either.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
+
+import faust
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from faust.transport.drivers import aiokafka as faust_aiokafka
+from faust.types import TP, Message
+from mode.threads import WorkerThread
+
+from trimtab.streams.kafka.cluster import RETRY_SECONDS, close, fetch, raise_if_forbidden
+
+if TYPE_CHECKING:
+    from trimtab.streams.kafka.group import Group
+
+_FAUST_LOG = logging.getLogger("faust")  # a subclass would otherwise log as this module
+T = TypeVar("T")
+
+SESSION_SECONDS = 10.0  # of silence, after which the group gives a worker's partitions away
+_HEARTBEAT_SECONDS = 1.0  # also how soon a worker hears of a rebalance
+_REBALANCE_SECONDS = 120.0  # for every worker to write its last checkpoints
+_FETCH_RECORDS = 4000  # bounds how long one fetch keeps the event loop from anything else
+_FETCH_SPACING_SECONDS = 0.02  # the most latency that this adds; a fetch costs about a millisecond
+
+
+class Reader(Protocol):
+    """Takes one partition's records, in order, from the offset that it asked for."""
+
+    async def take(self, records: list[ConsumerRecord]) -> None: ...
+
+    def out_of_range(self) -> None:
+        """The log no longer has the next offset. Nothing more comes until `read_from`."""
+
+
+class Subscription(NamedTuple):
+    """Compared by identity, so records that were fetched for an earlier one are never taken."""
+
+    number: int
+    reader: Reader
+
+
+Batches = list[tuple[Subscription, list[ConsumerRecord] | None]]  # None: out of range
+
+
+class App(faust.App):
+    logger = _FAUST_LOG
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,valid-type]
+        enable_kafka_producer = False  # it is not idempotent, so it could reorder forwards
+        enable_web = False
+        enable_sensors = False
+
+    def __init__(self, group: "Group") -> None:
+        self.group = group
+        super().__init__(
+            group.cluster.topics.group,
+            loop=asyncio.get_running_loop(),
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+        )
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on the worker's disk."""
+
+    def _new_consumer(self) -> "Consumer":
+        return Consumer(
+            self.transport,
+            callback=self.topics.on_message,
+            on_partitions_revoked=self._on_partitions_revoked,
+            on_partitions_assigned=self._on_partitions_assigned,
+            loop=self.loop,
+            beacon=self.beacon,
+        )
+
+
+class Consumer(faust_aiokafka.Consumer):
+    logger = _FAUST_LOG
+    thread: "_Thread"
+
+    def _new_consumer_thread(self) -> "_Thread":
+        self.thread = _Thread(self, loop=self.loop, beacon=self.beacon, Worker=_DaemonThread)
+        return self.thread
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        """Records bypass the agent's queue, which Faust empties around a rebalance."""
+        group = self.thread.group
+        try:
+            batches = await self.thread.do(self.thread.next_batches())
+        except Exception as error:
+            group.fail(error)
+            raise
+        await group.deliver(batches)
+        if batches and (records := batches[0][1]):
+            place = TP(records[0].topic, records[0].partition)
+            if self.flow_active and place in self.assignment():
+                self._read_offset.pop(place, None)  # or Faust drops a wake-up after a seek back
+                yield place, self._to_message(place, records[0])
+
+    async def perform_seek(self) -> None:
+        """Stored state says where to read, not the group's offsets."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would take records that it never sees for a stall."""
+
+
+class _DaemonThread(WorkerThread):
+    """A consumer that waits for an absent broker must not keep the process from exiting."""
+
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
+    """Fetches and sends heartbeats on its own loop, so a busy engine keeps its membership."""
+
+    logger = _FAUST_LOG
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.group = cast(App, self.app).group
+        self._reading: dict[TopicPartition, Subscription] = {}
+
+    def do(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
+        """Run `work` in this thread, from the main one."""
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.thread_loop))
+
+    async def on_start(self) -> None:
+        while True:
+            try:
+                await super().on_start()
+                break
+            except errors.KafkaConnectionError:
+                await close(self._consumer)
+                await asyncio.sleep(RETRY_SECONDS)
+        _note_heartbeats(self._ensure_consumer(), self.group)
+        _space_fetches(self._ensure_consumer())
+
+    async def on_thread_stop(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        if consumer is not None:
+            await close(consumer)  # leaves the group, so that others take over at once
+        await super().on_thread_stop()
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.group.confirmed = time.monotonic()
+        self._reading.clear()
+        self._park(self._ensure_consumer().assignment())
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def start_reading(self, subscription: Subscription, offset: int) -> None:
+        consumer = self._ensure_consumer()
+        place = TopicPartition(self.group.cluster.topics.events, subscription.number)
+        if place in consumer.assignment():
+            consumer.seek(place, offset)
+            consumer.resume(place)
+            self._reading[place] = subscription
+
+    async def next_batches(self) -> Batches:
+        fetched: dict[TopicPartition, list[ConsumerRecord] | None]
+        try:
+            fetched = dict(await fetch(self._ensure_consumer(), limit=_FETCH_RECORDS))
+        except errors.OffsetOutOfRangeError as error:
+            fetched = dict.fromkeys(error.args[0])
+            self._park(fetched)
+        except errors.NoOffsetForPartitionError:
+            return []  # asked in the instant between an assignment and its parking
+        except errors.KafkaError as error:
+            raise_if_forbidden(error)
+            if not error.retriable:
+                raise
+            await asyncio.sleep(RETRY_SECONDS)
+            return []
+        reading = self._reading
+        batches = [(reading[place], fetched[place]) for place in fetched if place in reading]
+        if batches:
+            await self.group.membership()  # a worker that wakes from a freeze emits nothing stale
+        return batches
+
+    def _park(self, places: Iterable[TopicPartition]) -> None:
+        consumer = self._ensure_consumer()
+        for place in places:
+            with contextlib.suppress(errors.IllegalStateError):  # no longer assigned
+                consumer.seek(place, 0)
+                consumer.pause(place)
+
+    def _create_worker_consumer(self, transport: object) -> AIOKafkaConsumer:
+        cluster = self.group.cluster
+        return cluster.consumer(
+            group_id=cluster.topics.group,
+            partition_assignment_strategy=[StickyPartitionAssignor],
+            auto_offset_reset="none",  # records lost to retention must be noticed
+            fetch_max_wait_ms=500,  # a resumed partition waits for the fetch that is under way
+            session_timeout_ms=int(SESSION_SECONDS * 1000),
+            heartbeat_interval_ms=int(_HEARTBEAT_SECONDS * 1000),
+            rebalance_timeout_ms=int(_REBALANCE_SECONDS * 1000),
+        )
+
+
+def _note_heartbeats(consumer: AIOKafkaConsumer, group: "Group") -> None:
+    heartbeat = consumer._coordinator._do_heartbeat
+
+    async def noted() -> bool:
+        sent = time.monotonic()
+        if accepted := bool(await heartbeat()):
+            group.confirmed = sent
+        return accepted
+
+    consumer._coordinator._do_heartbeat = noted
+
+
+def _space_fetches(consumer: AIOKafkaConsumer) -> None:
+    """Left alone, it would spend a whole core on fetching a steady stream record by record."""
+    request = consumer._fetcher._proc_fetch_request
+    earliest: dict[int, float] = {}  # by broker
+
+    async def spaced(assignment: object, broker: int, body: object) -> bool:
+        try:
+            await asyncio.sleep(earliest.get(broker, 0) - time.monotonic())
+        except asyncio.CancelledError:
+            return False  # as aiokafka expects
+        earliest[broker] = time.monotonic() + _FETCH_SPACING_SECONDS
+        return bool(await request(assignment, broker, body))
+
+    consumer._fetcher._proc_fetch_request = spaced
