@@ -1,15 +1,17 @@
 """Budgets and loops for each trace, across processes: `stop` and `RunawayTasks`."""
 
 import math
+import struct
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trimtab.core.budgets import Spending
-from trimtab.core.loops import USUAL_REPEATS, signature
+from trimtab.core.loops import LONGEST_CYCLE, USUAL_REPEATS, signature
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor
+from trimtab.processors.recent import Recent, RecentState
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Call, Gate, Tool, Turn
 from trimtab.wire.reports import Report
@@ -19,8 +21,7 @@ if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
 IDLE = 3600.0  # seconds after which a silent task is forgotten, and a stop is lifted
-ACTIVE = 30.0  # seconds; forgetting a task that was busy this recently counts as overflow
-KEPT_AT_CAP = 0.75  # forgetting in bulk keeps the cost for each task small
+BUSY = 10.0  # seconds of silence after which a task is put to rest
 NEWEST_RUNAWAYS = 100  # bounds the size of an action
 STOPS_PER_SECOND = 10  # more share one action
 
@@ -31,6 +32,9 @@ ENOUGH_TASKS = 50  # the window stretches to hold this many,
 LONGEST_WINDOW = 6 * 3600.0  # but no further than this many seconds
 PERIODS = 5  # in a window of its configured length
 EXAMPLES = 5
+
+# began, latest, waited; tokens, calls, tools; recent calls; their streaks, rounds; paused
+_PACKED = struct.Struct("<ddfdII4I4II?7x")
 
 _GUARD_GATES = ("budget", "loop")
 _REASONS = {
@@ -56,13 +60,26 @@ class Runaway(Struct, gc=False, array_like=True):
 
 
 class TasksState(Struct):
-    following: dict[str, Spending] = {}
+    busy: dict[str, Spending] = {}
+    resting: RecentState = field(default_factory=RecentState)
     runaways: dict[str, Runaway] = {}  # oldest first
     periods: list[Period] = []  # likewise
     tasks: int = 0
     reasons: dict[str, int] = {}
     second: int = 0  # in which the latest stop was published,
     published: int = 0  # and how many were in it
+
+
+def _pack(task: Spending) -> bytes:
+    spent = task.began, task.latest, task.waited, task.tokens, task.calls, task.tools
+    return _PACKED.pack(*spent, *task.recent, *task.streaks, task.rounds, task.paused)
+
+
+def _unpack(packed: bytes | bytearray) -> Spending:
+    began, latest, waited, tokens, calls, tools, *cycles, rounds, paused = _PACKED.unpack(packed)
+    task = Spending(began, latest, calls, tools, int(tokens), waited, paused, rounds=rounds)
+    task.recent, task.streaks = tuple(cycles[:LONGEST_CYCLE]), tuple(cycles[LONGEST_CYCLE:])
+    return task
 
 
 def surely_above(share: float, hits: int, n: int) -> bool:
@@ -85,47 +102,57 @@ class Tasks(Processor[TasksState]):
         self._budget = budget = self.settings.budget or Budget()
         self._repeats = budget.repeats or USUAL_REPEATS
         self._metered = self.settings.budget is not None
+        self._lifetime = max(IDLE, budget.seconds or 0)
+        self._resting = Recent(state.resting, self.settings.limits.traces, _PACKED.size)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
-        if not self._metered or turn.trace is None:
+        trace = turn.trace
+        if trace is None:
             return
-        known = self.state.following.get(turn.trace)
-        if known and known.paused:  # the turn ends there, but the wait goes on
+        task = self.state.busy.get(trace) or (self._metered and self._wake(trace, ts))
+        if not task:
             return
-        if task := self._task(turn.trace, ts, turn.latency):
-            self._judge(turn.trace, task)
+        if not task.paused:  # a pause ends the turn, but the wait goes on
+            task.work(ts - (turn.latency or 0), ts)
+            if task.overrun(self._budget):
+                self._judge(trace, task, ts)
+        self._rest(trace)
 
     def on_call(self, call: Call, ts: float) -> None:
-        if not self._metered or call.trace is None:
+        trace = call.trace
+        if not self._metered or trace is None:
             return
-        if task := self._task(call.trace, ts, call.latency):
+        if task := self.state.busy.get(trace) or self._wake(trace, ts):
+            task.work(ts - (call.latency or 0), ts)
             task.calls += 1
             task.tokens += (call.tokens_in or 0) + (call.tokens_out or 0)
-            self._judge(call.trace, task)
+            if task.overrun(self._budget):
+                self._judge(trace, task, ts)
 
     def on_tool(self, tool: Tool, ts: float) -> None:
-        if tool.trace is None or not (task := self._task(tool.trace, ts, tool.latency)):
+        trace = tool.trace
+        if trace is None or not (task := self.state.busy.get(trace) or self._wake(trace, ts)):
             return
+        task.work(ts - (tool.latency or 0), ts)
         if tool.status == "paused":
             task.paused = True
             return
         task.tools += 1
-        args = tool.args
-        task.compare(None if args is None else signature(tool.member, tool.tool, args, tool.result))
-        if self._metered or task.rounds >= self._repeats:
-            self._judge(tool.trace, task, tool.tool)
+        rounds = task.add(signature(tool.member, tool.tool, tool.args, tool.result))
+        if rounds >= self._repeats or (self._metered and task.overrun(self._budget)):
+            self._judge(trace, task, ts, tool.tool)
 
     def on_gate(self, gate: Gate, ts: float) -> None:
         """A guard halts its task at the limit, so the events alone never show it passed."""
         halted = gate.verdict == "blocked" and gate.gate in _GUARD_GATES
-        if halted and gate.trace is not None and self._task(gate.trace, ts, None):
-            self._run_away(gate.trace, gate.gate, stop=False)
+        trace = gate.trace
+        if halted and trace is not None and (trace in self.state.busy or self._wake(trace, ts)):
+            self._run_away(trace, gate.gate, stop=False)
 
     def tick(self) -> None:
         state, now = self.state, self.agent.clock.now
-        if state.following:
-            stale = now - max(IDLE, self._budget.seconds or 0)
-            state.following = {k: v for k, v in state.following.items() if v.latest > stale}
+        for trace in [trace for trace, task in state.busy.items() if task.latest < now - BUSY]:
+            self._rest(trace)
         if state.runaways:
             state.runaways = {k: v for k, v in state.runaways.items() if v.ts > now - IDLE}
         if state.runaways or self.agent.arbiter.state.stop:
@@ -142,33 +169,31 @@ class Tasks(Processor[TasksState]):
                 state.tasks, dict(state.reasons), tasks, reasons.total(), examples
             )
 
-    def _task(self, trace: str, ts: float, latency: float | None) -> Spending | None:
-        if not self.agent.is_fresh(ts):
+    def _wake(self, trace: str, ts: float) -> Spending | None:
+        """The task, from rest or new. History is not followed."""
+        agent, state = self.agent, self.state
+        if not agent.is_fresh(ts):
             return None
-        state, start = self.state, ts - latency if latency else ts
-        if task := state.following.get(trace):
-            task.work(start, ts)
-            return task
-        if len(state.following) >= self.settings.limits.traces:
-            self._make_room()
-        task = state.following[trace] = Spending(start, ts)
-        state.tasks += 1
-        self._period().tasks += 1
+        found = self._resting.get(trace)
+        task = _unpack(found[1]) if found else None
+        if task is None or not (task.paused or task.latest > ts - self._lifetime):
+            task = Spending(ts, ts)
+            state.tasks += 1
+            self._period().tasks += 1
+        if len(state.busy) >= self.settings.limits.traces:
+            self._rest(next(iter(state.busy)))
+        state.busy[trace] = task
         return task
 
-    def _make_room(self) -> None:
-        by_age = sorted(self.state.following.items(), key=lambda item: item[1].latest)
-        cut = len(by_age) - int(self.settings.limits.traces * KEPT_AT_CAP)
-        self.state.following = dict(by_age[cut:])
-        if self._metered:
-            active = self.agent.clock.now - ACTIVE
-            self.agent.counts.overflow += sum(task.latest > active for _, task in by_age[:cut])
+    def _rest(self, trace: str) -> None:
+        """Most tasks are over by now, but any may go on, so each is kept in a few bytes."""
+        self._resting.begin_entry(self.agent.clock.now)
+        self._resting.put(trace, _pack(self.state.busy.pop(trace)))
 
-    def _judge(self, trace: str, task: Spending, tool: str | None = None) -> None:
-        if overrun := task.overrun(self._budget):
-            self._run_away(trace, overrun, stop=True, tool=tool)
-        elif task.rounds >= self._repeats:
-            self._run_away(trace, "loop", stop=False, tool=tool)
+    def _judge(self, trace: str, task: Spending, ts: float, tool: str | None = None) -> None:
+        if self.agent.is_fresh(ts):
+            overrun = task.overrun(self._budget)
+            self._run_away(trace, overrun or "loop", stop=overrun is not None, tool=tool)
 
     def _run_away(self, trace: str, reason: str, stop: bool, tool: str | None = None) -> None:
         state = self.state
@@ -180,9 +205,7 @@ class Tasks(Processor[TasksState]):
             looping = tool if reason == "loop" else None
             state.runaways[trace] = Runaway(self.agent.clock.now, stop, looping)
             if len(state.runaways) > NEWEST_RUNAWAYS:
-                oldest = next(iter(state.runaways))
-                del state.runaways[oldest]
-                state.following.pop(oldest, None)  # or its next event would count it again
+                del state.runaways[next(iter(state.runaways))]
             for counts in (state.reasons, self._period().runaways):
                 counts[reason] = counts.get(reason, 0) + 1
             self._review()

@@ -21,7 +21,7 @@ def run(bench, trace, calls, **fields):
         bench.send("tool", trace=trace, tool="search", args=args, **fields)
 
 
-@given(st.lists(st.integers(0, 2), min_size=1, max_size=30))
+@given(st.lists(st.integers(1, 3), min_size=1, max_size=30))
 def test_cycles_agree_with_a_search_of_the_whole_history(calls):
     cycles = Cycles()
     for end, call in enumerate(calls, 1):
@@ -96,6 +96,20 @@ def test_waiting_for_approval_is_neither_time_nor_a_repeat():
     assert (bench.actions, bench.alerts("RunawayTasks")) == ([], [])
 
 
+def test_a_loop_is_followed_through_turns_silence_and_other_tasks():
+    bench = budgeted(repeats=3)
+    for round in range(3):
+        assert bench.actions == []
+        run(bench, "t", "ab")
+        bench.send("turn", trace="t")
+        for other in range(400):
+            run(bench, f"{round}-{other}", "a")
+            bench.send("turn", trace=f"{round}-{other}")
+        bench.wait(60)
+        bench.restart()
+    assert (stopped(bench), bench.report().tasks.tasks) == (["t"], 1201)
+
+
 def test_history_stops_nothing():
     bench = budgeted(repeats=3)
     run(bench, "t", "aaaa", ts=bench.now - DAY)
@@ -122,7 +136,6 @@ def test_a_flood_of_runaways_is_bounded_in_actions_and_memory():
     assert len(bench.actions) <= 11
     assert stopped(bench) == [f"t{n}" for n in range(1900, 2000)]
     assert sum(map(len, bench.partition.checkpoint().values())) < 150_000
-    assert bench.report().counts.overflow > 0
 
 
 def traffic(bench, tasks, share, rng):

@@ -1,6 +1,6 @@
 """What one task has spent, and whether that is too much. The guard and the engine share it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from trimtab.core.loops import Cycles
@@ -24,16 +24,14 @@ class Limits(Protocol):
 
 
 @dataclass(slots=True)
-class Spending:
+class Spending(Cycles):
     began: float
     latest: float
     calls: int = 0
     tools: int = 0
     tokens: int = 0
-    rounds: int = 0  # the most times running that any cycle of tool calls was made
     waited: float = 0.0  # seconds paused for a person, which are not the task's
     paused: bool = False
-    cycles: Cycles = field(default_factory=Cycles)
 
     def work(self, start: float, end: float) -> None:
         """Note that the task was busy over this stretch, which may be reported out of order."""
@@ -44,13 +42,6 @@ class Spending:
             self.began = start
         if end > self.latest:
             self.latest = end
-
-    def compare(self, call: int | None) -> None:
-        """Take in a finished tool call's `signature`, or None if its arguments are unknown."""
-        if call is None:
-            self.cycles.interrupt()
-        elif (rounds := self.cycles.add(call)) > self.rounds:
-            self.rounds = rounds
 
     def overrun(self, limits: Limits) -> Overrun | None:
         """A task may use all of an amount, and no more."""

@@ -4,19 +4,26 @@ A loop is a cycle of a few calls, repeated back to back. Counting a call's repea
 task would stop agents that rightly run their tests after each edit.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import TypeAlias
 from zlib import crc32
 
-LONGEST_CYCLE = 4  # calls
 USUAL_REPEATS = 3  # two would have stopped a real run that went on to succeed
+LONGEST_CYCLE = 4  # calls
+
+Four: TypeAlias = tuple[int, ...]
+NOTHING: Four = (0,) * LONGEST_CYCLE
+UNKNOWN = 0  # the signature of a call that cannot be compared, and so may have been progress
 
 
-def signature(member: str | None, tool: str, args: str, result: str | None) -> int:
+def signature(member: str | None, tool: str, args: str | None, result: str | None) -> int:
     """Equal for calls that teach nothing new: polling whose answer changes is not a loop."""
-    return crc32(f"{member}\0{tool}\0{args}\0{result}".encode(errors="replace"))
+    if args is None:
+        return UNKNOWN
+    return crc32(f"{member}\0{tool}\0{args}\0{result}".encode("utf-8", "replace"))
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Cycles:
     """
     >>> cycles = Cycles()
@@ -24,25 +31,19 @@ class Cycles:
     [1, 1, 1, 2, 2, 3, 1]
     """
 
-    recent: list[int] = field(default_factory=list)  # newest first
-    # For each length of cycle, how many calls running have matched the one that far back.
-    streaks: list[int] | None = None
+    rounds: int = 1  # the most that `add` has given
+    recent: Four = NOTHING  # newest first
+    streaks: Four = NOTHING  # calls running that have matched the one 1, 2, 3 and 4 before
 
     def add(self, call: int) -> int:
         """How many times running the calls now end with the same cycle."""
-        recent, rounds = self.recent, 1
-        if call in recent:
-            streaks = self.streaks = self.streaks or [0] * LONGEST_CYCLE
-            for back, earlier in enumerate(recent):
-                streaks[back] = streaks[back] + 1 if earlier == call else 0
-                rounds = max(rounds, 1 + streaks[back] // (back + 1))
-        else:
-            self.streaks = None
-        recent.insert(0, call)
-        del recent[LONGEST_CYCLE:]
+        recent = self.recent
+        self.recent = (call, recent[0], recent[1], recent[2])
+        if call == UNKNOWN or call not in recent:
+            self.streaks = NOTHING
+            return 1
+        pairs = zip(recent, self.streaks, strict=True)
+        self.streaks = tuple(streak + 1 if earlier == call else 0 for earlier, streak in pairs)
+        rounds = 1 + max(streak // length for length, streak in enumerate(self.streaks, 1))
+        self.rounds = max(self.rounds, rounds)
         return rounds
-
-    def interrupt(self) -> None:
-        """A call that cannot be compared may have been progress."""
-        self.recent.clear()
-        self.streaks = None

@@ -55,7 +55,7 @@ class Meter:
     def note(self, tool: str, args: object, outcome: object) -> None:
         call = signature(None, tool, fingerprint(args), fingerprint(outcome))
         with self._lock:
-            self._spent.compare(call)
+            self._spent.add(call)
 
     def pause(self) -> None:
         """The call waits for a person: it will be made again, and the clock stops till then."""
