@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
 OPEN_MODE = 86_400.0  # seconds for which an operator's mode with no end outlasts the service
 OWN_KNOBS = -1.0  # in a timeline of efforts: no action applied
-ECHO_ERROR = 0.005  # an echoed effort may have been rounded
 
 
 class Proposal(Struct):
@@ -100,11 +99,6 @@ class Arbiter(Processor[ArbiterState]):
         efforts = self.state.efforts.get(loop)
         effort = OWN_KNOBS if efforts is None else efforts.at(ts, OWN_KNOBS)
         return start if effort == OWN_KNOBS else effort
-
-    def was_in_force(self, loop: str, effort: float, since: float) -> bool:
-        return any(
-            abs(effort - told) < ECHO_ERROR for told in self.state.efforts[loop].since(since)
-        )
 
     def command(self, command: Command) -> str | None:
         if command.op == "resume":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.arbiter import Proposal
+from trimtab.processors.arbiter import OWN_KNOBS, Proposal
 from trimtab.processors.control import knobs
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.operator import Hold
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 APPLIED_MEMORY = 50  # turns
 APPLIED_TURNS = 20  # fewest that give a share
+ECHO_ERROR = 0.005  # an echoed effort may have been rounded
 DELIVERY = 10.0  # seconds that an action may take to reach an agent
 
 
@@ -37,8 +38,11 @@ class Actuator:
     def __init__(self, agent: "Agent", state: ActuatorState, control: Control, member: str) -> None:
         self.agent, self.state, self.control, self.member = agent, state, control, member
         self._calm = knobs.reach(control, (), {})
-        self._watches_mix = any(knob.when == "mix" for knob in control.knobs.values())
-        self._has_ceilings = bool(control.ceilings.cost or control.ceilings.latency)
+        self.watches_mix = any(knob.when == "mix" for knob in control.knobs.values())
+        self.heeds_errors = any(
+            knob.when or knobs.adds_calls(name, knob) for name, knob in control.knobs.items()
+        )
+        self.has_ceilings = bool(control.ceilings.cost or control.ceilings.latency)
 
     @property
     def proposal(self) -> Proposal | None:
@@ -94,17 +98,18 @@ class Actuator:
 
     def note_turn(self, turn: Turn, ts: float, steered: bool) -> None:
         """`steered` is false for a turn in another arm of an experiment."""
-        if turn.error == "rate_limit" or not self.agent.counts.calls:
+        if self.heeds_errors and (turn.error == "rate_limit" or not self.agent.counts.calls):
             self.state.troubles.add_call(turn.error, self.agent.clock.now)
-        if self._watches_mix and turn.segment is not None:
+        if self.watches_mix and turn.segment is not None:
             self.state.troubles.mix.add(turn.segment, self.agent.settings.limits.names)
         if steered:
             self._note_echo(turn, ts)
-        self._spend(turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
+        if self.has_ceilings:
+            self._spend(turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
 
     def note_call(self, call: Call) -> None:
         self.state.troubles.add_call(call.error, self.agent.clock.now)
-        if self._has_ceilings:
+        if self.has_ceilings:
             self.state.governor.tally.cost += call.cost or 0.0
             if not self.agent.counts.turns:
                 self._spend(call.latency, None)
@@ -117,7 +122,7 @@ class Actuator:
 
     def note_segment(self, segment: str) -> None:
         """A score's, which counts only if the agent sends no turns."""
-        if self._watches_mix and not self.agent.counts.turns:
+        if self.watches_mix and not self.agent.counts.turns:
             self.state.troubles.mix.add(segment, self.agent.settings.limits.names)
 
     def _in_force(self) -> float:
@@ -145,21 +150,22 @@ class Actuator:
             self.agent.arbiter.propose_effort(self.member, new, why)
 
     def _spend(self, latency: float | None, effort: float | None) -> None:
-        if self._has_ceilings:
-            governor, now = self.state.governor, self.agent.clock.now
-            governor.tally.add(latency, self._in_force() if effort is None else effort)
-            if governor.is_due(now):
-                governor.review(self.control, now)
+        governor, now = self.state.governor, self.agent.clock.now
+        governor.tally.add(latency, self._in_force() if effort is None else effort)
+        if governor.is_due(now):
+            governor.review(self.control, now)
 
     def _note_echo(self, turn: Turn, ts: float) -> None:
         """Did this turn run under an action that was in force while it ran?"""
-        state, arbiter = self.state, self.agent.arbiter
-        if (turn.effort is None and turn.arm is None) or not arbiter.is_live(self.member):
+        state, efforts = self.state, self.agent.arbiter.state.efforts.get(self.member)
+        if efforts is None or (told := efforts.values[-1]) == OWN_KNOBS:
             return
-        since = ts - (turn.latency or 0.0) - DELIVERY
-        applied = turn.arm != UNSTEERED and (
-            turn.effort is None or arbiter.was_in_force(self.member, turn.effort, since)
-        )
+        if turn.effort is None and turn.arm is None:
+            return  # this agent does not echo
+        applied = turn.arm != UNSTEERED
+        if applied and turn.effort is not None and turn.effort != told:
+            recent = efforts.since(ts - (turn.latency or 0.0) - DELIVERY)
+            applied = any(abs(turn.effort - effort) < ECHO_ERROR for effort in recent)
         state.echoes += 1
         state.applied += (applied - state.applied) / min(state.echoes, APPLIED_MEMORY)
 

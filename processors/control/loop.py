@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 from xxhash import xxh3_64_hexdigest
 
 from trimtab.processors.control.actuator import Actuator, ActuatorState
-from trimtab.processors.control.adaptive import AdaptiveLaw, effort_for
+from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort_for
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
 from trimtab.processors.control.health import ALERTS, Health, HealthState, Vitals
@@ -45,6 +45,7 @@ class Loop:
         self.sensor = Sensor(agent, state.sensor, control, bool(member), self.alerting)
         self.actuator = Actuator(agent, state.actuator, control, member)
         self.health = Health(agent, state.health, control, member)
+        self.takes_echo = bool(control.knobs) and not self.actuator.watches_mix  # and nothing else
 
     def reconfigure(self) -> None:
         """Carry on, without a bump, under a config other than the last."""
@@ -98,6 +99,16 @@ class Loop:
         elif self.control.knobs:
             self._steer(vitals)
         return vitals
+
+    def is_settled(self) -> bool:
+        """No move is waiting, no probe is near, and no alert is about to change."""
+        law, health, target = self.state.law, self.state.health, self.state.actuator.target
+        return (
+            target in (None, self.actuator.effort)
+            and not isinstance(law, ClassicalLaw)  # its gains are per step
+            and not (law and law.pinned and (law.probing or law.pinned <= PROBE_AFTER))
+            and not (health.disturbed.steps or health.saturated.steps or health.useless.steps)
+        )
 
     def hold(self) -> None:
         """Keep the effort where it is, except to undo what a drifting judge took away."""

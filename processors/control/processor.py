@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field, structs
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.base import Processor, Scored
+from trimtab.processors.admission import FRESH
+from trimtab.processors.base import Handler, Processor, Scored
 from trimtab.processors.control.experiment import Experiment, ExperimentState
 from trimtab.processors.control.health import ALERTS
 from trimtab.processors.control.loop import Loop, LoopState, digest
@@ -42,13 +43,21 @@ class Controller(Processor[ControllerState]):
             (self.control, settings.members, settings.pipeline, settings.quality, settings.judges)
         )
         self._assemble()
+        # Most agents need few of these, and an event that nobody listens to costs nothing.
+        actuators, arms = [loop.actuator for loop in self._steered.values()], self.control.arms
+        counts_calls = arms or any(each.heeds_errors or each.has_ceilings for each in actuators)
+        self.on_turn: Handler | None = self._on_turn if actuators or arms else None
+        self.on_call: Handler | None = self._on_call if counts_calls else None
+        self.on_tool: Handler | None = (
+            self._on_tool if any(a.heeds_errors for a in actuators) else None
+        )
 
     def on_score(self, score: Scored, ts: float) -> None:
         agent = self.agent
         if self._outdated:
             self._reconfigure()
         loop = self.loops.get(score.part or WHOLE)
-        if loop is None or score.replaced or not agent.is_fresh(ts):
+        if loop is None or score.replaced or agent.clock.now - ts >= FRESH:
             return
         if score.version is not None and agent.readings.version not in (None, score.version):
             return  # of versions that overlap, the busiest steers
@@ -56,23 +65,25 @@ class Controller(Processor[ControllerState]):
             self.experiment.add_score(score, ts)
         if score.arm is not None and score.arm in self.control.arms:
             return
-        effort = self._effort(loop, score, ts) if loop.alerting else loop.control.start
+        effort = score.effort if loop.takes_echo else None
+        if effort is None:
+            effort = self._effort(loop, score, ts) if loop.alerting else loop.control.start
         if effort is not None and loop.sensor.add(score, effort):
             self._step(loop)
 
-    def on_turn(self, turn: Turn, ts: float) -> None:
+    def _on_turn(self, turn: Turn, ts: float) -> None:
         if loop := self._steered and self._route(turn, ts):
             loop.actuator.note_turn(turn, ts, turn.arm not in self.control.arms)
         if self.experiment and self.agent.is_fresh(ts):
             self.experiment.add_turn(turn, ts)
 
-    def on_call(self, call: Call, ts: float) -> None:
+    def _on_call(self, call: Call, ts: float) -> None:
         if loop := self._steered and self._route(call, ts):
             loop.actuator.note_call(call)
         if self.experiment:
             self.experiment.add_call(call)
 
-    def on_tool(self, tool: Tool, ts: float) -> None:
+    def _on_tool(self, tool: Tool, ts: float) -> None:
         if loop := self._steered and self._route(tool, ts):
             loop.actuator.note_tool(tool)
 
@@ -162,7 +173,7 @@ class Controller(Processor[ControllerState]):
         """The loop whose knobs the event's work ran under."""
         if self._outdated:
             self._reconfigure()
-        if not self.agent.is_fresh(ts):
+        if self.agent.clock.now - ts >= FRESH:
             return None
         return self._steered.get(event.member or WHOLE) or self._steered.get(WHOLE)
 
@@ -183,9 +194,12 @@ class Controller(Processor[ControllerState]):
         return self.agent.arbiter.effort_at(loop.member, ts, loop.control.start)
 
     def _step(self, loop: Loop) -> None:
+        before = loop.actuator.proposal
         vitals = loop.step()
         if self.coordinator and not loop.member:
             self.coordinator.step(vitals)
+        elif vitals and loop.actuator.proposal is before and loop.is_settled():
+            loop.sensor.rest(vitals.scores)
         self._tell_others()
 
     def _tell_others(self) -> None:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # A step costs as much as a hundred scores do to pool, so steps are rationed by a token bucket.
 STEERED_PERIOD = 1.0  # seconds per step
 WATCHED_PERIOD = 6 * 3600.0  # the same, where the estimate only goes into reports
+RESTING_PERIOD = 5.0  # for a busy loop in which nothing is happening
+BUSY_POOL = 4  # scores
 BURST = 8  # steps
 FULL_POOL = 32  # scores that earn a step sooner, once `min_interval` has passed
 LARGEST_POOL = 4096  # scores
@@ -29,7 +31,7 @@ class SensorState(Struct):
     feeds: dict[str, Feed] = {}  # by metric
     pooled: int = 0
     due: float = 0.0
-    stepped_at: float = 0.0
+    full_due: float = 0.0  # the same, for a full pool
 
 
 class Sensor:
@@ -62,8 +64,7 @@ class Sensor:
         if state.pooled == 1 and now < state.due:
             self.agent.wake_at(state.due)  # in case no later score brings the step about
         return now >= state.due or (
-            state.pooled >= FULL_POOL
-            and (now - state.stepped_at >= self.spacing or state.pooled >= LARGEST_POOL)
+            state.pooled >= FULL_POOL and (now >= state.full_due or state.pooled >= LARGEST_POOL)
         )
 
     def listens_to(self, score: Scored) -> bool:
@@ -80,9 +81,14 @@ class Sensor:
             elif feed.pool:
                 bias = readings.judge_offset(metric, feed.judge)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
-        scores, state.pooled, state.stepped_at = state.pooled, 0, now
+        scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
         state.due = min(max(state.due, now - BURST * self.period), now) + self.period
         return scores
+
+    def rest(self, scores: int) -> None:
+        """Put off the next step, if the last had so many `scores` that the loop is busy."""
+        if scores >= BUSY_POOL and self.spacing >= STEERED_PERIOD:
+            self.state.due = self.state.full_due = self.agent.clock.now + RESTING_PERIOD
 
     def shares(self) -> list[tuple[str, Feed, float]]:
         """Each metric that has been heard, its feed, and its share of quality."""

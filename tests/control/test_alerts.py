@@ -92,6 +92,12 @@ def test_the_report_and_a_ticket_show_that_actions_are_not_applied():
     assert rig.alerts("ControlIneffective")[0].evidence["cause"] == "not_applied"
 
 
+def test_an_agent_that_ignores_its_actions_gets_one_steady_ticket():
+    rig = Rig(level=0.83, gain=0.0)
+    rig.run(800, effort=0.2, each=lambda _: rig.send("turn", effort=0.2))
+    assert [a.evidence["cause"] for a in rig.alerts("ControlIneffective")] == ["not_applied"]
+
+
 def test_a_badly_tuned_law_is_reported_as_swinging():
     rig = Rig(steered({"law": "pid", "pid": {"kp": 4.0, "ki": 2.0}}), level=0.7)
     rig.run(100)

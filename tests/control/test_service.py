@@ -32,10 +32,10 @@ def test_commands_reach_the_agent_which_falls_back_when_the_service_is_killed(se
         assert "for 3600s (deploy)" in says("pause", "a", "--for", "1h", "--reason", "deploy")
         assert "not declared" in says("set", "a", "--knob", "heat=1", code=1)
         assert "--effort, --knob or --mode" in says("set", "a", code=2)
-        assert "examples set to 11" in says("set", "a", "--knob", "examples=11")
-        wait_until(lambda: knobs(tab) == {"examples": 11}, "the set knob")
+        assert "examples set to 1 " in says("set", "a", "--knob", "examples=1")
+        wait_until(lambda: knobs(tab) == {"examples": 1}, "the set knob")
         assert "control resumed" in says("resume", "a")
-        wait_until(lambda: knobs(tab)["examples"] not in (3, 11), "the controller's knob")
+        wait_until(lambda: knobs(tab)["examples"] > 3, "the controller's knob")
 
         service.child.kill()
         wait_until(lambda: knobs(tab) == OWN, "the agent's own knobs")
