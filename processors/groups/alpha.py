@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from msgspec import Struct, field, msgpack
 
 from trimtab.processors.groups.shelf import Shelf
-from trimtab.wire.config.agent import Limits
+from trimtab.wire.config.agent import Settings
 from trimtab.wire.config.feedback import DAY, Feedback
+from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Outcome
 
 RATES = {"decisive": 0.08, "weak": 0.02}  # of the way to its target, for a cycle of one day
@@ -46,18 +47,19 @@ class Alphas(Struct):
     def values(self) -> dict[str, float]:
         return {name: s.alpha for name, s in self.members.items() if s.alpha is not None}
 
-    def note_work(self, member: str, trace: str | None, limits: Limits) -> Standing | None:
-        """None if there is no room for another member."""
+    def note_work(self, member: str, trace: str | None, settings: Settings) -> Standing | None:
+        """None if there is no room for another member. There always is for one in the config."""
         standing = self.members.get(member)
         if standing is None:
-            if len(self.members) >= limits.names:
+            listed = (*settings.members, *settings.pipeline, *(settings.group or Group()).members)
+            if len(self.members) >= settings.limits.names and member not in listed:
                 return None
             standing = self.members[member] = Standing()
         if trace is not None:
             team = self.teams.get(trace)
             if team is None:
                 if len(self.teams) >= LATEST_TRACES:
-                    self._shelve(limits.traces)
+                    self._shelve(settings.limits.traces)
                 self.teams[trace] = [member]
             elif member not in team:
                 team.append(member)

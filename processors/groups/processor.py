@@ -63,19 +63,19 @@ class Groups(Processor[GroupsState]):
             if vote.segment is not None:
                 round.segment = vote.segment
             if vote.trace is not None and self._steers:
-                state.alphas.note_work(member, vote.trace, self.settings.limits)
+                state.alphas.note_work(member, vote.trace, self.settings)
             if len(votes) >= len(self._listed) > 0 and votes.keys() >= self._listed:
                 self._close(round)
 
     def on_turn(self, event: Event, ts: float) -> None:
         if event.member is not None:
-            self.state.alphas.note_work(event.member, event.trace, self.settings.limits)
+            self.state.alphas.note_work(event.member, event.trace, self.settings)
 
     on_tool = on_turn
 
     def on_call(self, call: Call, ts: float) -> None:
         if call.member is not None:
-            standing = self.state.alphas.note_work(call.member, call.trace, self.settings.limits)
+            standing = self.state.alphas.note_work(call.member, call.trace, self.settings)
             if standing is None:
                 self.agent.counts.overflow += 1
             elif standing.alpha is None:
@@ -88,7 +88,7 @@ class Groups(Processor[GroupsState]):
             alphas = self.state.alphas
             team = alphas.team_of(outcome.trace) if outcome.trace else []
             for member in [*(round.votes if round else ()), outcome.member]:
-                if member is not None and alphas.note_work(member, None, self.settings.limits):
+                if member is not None and alphas.note_work(member, None, self.settings):
                     team.append(member)
             if team:
                 alphas.learn(outcome, dict.fromkeys(team), self.settings.feedback)

@@ -133,6 +133,14 @@ def test_an_action_reaches_just_the_members_on_its_trace(action, cycle, expected
     assert [alpha(bench, member) for member in "xyz"] == approx([expected, expected, None])
 
 
+def test_junk_members_leave_room_for_those_in_the_config():
+    bench = pipeline(freeze=0)
+    for member in [*map(str, range(500)), "x"]:
+        bench.send("turn", member=member, trace="t")
+    bench.send("outcome", trace="t", success=False)
+    assert alpha(bench) == approx(0.92) and len(bench.report().group.members) == 65
+
+
 def test_alpha_scales_a_voters_weight():
     settings = {"group": {"members": ["x", "y"], "fusion": "majority"}, "feedback": {"freeze": 0}}
     bench = Bench({"defaults": settings})

@@ -8,7 +8,6 @@ import pytest
 import trimtab
 from tests.groups.test_consistency import BAD, GOOD, REFERENCE
 from tests.support.panel import MEMBERS, Panel
-from trimtab.client.consistency import Reference
 from trimtab.wire.outputs import Action, Decision
 
 
@@ -26,9 +25,10 @@ def test_a_label_is_what_is_compared_and_sent_and_the_prose_stays(wire):
     assert said == ["Refund", "Refund", "Deny", "Refund"]
 
 
-def test_a_confidence_off_its_scale_names_the_member(wire):
-    with pytest.raises(ValueError, match="b's vote"):
-        wire.tab.fuse({"a": ("x", 0.9), "b": ("x", 90)})
+@pytest.mark.parametrize("vote", [("x", 90), ("x",), {"verdict": "x"}])
+def test_a_bad_vote_names_the_member(wire, vote):
+    with pytest.raises(ValueError, match=r"^b's "):
+        wire.tab.fuse({"a": ("x", 0.9), "b": vote})
 
 
 def test_the_client_and_the_engine_reach_the_same_decisions(wire):
@@ -51,7 +51,7 @@ def test_the_client_and_the_engine_reach_the_same_decisions(wire):
 
 def test_a_turn_reports_its_first_draw_and_its_resamples(wire):
     with wire.tab.turn():
-        Reference(REFERENCE).resample(iter([BAD, GOOD]).__next__, dict)
+        trimtab.Reference(REFERENCE).resample(iter([BAD, GOOD]).__next__, dict)
     (turn,) = wire.events("turn")
     assert (turn["slots"]["unit"], turn["resamples"]) == ({"1 l": 1.0}, 1)
 

@@ -51,6 +51,9 @@ def fuse(
     ballots = given
     if label is not None:
         ballots = {m: (None if a is None else label(a), c) for m, (a, c) in given.items()}
+    for member, (said, _) in ballots.items():
+        if type(said).__hash__ is None:
+            raise ValueError(f"{member}'s answer is a {type(said).__name__}; give it a `label`")
     tally = fusion.fuse(ballots, _rule_of(client.action), segment)
     if round is not None:
         emit = emitter(client)
