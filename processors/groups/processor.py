@@ -103,6 +103,8 @@ class Groups(Processor[GroupsState]):
                 break
             self._close(oldest, timed_out=True)
         self._fold()
+        if state.voters and sum(each.settle() for each in state.divergence.monitors(state.voters)):
+            self._check_divergence()
         overdue = state.news and now - state.reviewed_at >= REVIEW_WITHIN
         if overdue or state.config != self._config or (self._steers and state.alphas_moved()):
             self._review()

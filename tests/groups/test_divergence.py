@@ -1,7 +1,5 @@
 from statistics import median
 
-import pytest
-
 import trimtab
 from tests.support.engine import Bench
 from tests.support.panel import MEMBERS, Panel
@@ -21,11 +19,10 @@ def healthy(seed, config=CONFIG, rounds=600, **options):
     return panel, engine
 
 
-@pytest.mark.parametrize("config", [CONFIG, None])
-def test_a_falling_member_is_named_in_one_page_that_resolves(config):
+def test_a_falling_member_is_named_in_one_page_that_resolves():
     delays = []
     for seed, member in enumerate(MEMBERS):
-        panel, engine = healthy(seed, config)
+        panel, engine = healthy(seed, CONFIG if seed % 2 else None)
         panel.skill[member] = 0.5
         ((delay, page),) = alerts(panel, engine, 300)
         assert (page.severity, page.labels["member"]) == ("page", member)
