@@ -69,7 +69,7 @@ def usual_faust(address: str, topic: str, meter: Meter) -> None:
     @app.agent(app.topic(topic, key_serializer="raw", value_serializer="json"))
     async def fold(stream: Any) -> None:
         async for event in stream:
-            totals[event["agent"]] += measure_of(event)
+            totals[event.get("agent", "")] += measure_of(event)
             meter.record()
 
     sys.argv[1:] = ["worker", "--without-web", "--loglevel", "crit"]

@@ -14,8 +14,8 @@ from trimtab.wire.config.loader import load_config
 from trimtab.wire.records import encode_event
 
 DAY = 86_400
-EVENTS_PER_TASK = 8
-HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 200
+HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 201
+HISTORY_EVENTS = HISTORY_DAYS * HISTORY_TASKS_PER_DAY * 8
 MEMBERS = ["a", "b", "c"]
 SEGMENTS = ["billing", "returns", "shipping", "other"]
 
