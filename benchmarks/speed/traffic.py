@@ -67,7 +67,7 @@ def task(rng: random.Random, agent: str, number: int) -> Iterator[Event]:
             size=rng.randrange(100, 5000),
         )
     latency = round(rng.lognormvariate(1, 0.3), 3)
-    yield event("turn", id=turn, index=number % 4 + 1, effort=0.2, latency=latency)
+    yield event("turn", id=turn, index=number % 4 + 1, latency=latency)
     helpfulness, rules = round(rng.betavariate(12, 3), 3), float(rng.random() < 0.8)
     yield event("score", turn=turn, metric="helpfulness", judge="model", value=helpfulness)
     yield event("score", turn=turn, metric="rules", judge="checks", value=rules)
