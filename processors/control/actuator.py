@@ -81,7 +81,7 @@ class Actuator:
         efforts = self._knob_efforts(effort)
         if effort == current and efforts == state.knob_efforts:
             state.gliding = False
-        elif self.agent.clock.now < state.moved_at + control.min_interval:
+        elif 0 < self.agent.clock.now < state.moved_at + control.min_interval:  # 0: undated events
             self.agent.wake_at(state.moved_at + control.min_interval)
         else:
             if target == state.restraint < 1:

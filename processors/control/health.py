@@ -8,7 +8,9 @@ from msgspec import Struct, field
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
 from trimtab.processors.control.observer import Belief
 from trimtab.processors.drift.explain import version_changes
+from trimtab.processors.monitor import Examples
 from trimtab.wire.config.control import Control
+from trimtab.wire.outputs import Severity
 
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
@@ -18,6 +20,7 @@ ALERTS = ("DisturbanceHigh", "ControlSaturated", "ControlIneffective", "ControlO
 LASTING_SCORES = 50
 LASTING_STEPS = 30  # which for a busy agent are seconds
 STANDARD_ERRORS = 3.0  # a noisy judge needs enough scores for `tolerance` to be this many
+WELL_SCORES = 20  # show that the setpoint was once met without help
 SHORT = 0.02  # quality that is missed by more than this is worth a ticket
 SWING = 0.3  # effort; a reversal smaller than this is ordinary regulation
 SWING_MEMORY = 100  # steps
@@ -78,6 +81,9 @@ class HealthState(Struct):
     unsure: Latch = field(default_factory=Latch)
     swings: Swings = field(default_factory=Swings)
     onset: float | None = None  # of the disturbance that is now building or lasting
+    examples: Examples = field(default_factory=Examples)  # since the onset
+    aim: tuple[float | None, float] = (None, 0.0)  # the setpoint and start that `well` is for
+    well: int = 0  # scores that showed no disturbance
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
 
@@ -92,28 +98,14 @@ class Health:
         if state.accepted and vitals.disturbance < 0:
             state.accepted = 0.0  # it is gone, so its return would be news
         excess = vitals.disturbance - state.accepted
-        if excess < tolerance / 2 and not state.disturbed.on:
-            state.onset = None
-        elif state.onset is None:
-            state.onset = self.agent.clock.now
+        self._follow_onset(excess, vitals.scores)
         needed = max(LASTING_SCORES, (STANDARD_ERRORS * vitals.noise / tolerance) ** 2)
         if not state.disturbed.update(
             excess > tolerance, excess < tolerance / 2, vitals.scores, needed
         ):
             self.alerts.resolve("DisturbanceHigh", member=self.member)
         elif excess > tolerance or not self._holds("DisturbanceHigh"):
-            changes = version_changes(state.onset or 0.0, self.agent.versions)
-            lead = (
-                f"it began near version {changes[0]['version']}" if changes else "find what changed"
-            )
-            self._fire(
-                "DisturbanceHigh",
-                f"would score {vitals.belief.level:.2f} unsteered, {vitals.disturbance:.2f} under "
-                f"its setpoint of {vitals.setpoint:.2f}{hidden_by}: {lead}.",
-                vitals,
-                onset=state.onset,
-                version_changes=changes,
-            )
+            self._report_disturbance(vitals, hidden_by)
 
     def check_saturation(self, vitals: Vitals, pinned: bool, top: float, limit: str) -> None:
         best = vitals.belief.quality(top - self.control.start)
@@ -178,10 +170,44 @@ class Health:
         if "ControlSaturated" in names:
             self.state.saturated = Latch()
 
+    def _follow_onset(self, excess: float, scores: int) -> None:
+        state, control = self.state, self.control
+        if state.aim != (control.setpoint, control.start):
+            state.aim, state.well = (control.setpoint, control.start), 0
+        if excess < control.tolerance / 2 and not state.disturbed.on:
+            state.onset, state.well = None, state.well + scores
+        elif state.onset is None:
+            state.onset, state.examples = self.agent.clock.now, Examples()
+
+    def _report_disturbance(self, vitals: Vitals, hidden_by: str) -> None:
+        state, agent = self.state, self.agent
+        # A setpoint that was never met unsteered is no sign that anything has changed.
+        is_new = state.well >= WELL_SCORES or self.control.setpoint is None
+        changes = version_changes(state.onset or 0.0, agent.versions) if is_new else []
+        if changes:
+            lead = f"it began near version {changes[0]['version']}"
+        elif is_new:
+            lead = "find what changed"
+        else:
+            lead = "it has been so since this was set; lower it, raise `start`, or `trimtab accept`"
+        on_trial = not is_new and bool(self.control.knobs) and agent.arbiter.is_shadow(self.member)
+        self._fire(
+            "DisturbanceHigh",
+            f"would score {vitals.belief.level:.2f} unsteered, {vitals.disturbance:.2f} under "
+            f"its setpoint of {vitals.setpoint:.2f}{hidden_by}: {lead}.",
+            vitals,
+            "ticket" if on_trial else None,
+            onset=state.onset,
+            version_changes=changes,
+            traces=state.examples.of(None),
+        )
+
     def _holds(self, name: str) -> bool:
         return self.alerts.holds(name, member=self.member)
 
-    def _fire(self, name: str, text: str, vitals: Vitals, **more: Any) -> None:
+    def _fire(
+        self, name: str, text: str, vitals: Vitals, severity: Severity | None = None, **more: Any
+    ) -> None:
         belief = vitals.belief
         evidence = {
             "setpoint": vitals.setpoint,
@@ -191,4 +217,6 @@ class Health:
             "gain": belief.gain,
             "gain_sd": math.sqrt(belief.gain_variance),
         }
-        self.alerts.fire(name, f"{self.subject} {text}", evidence | more, member=self.member)
+        self.alerts.fire(
+            name, f"{self.subject} {text}", evidence | more, severity=severity, member=self.member
+        )

@@ -10,7 +10,7 @@ from trimtab.processors.control.actuator import Actuator, ActuatorState
 from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort_for
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
-from trimtab.processors.control.health import ALERTS, Health, HealthState, Vitals
+from trimtab.processors.control.health import ALERTS, WELL_SCORES, Health, HealthState, Vitals
 from trimtab.processors.control.knobs import notch
 from trimtab.processors.control.sensor import Sensor, SensorState
 from trimtab.wire.config.control import Control
@@ -66,7 +66,7 @@ class Loop:
         state = self.state
         if not state.health.disturbed.on or state.disturbance is None:
             return None
-        state.health.accepted = state.disturbance
+        state.health.accepted, state.health.well = state.disturbance, WELL_SCORES
         self.health.clear("DisturbanceHigh")
         return f"a disturbance of {state.disturbance:.2f} is now normal for {self.health.subject}"
 

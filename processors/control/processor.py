@@ -65,6 +65,8 @@ class Controller(Processor[ControllerState]):
             self.experiment.add_score(score, ts)
         if score.arm is not None and score.arm in self.control.arms:
             return
+        if (health := loop.state.health).onset is not None and score.trace is not None:
+            health.examples.add(score.trace, ts, score.value)
         effort = score.effort if loop.takes_echo else None
         if effort is None:
             effort = self._effort(loop, score, ts) if loop.alerting else loop.control.start

@@ -82,7 +82,8 @@ class Sensor:
                 bias = readings.judge_offset(metric, feed.judge)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
         scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
-        state.due = min(max(state.due, now - BURST * self.period), now) + self.period
+        if now or self.period > STEERED_PERIOD:  # with no event dated, there is no time to ration
+            state.due = min(max(state.due, now - BURST * self.period), now) + self.period
         return scores
 
     def rest(self, scores: int) -> None:

@@ -29,10 +29,19 @@ def test_the_page_names_the_release_that_came_with_the_disturbance():
     rig = Rig()
     rig.run(60, version="v1")
     rig.level, released = 0.7, rig.now
-    rig.run(150, version="v2")
+    rig.run(150, version="v2", trace="t-2")
     (alert,) = rig.alerts("DisturbanceHigh")
     assert "near version v2" in alert.summary
     assert alert.evidence["onset"] > released
+    assert alert.evidence["traces"] == ["t-2"]
+
+
+@pytest.mark.parametrize(("shadow", "severity"), [(False, "page"), (True, "ticket")])
+def test_a_setpoint_that_was_never_met_is_not_called_a_change(shadow, severity):
+    rig = Rig(steered({"shadow": shadow}), level=0.72)
+    rig.run(90)
+    (alert,) = rig.alerts("DisturbanceHigh")
+    assert (alert.severity, "has been so since" in alert.summary) == (severity, True)
 
 
 def test_a_brief_dip_does_not_page():

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.engine import DAY, HOUR, Bench
 from tests.support.steering import START, Rig, steered
+from trimtab import Engine
 
 
 def test_one_failure_moves_nothing_at_the_start_or_after_a_silence():
@@ -36,6 +37,15 @@ def test_the_tail_of_a_burst_is_acted_on_soon_and_a_lone_failure_long_after_is_n
     rig.wait(HOUR)
     rig.score(0.0)
     assert rig.effort == START < effort
+
+
+def test_undated_events_steer_too():
+    engine, effort = Engine(steered()), START
+    for _ in range(60):
+        value = 0.7 + 0.4 * (effort - START)
+        for output in engine.feed({"type": "score", "agent": "a", "value": value}):
+            effort = getattr(output, "effort", effort)
+    assert value == pytest.approx(0.85, abs=0.02)
 
 
 def test_history_does_not_steer():
