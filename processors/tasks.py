@@ -6,12 +6,13 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
+from xxhash import xxh3_64_intdigest
 
 from trimtab.core.budgets import Spending
 from trimtab.core.loops import LONGEST_CYCLE, USUAL_REPEATS, signature
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor
-from trimtab.processors.recent import Recent, RecentState
+from trimtab.processors.recent import HASH_BYTES, Block, Recent, RecentState
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Call, Gate, Tool, Turn
 from trimtab.wire.reports import Report
@@ -33,8 +34,9 @@ LONGEST_WINDOW = 6 * 3600.0  # but no further than this many seconds
 PERIODS = 5  # in a window of its configured length
 EXAMPLES = 5
 
-# began, latest, waited; tokens, calls, tools; recent calls; their streaks, rounds; paused
-_PACKED = struct.Struct("<ddfdII4I4II?7x")
+# began, latest, waited; tokens, calls, tools; recent calls; their streaks, rounds; paused; ended
+_PACKED = struct.Struct("<ddfdII4I4II??6x")
+_AT_REST = struct.Struct(f"<{HASH_BYTES}s8xd56x??6x")  # its key, then latest, paused and ended
 
 _GUARD_GATES = ("budget", "loop")
 _REASONS = {
@@ -70,16 +72,20 @@ class TasksState(Struct):
     published: int = 0  # and how many were in it
 
 
-def _pack(task: Spending) -> bytes:
+def _pack(task: Spending, ended: bool) -> bytes:
     spent = task.began, task.latest, task.waited, task.tokens, task.calls, task.tools
-    return _PACKED.pack(*spent, *task.recent, *task.streaks, task.rounds, task.paused)
+    return _PACKED.pack(*spent, *task.recent, *task.streaks, task.rounds, task.paused, ended)
 
 
 def _unpack(packed: bytes | bytearray) -> Spending:
-    began, latest, waited, tokens, calls, tools, *cycles, rounds, paused = _PACKED.unpack(packed)
+    began, latest, waited, tokens, calls, tools, *cycles, rounds, paused, _ = _PACKED.unpack(packed)
     task = Spending(began, latest, calls, tools, int(tokens), waited, paused, rounds=rounds)
     task.recent, task.streaks = tuple(cycles[:LONGEST_CYCLE]), tuple(cycles[LONGEST_CYCLE:])
     return task
+
+
+def _key(trace: str) -> bytes:
+    return xxh3_64_intdigest(trace.encode()).to_bytes(HASH_BYTES, "little")
 
 
 def surely_above(share: float, hits: int, n: int) -> bool:
@@ -109,14 +115,16 @@ class Tasks(Processor[TasksState]):
         trace = turn.trace
         if trace is None:
             return
-        task = self.state.busy.get(trace) or (self._metered and self._wake(trace, ts))
-        if not task:
+        task = self.state.busy.get(trace)
+        if task is None and (self._metered or (self.state.tasks and self._resting.get(trace))):
+            task = self._wake(trace, ts)
+        if task is None:
             return
         if not task.paused:  # a pause ends the turn, but the wait goes on
             task.work(ts - (turn.latency or 0), ts)
             if task.overrun(self._budget):
                 self._judge(trace, task, ts)
-        self._rest(trace)
+        self._rest(trace, ended=not task.paused)
 
     def on_call(self, call: Call, ts: float) -> None:
         trace = call.trace
@@ -185,10 +193,27 @@ class Tasks(Processor[TasksState]):
         state.busy[trace] = task
         return task
 
-    def _rest(self, trace: str) -> None:
+    def _rest(self, trace: str, ended: bool = False) -> None:
         """Most tasks are over by now, but any may go on, so each is kept in a few bytes."""
-        self._resting.begin_entry(self.agent.clock.now)
-        self._resting.put(trace, _pack(self.state.busy.pop(trace)))
+        blocks = self.state.resting.full
+        oldest = blocks[0] if blocks else None
+        if self._resting.begin_entry(self.agent.clock.now) and oldest and oldest is not blocks[0]:
+            self._count_forgotten(oldest)
+        self._resting.put(trace, _pack(self.state.busy.pop(trace), ended))
+
+    def _count_forgotten(self, block: Block) -> None:
+        """Only tasks that were still going: every finished one is forgotten in the end."""
+        lately = self.agent.clock.now - self._lifetime
+        going = {
+            key: paused or (not ended and latest > lately)
+            for key, latest, paused, ended in _AT_REST.iter_unpack(block.records.data)
+        }
+        lost = {key for key, is_going in going.items() if is_going}
+        if lost:  # unless they woke since
+            lost -= {_key(trace) for trace in self.state.busy}
+            for later in self.state.resting.full:
+                lost -= {key for key, *_ in _AT_REST.iter_unpack(later.records.data)}
+            self.agent.counts.overflow += len(lost)
 
     def _judge(self, trace: str, task: Spending, ts: float, tool: str | None = None) -> None:
         if self.agent.is_fresh(ts):

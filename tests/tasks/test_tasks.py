@@ -170,3 +170,17 @@ def test_tasks_that_their_own_guard_halted_count_once_each():
 def test_a_budget_that_would_stop_everything_is_refused():
     with pytest.raises(ValueError, match="`repeats` must be at least 2"):
         budgeted(repeats=1)
+
+
+@pytest.mark.parametrize("budget", [None, {"tools": 5}])
+def test_only_tasks_forgotten_in_the_middle_of_their_work_count_as_overflow(budget):
+    bench = Bench({"defaults": {"budget": budget, "limits": {"traces": 16}}})
+    run(bench, "slow", "a")
+    for n in range(3):
+        run(bench, f"unfinished{n}", "a")
+    bench.wait(60)
+    bench.send("turn", trace="slow")
+    for n in range(100):
+        run(bench, f"finished{n}", "a")
+        bench.send("turn", trace=f"finished{n}")
+    assert bench.report().counts.overflow == 3
