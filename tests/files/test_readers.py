@@ -71,6 +71,8 @@ SAVED_AS = {
     "day first": dated("01/03/2026 10:00", "14/03/2026 16:30"),
     "month first": dated("3/1/26 10:00 AM", "3/14/26 4:30 PM"),
     "dotted": dated("01.03.2026 10:00", "14.03.2026 16:30"),
+    "dotted, month first": dated("03.01.2026 10:00", "03.14.2026 16:30"),
+    "day first, short year": dated("01/03/26 10:00", "14/03/26 16:30"),
     "month names": dated('"Mar 1, 2026 10:00"', "14-Mar-26 16:30"),
     "javascript": dated("Sun Mar 01 2026 11:00:00 GMT+0100 (CET)", "2026/03/14 11:30 UTC-5"),
     "epoch": dated("1772359200", "1773505800.0"),
@@ -155,8 +157,10 @@ def test_a_summary_row_is_not_a_score(read):
         (CLEAN.encode("utf-16"), "a.csv", r"--encoding"),
         (json.dumps(EVENTS, indent=1)[:-2], "a.json", r"cut short"),
         (gzip.compress(CLEAN.encode())[:-12], "a.csv.gz", r"a\.csv\.gz: Compressed file ended"),
+        (dated("26/03/01", "26/03/14"), "a.csv", r"line 2: .*year-first"),
+        ('agent\tvalue\tnote\na\t1\t"Hi\na\t0\tok\na\t0\tso "bye\n', "a.tsv", r"line 2: .*line 4"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_what_needs_a_guess_stops_and_names_the_way_out(read, content, name, told):
     with pytest.raises(FileError, match=told):
@@ -268,3 +272,19 @@ def test_a_column_that_means_something_else_can_be_left_out(read):
 def test_names_that_look_alike_are_pointed_out(read):
     history = read("agent,score\nsupport,1\nSupport.,1\n")
     assert "'support' and 'Support.' count as two agents" in history.notes
+
+
+def test_quoted_text_may_span_lines_and_a_quote_within_one_line_is_harmless(read):
+    table = 'agent,note,value\na,"one\n""two""\n",1\na,"Hi" he said,0\n'
+    assert [(row.line, row.event.value) for row in read(table).rows] == [(2, 1), (5, 0)]
+
+
+def test_another_tools_id_key_does_not_hide_json_rows(read):
+    lines = '{"id": 1, "score": 1}\n{"id": 1, "score": 0}\n'
+    assert len({event.id for event in events(read(lines, "a.jsonl", fixed={"agent": "a"}))}) == 2
+
+
+def test_numbers_that_are_not_epoch_seconds_name_the_option(read):
+    assert "--dates epoch-ms" in column(read, "ts", "1772359200000").rejects[0].reason
+    assert "line 2 is dated before 2000" in read("agent,score,time\na,1,1.5\n").notes[-1]
+    assert not any("2000" in note for note in read(CLEAN).notes)

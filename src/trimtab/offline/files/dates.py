@@ -16,6 +16,7 @@ _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
 _NAMED_OFFSET = re.compile(r"(?:GMT|UTC)([+-][\d:]+)(?: \(.*\))?")
 _EXCEL_DAY_ZERO = datetime(1899, 12, 30)
 _EXCEL_DAYS = (36_526, 73_051)  # the years 2000 to 2099
+_EPOCH_MS = (10**12, 10**13)  # the years 2001 to 2286
 _NO_DATE = datetime(1, 1, 1)
 
 
@@ -40,6 +41,8 @@ class Dates:
         """The user said what a bare number counts."""
 
     def from_number(self, number: float) -> float:
+        if not self.counts and _EPOCH_MS[0] <= number < _EPOCH_MS[1]:
+            raise BadValue(f"{number:.0f} seems to be in milliseconds; pass --dates epoch-ms")
         if self._style != "excel":
             return number / 1000 if self._style == "epoch-ms" else number
         try:
@@ -84,12 +87,12 @@ class Dates:
         first, separator, second, last = match.groups()
         style = self._style
         if style not in ("day-first", "month-first", "year-first"):
-            if separator == "-" and len(last) == 2:
+            if len(last) == 2 and (separator == "-" or self._year_may_lead):
                 raise FileError(
                     f"{quote(match[0])} may start with the day, the month or the year; "
                     "pass --dates day-first, month-first or year-first"
                 )
-            plain = separator == "." or int(first) == int(second)
+            plain = (separator == "." and not self._orders_seen[1]) or int(first) == int(second)
             style = "day-first" if plain else self._order_in_use(match[0])
         year, month, day = {
             "day-first": (last, second, first),
@@ -108,7 +111,17 @@ class Dates:
         return "day-first" if day_first else "month-first"
 
     @cached_property
-    def _orders_seen(self) -> tuple[bool, bool]:
+    def _written(self) -> set[tuple[int, int, int]]:
         matches = filter(None, map(_YEAR_LAST.search, self._cells()))
-        pairs = {(int(match[1]), int(match[3])) for match in matches}
-        return any(a > 12 >= b for a, b in pairs), any(b > 12 >= a for a, b in pairs)
+        return {(int(match[1]), int(match[3]), int(match[4])) for match in matches}
+
+    @cached_property
+    def _orders_seen(self) -> tuple[bool, bool]:
+        dates = self._written
+        return any(a > 12 >= b for a, b, _ in dates), any(b > 12 >= a for a, b, _ in dates)
+
+    @cached_property
+    def _year_may_lead(self) -> bool:
+        """As in 26/03/14 and 26/03/15: a history has more days than years."""
+        firsts, lasts = ({each[at] for each in self._written} for at in (0, 2))
+        return len(lasts) > len(firsts) and not self._orders_seen[1]

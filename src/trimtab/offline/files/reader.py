@@ -29,6 +29,7 @@ from trimtab.wire.records import BadEvent, encode_event, read_event
 
 STDIN = "-"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_YEAR_2000 = 946_684_800
 _STRAY_BYTE = re.compile("[\ud800-\udfff]")
 
 
@@ -111,6 +112,7 @@ class _File:
         self._history = history
         self._entries: list[Entry] = []
         self._rows: list[Row] = []
+        self._foreign = False
         self._guessed: set[str] = set()  # optional fields that a column feeds only by its name
         self._dates = Dates(layout, lambda: self._cells({"ts"}))
 
@@ -124,7 +126,7 @@ class _File:
         self._guessed = guessed - self._layout.columns.keys()
         self._entries = [self._bound(entry, lambda row: binding) for entry in entries]
         self._convert(table=True, semicolons=separator == ";")
-        self._finish(foreign=binding.foreign and "id" not in self._layout.columns)
+        self._finish()
 
     def read_objects(self, entries: Iterable[Entry]) -> None:
         binding_of = cache(lambda keys: bind(keys, self._layout, table=False))
@@ -132,11 +134,13 @@ class _File:
             self._bound(entry, lambda row: binding_of(tuple(row))) for entry in entries
         ]
         self._convert(table=False, semicolons=False)
-        self._finish(foreign=False)
+        self._finish()
 
     def _bound(self, entry: Entry, binding_of: Callable[[Any], Binding]) -> Entry:
         if isinstance(entry.content, dict):
-            cells = binding_of(entry.content).apply(entry.content)
+            binding = binding_of(entry.content)
+            self._foreign |= binding.foreign
+            cells = binding.apply(entry.content)
             if self._layout.default_agent is not None:
                 cells.setdefault("agent", self._layout.default_agent)
             return Entry(entry.line, cells, entry.item)
@@ -193,11 +197,17 @@ class _File:
         )
         self._history.notes.append(f"{self._name}: reading {taken}")
 
-    def _finish(self, *, foreign: bool) -> None:
+    def _finish(self) -> None:
         if not self._entries:
             self._history.notes.append(f"{self._name}: the file holds no events")
         self._entries.clear()  # they are larger than the events
-        give_ids(self._rows, foreign=foreign)
+        give_ids(self._rows, foreign=self._foreign and "id" not in self._layout.columns)
         self._history.rows += self._rows
+        early = (row for row in self._rows if row.ts is not None and row.ts < _YEAR_2000)
+        if self._foreign and (row := next(early, None)):
+            self._history.notes.append(
+                f"{self._name}: line {row.line} is dated before 2000; if that column holds "
+                "something else, such as a duration, pass --map ts=COLUMN or --map ts="
+            )
         if self._dates.assumed_utc:
             self._history.notes.append(f"{self._name}: times are taken as UTC; see --timezone")

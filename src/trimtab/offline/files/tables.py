@@ -3,8 +3,8 @@
 import _csv
 import csv
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from trimtab.offline.files.columns import Binding, bind, recognised
@@ -48,23 +48,38 @@ def _find_header(top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
     return line, separator, [cell.strip() for cell in cells]
 
 
-def _reader(lines: Iterator[str] | list[str], separator: str) -> "_csv.Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "_csv.Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _rows(lines: Iterator[str], separator: str, line: int) -> Iterator[tuple[int, list[str]]]:
     """Rows that are not blank, each with the line on which it starts."""
     end = "\x00end"  # a quote that is never closed swallows this too, and so gives itself away
-    reader, start = _reader(chain(lines, [end]), separator), line + 1
+    lines, again = tee(chain(lines, [end]))
+    reader, start = _reader(lines, separator), line + 1
     for row in reader:
         if row == [end]:
             return
         if row and row[-1].endswith(end):
             raise FileError(f"line {start}: a quote is opened and never closed")
+        written = list(islice(again, line + reader.line_num + 1 - start))
+        if len(written) > 1:
+            _check_quotes(written, separator, start)
         cells = [cell.strip() for cell in row]
         if any(cells):
             yield start, cells
         start = line + reader.line_num + 1
+
+
+def _check_quotes(written: list[str], separator: str, start: int) -> None:
+    """A stray quote runs on to the next one, and would take the rows between as its text."""
+    try:
+        next(_reader(written, separator, strict=True))
+    except csv.Error:
+        raise FileError(
+            f"line {start}: a quote is opened and runs on into line {start + len(written) - 1}; "
+            "close it, or remove it"
+        ) from None
 
 
 def _entries(
