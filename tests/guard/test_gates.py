@@ -184,3 +184,21 @@ def test_modes_and_stops_apply_in_the_middle_of_a_task(wire):
         assert statuses(stop=[turn.trace]) == ("stopped", "stopped")
         assert statuses() == ("stopped", "stopped")
     assert {gate for gate, verdict in verdicts(wire) if verdict == "blocked"} == {"mode"}
+
+
+class Folder(pydantic.BaseModel):
+    name: str = "root"
+    children: list["Folder"] = []
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Folder.model_json_schema(),
+        {"allOf": [{"properties": {"name": {"type": "string"}}, "required": ["name"]}]},
+        {"anyOf": [{"required": ["name"]}, {"required": ["path"]}]},
+    ],
+)
+def test_parameters_declared_behind_a_reference_or_a_union_are_not_extra(schema):
+    result = Tool("make", schema=schema).check({"name": "logs", "force": True})
+    assert (result.status, result.args) == ("ok", {"name": "logs"})

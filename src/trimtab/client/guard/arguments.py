@@ -8,6 +8,7 @@ from typing import Any, Literal
 from jsonschema import Draft202012Validator, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
+from referencing.jsonschema import DRAFT202012
 
 from trimtab.client.guard.results import Halt
 
@@ -18,6 +19,8 @@ QUOTED = 80  # characters of a bad value that go back to the model
 MOST_COMPLAINTS = 5
 
 _FORM_KEYWORDS = {"type", "required", "additionalProperties", "dependentRequired"}
+_NAMING_KEYWORDS = ("properties", "required")
+_OPENING_KEYWORDS = ("additionalProperties", "patternProperties")
 _BOUNDS = {
     "minimum": "at least",
     "exclusiveMinimum": "above",
@@ -38,8 +41,11 @@ class Arguments:
         kind = validator_for(schema, default=Draft202012Validator)
         # An empty registry, so that a `$ref` in a third party's schema is never fetched.
         self._validator = kind(dict(schema), registry=Registry())
-        self._names = {*schema.get("properties", ()), *schema.get("required", ())}
-        self._open = bool(schema.get("additionalProperties"))
+        parts = _parts(schema)
+        self._names = {
+            name for part in parts for key in _NAMING_KEYWORDS for name in part.get(key, ())
+        }
+        self._open = any(part.get(key) for part in parts for key in _OPENING_KEYWORDS)
         self._questions = questions
         self._aliases = {
             name: {_fold(alias): value for alias, value in table.items()}
@@ -87,6 +93,18 @@ class Arguments:
             ask = (self._questions.get(name) or _question(name) for name in dict.fromkeys(missing))
             return Halt("ask", " ".join(ask), args=args)
         return Halt("retry", " ".join(map(_advice, faults[:MOST_COMPLAINTS])), args=args)
+
+
+def _parts(schema: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The schemas that describe the arguments as a whole. A recursive model's top is a `$ref`."""
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    parts = [schema]
+    for part in parts:
+        inner = [each for key in ("allOf", "anyOf", "oneOf") for each in part.get(key, ())]
+        if "$ref" in part:
+            inner.append(resolver.lookup(part["$ref"]).contents)
+        parts += [each for each in inner if isinstance(each, Mapping) and each not in parts]
+    return parts
 
 
 def _as_object(raw: object) -> dict[str, Any]:
