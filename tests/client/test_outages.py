@@ -127,3 +127,12 @@ def test_a_server_that_never_answers_blocks_no_emit_fork_close_or_exit(scheme, s
     assert "closed with 1 events not sent" in agent.output()
     assert "Stats(sent=0, queued=0, dropped=151, rejected=0)" in agent.output()
     assert "Traceback" not in agent.output()
+
+
+def test_closing_a_full_blocking_client_does_not_wait_for_room_for_an_open_turn(server):
+    server.then = 503
+    tab = connect(server.url, "a", block=True, queue_size=1)
+    tab.emit(SCORE)
+    with tab.turn():
+        assert not tab.close(0.1)
+    assert tab.stats.dropped == 2

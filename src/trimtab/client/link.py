@@ -45,9 +45,13 @@ class Link:
             _spawn("trimtab-follow", functools.partial(self.follower.run, agent))
 
     def close(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        if self.open_turns:  # make room for them, since waiting for it later would have no bound
+            self.outbox.flush(timeout)
+            self.outbox.block = False
         for turn in list(self.open_turns.values()):
             turn.end()
-        flushed = self.outbox.flush(timeout)
+        flushed = self.outbox.flush(max(0.0, deadline - time.monotonic()))
         self.outbox.close()
         self.follower.close()
         with contextlib.suppress(ValueError):

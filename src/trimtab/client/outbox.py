@@ -27,7 +27,7 @@ class Outbox:
     def __init__(self, transport: Transport, capacity: int, block: bool) -> None:
         self._transport = transport
         self._capacity, self._byte_capacity = capacity, capacity * BYTES_PER_SLOT
-        self._block = block
+        self.block = block
         self._lock = threading.RLock()  # a signal handler may emit in the middle of an emit
         self._progress = threading.Condition(self._lock)
         self._work = threading.Event()
@@ -47,7 +47,7 @@ class Outbox:
                 or self._bytes >= self._byte_capacity
                 or self._closed
             ):
-                if self._closed or not self._block:
+                if self._closed or not self.block:
                     self._dropped += 1
                     cause = "the client is closed" if self._closed else "the queue is full"
                     self._complain("dropped", self._dropped, cause)
