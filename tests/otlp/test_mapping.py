@@ -164,3 +164,9 @@ def test_a_flood_of_empty_spans_is_refused():
 def test_the_mapping_does_not_load_protobuf():
     code = "import sys, trimtab.wire.otlp.requests; sys.exit('google.protobuf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("result", "size"), [("", 0), ("[]", 0), ("{ }", 0), ("0", 1)])
+def test_an_empty_result_has_no_size(convert, result, size):
+    [tool] = convert(spans(span(1, TOOL | {"gen_ai.tool.call.result": result}))).events
+    assert tool.size == size

@@ -25,7 +25,8 @@ def tool_content(span: Span) -> Fields:
             fields |= {"status": "error", "error": classify(str(result))}
     if result is not None:
         content = _canonical(result)
-        fields |= {"result": xxh3_64_hexdigest(content), "size": len(content)}
+        size = 0 if result in ([], {}) else len(content)  # empty, as the client reports it
+        fields |= {"result": xxh3_64_hexdigest(content), "size": size}
     return fields
 
 
