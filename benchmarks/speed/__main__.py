@@ -51,7 +51,8 @@ def delay(address: str, size: float) -> None:
 
 def recovery(address: str, size: float) -> None:
     seconds = round(420 * size)  # long enough for the changelog to be compacted
-    before, wait, after = backlog.sustain(Deployment(address, 1000), seconds, 1000)
+    deployment = Deployment(address, 1000, horizons_full=False)
+    before, wait, after = backlog.sustain(deployment, seconds, 1000)
     say(f"1,000 agents, after {seconds} s at 1,000 events a second", f"{before:.0f} MB")
     say("From kill -9 until a new worker has caught up", f"{wait:.0f} s, {after:.0f} MB")
 

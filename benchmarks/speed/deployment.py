@@ -27,12 +27,18 @@ PATIENCE = 900.0  # seconds
 
 
 @functools.cache
-def _mature_state() -> dict[str, bytes]:
-    return traffic.mature_state(time.time())
+def _mature_state(horizons_full: bool) -> dict[str, bytes]:
+    return traffic.mature_state(time.time(), horizons_full)
 
 
 class Deployment:
-    def __init__(self, address: str, agents: int, config: dict[str, Any] = traffic.CONFIG) -> None:
+    def __init__(
+        self,
+        address: str,
+        agents: int,
+        config: dict[str, Any] = traffic.CONFIG,
+        horizons_full: bool = True,
+    ) -> None:
         self.address, self.config, self.env = address, config, f"speed{uuid.uuid4().hex[:8]}"
         self.topics = Topics(self.env)
         self.agents = [traffic.agent_name(number) for number in range(agents)]
@@ -40,7 +46,7 @@ class Deployment:
         self._sent = 0
         with self.worker():
             pass  # it creates the topics
-        asyncio.run(self._seed())
+        asyncio.run(self._seed(_mature_state(horizons_full)))
 
     @contextlib.contextmanager
     def worker(self, ready: bool = True) -> Iterator[Served]:
@@ -74,13 +80,13 @@ class Deployment:
         for agent in self.agents[:: len(self.agents) // 20]:
             assert served.report(agent, each)["counts"]["events"] == each
 
-    async def _seed(self) -> None:
+    async def _seed(self, state: dict[str, bytes]) -> None:
         cluster = Cluster(KafkaConnection.parse(self.address), self.topics)
         for number in range(PARTITIONS):
             own = [agent for agent in self.agents if home_partition(agent, PARTITIONS) == number]
             changelog = Changelog(cluster, number)
             await changelog.take()
-            await changelog.write(traffic.copied(_mature_state(), own), 0)
+            await changelog.write(traffic.copied(state, own), 0)
             await changelog.close()
 
 

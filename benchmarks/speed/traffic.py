@@ -11,6 +11,7 @@ from typing import Any
 
 from trimtab.processors.partition import Partition
 from trimtab.wire.config.loader import load_config
+from trimtab.wire.outputs import Action
 from trimtab.wire.records import encode_event
 
 DAY = 86_400
@@ -36,7 +37,9 @@ def agent_name(number: int) -> str:
     return f"agent-{number:04}"
 
 
-def task(rng: random.Random, agent: str, number: int) -> Iterator[Event]:
+def task(
+    rng: random.Random, agent: str, number: int, effort: float | None = None
+) -> Iterator[Event]:
     """Ids are as long as the client's, and each trace id is OpenTelemetry's length."""
 
     def event(kind: str, **fields: Any) -> Event:
@@ -67,8 +70,10 @@ def task(rng: random.Random, agent: str, number: int) -> Iterator[Event]:
             size=rng.randrange(100, 5000),
         )
     latency = round(rng.lognormvariate(1, 0.3), 3)
-    yield event("turn", id=turn, index=number % 4 + 1, latency=latency)
-    helpfulness, rules = round(rng.betavariate(12, 3), 3), float(rng.random() < 0.8)
+    yield event("turn", id=turn, index=number % 4 + 1, effort=effort, latency=latency)
+    quality = 0.8 if effort is None else 0.76 + 0.2 * effort
+    helpfulness = round(rng.betavariate(15 * quality, 15 * (1 - quality)), 3)
+    rules = float(rng.random() < quality)
     yield event("score", turn=turn, metric="helpfulness", judge="model", value=helpfulness)
     yield event("score", turn=turn, metric="rules", judge="checks", value=rules)
     if number % 3 == 0:
@@ -91,14 +96,23 @@ def live(agents: int, seed: int = 1) -> Iterator[Event]:
             yield {name: value for name, value in next(stream).items() if value is not None}
 
 
-def mature_state(now: float) -> dict[str, bytes]:
-    """The stored keys of one agent after 40 days of this traffic, ending at `now`."""
+def mature_state(now: float, horizons_full: bool = True) -> dict[str, bytes]:
+    """The stored keys of one agent after 40 days of this traffic, ending at `now`.
+
+    Without `horizons_full`, those days had no ids or traces to remember: only baselines are full.
+    """
+    blank = {} if horizons_full else dict.fromkeys(["id", "turn", "trace"])
     partition, rng = Partition(load_config(CONFIG)), random.Random(0)
     tasks = HISTORY_DAYS * HISTORY_TASKS_PER_DAY
+    effort = None
     for number in range(tasks):
         ts = now - (tasks - number) * DAY / HISTORY_TASKS_PER_DAY
-        for event in task(rng, agent_name(0), number):
-            partition.apply(encode_event(event | {"ts": ts}), None, partition.state.offset + 1)
+        for event in task(rng, agent_name(0), number, effort):
+            partition.apply(
+                encode_event(event | blank | {"ts": ts}), None, partition.state.offset + 1
+            )
+        for output in partition.outputs:
+            effort = output.effort if isinstance(output, Action) else effort
         partition.outputs.clear()
     partition.state.offset = -1
     return {key: value for key, value in partition.checkpoint().items() if value is not None}
