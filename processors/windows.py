@@ -13,7 +13,8 @@ from trimtab.wire.reports import Report, ScoreTable
 SCORE_BINS = 200  # quantiles are exact for ratings out of 5, and within 0.0025 otherwise
 BINS_PER_E_FOLD = 25  # of latency and cost, whose quantiles are then within 2%
 ZERO_BIN = -10_000
-SURELY = 3.0  # standard errors
+SURELY = 3.0  # standard errors under the floor
+RECOVERED = 2.0  # and over it, so that one lucky window does not end an alert
 CHECK_EVERY = 10  # scores
 EXAMPLES = 5
 
@@ -154,9 +155,10 @@ class Windows(Processor[WindowsState]):
         agent, floor, quality = self.agent, self.settings.floor, self._quality()
         agent.readings.quality = quality.mean if quality else None
         agent.readings.quality_error = quality.error if quality else 0.0
-        if floor is None or quality is None or quality.mean >= floor:
+        holding = agent.alerts.holds("QualityLow")
+        if floor is None or quality is None or quality.mean - RECOVERED * quality.error >= floor:
             agent.alerts.resolve("QualityLow")
-        elif quality.mean + SURELY * quality.error < floor or agent.alerts.holds("QualityLow"):
+        elif quality.mean < floor - (0 if holding else SURELY * quality.error):
             self._fire(quality, floor)
 
     def _fire(self, quality: Quality, floor: float) -> None:

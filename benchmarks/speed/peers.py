@@ -72,7 +72,7 @@ def usual_faust(address: str, topic: str, meter: Meter) -> None:
             totals[event.get("agent", "")] += measure_of(event)
             meter.record()
 
-    sys.argv[1:] = ["worker", "--without-web", "--loglevel", "crit"]
+    sys.argv[1:] = ["worker", "--without-web", "--loglevel", "error"]
     app.main()
 
 

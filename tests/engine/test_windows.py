@@ -70,6 +70,13 @@ def test_a_fall_and_recovery_is_one_page_with_examples_and_one_resolve():
     assert fired.evidence["links"][0] == f"https://traces.test/t/{fired.evidence['traces'][0]}"
 
 
+def test_a_sparse_agent_that_stays_under_the_floor_pages_once():
+    bench, rng = Bench({"defaults": {"floor": 0.7}}), random.Random(3)
+    for _ in range(2000):
+        bench.score(min(max(rng.gauss(0.63, 0.15), 0), 1), after=60)
+    assert bench.states("QualityLow") == ["firing"]
+
+
 def test_one_failure_in_an_empty_window_and_late_healthy_scores_stay_quiet():
     bench = Bench({"defaults": {"floor": 0.7}})
     bench.score(0)
