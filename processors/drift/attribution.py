@@ -12,6 +12,7 @@ from trimtab.processors.drift.segments import Tallies, Tally
 from trimtab.wire.reports.drift import Size, Split
 
 NAMING_Z = 2.58  # standard errors: a 99% interval
+ADDING_Z = 4.0  # for a minor part, or one beside a named cause: these are looked at many times
 SMALLEST_PART = 0.02
 RULING_OUT_Z = 1.28  # one-sided 90%, that an unnamed part is under half of the shift
 KNOWN_SEGMENT = 5  # old scores; a segment with fewer is new, and so a change of mix
@@ -50,19 +51,21 @@ class Parts(NamedTuple):
         parts = {UNKNOWN: self.within, "mix": self.mix}
         if self.judge is not None:
             parts = {"judge": self.judge, "agent": self.within.minus(self.judge), "mix": self.mix}
-        named = [name for name, part in parts.items() if part.exceeds(NAMING_Z, SMALLEST_PART)]
-        rest = [part for name, part in parts.items() if name not in named]
         half = abs(self.total.size) / 2
-        if UNKNOWN in named:
+        held = [] if previous == UNKNOWN else previous.split("+")
+
+        def stands(name: str) -> bool:
+            if name in held:
+                return parts[name].exceeds(NAMING_Z / 2, SMALLEST_PART / 2)
+            leading = not held and abs(parts[name].size) >= half
+            return parts[name].exceeds(NAMING_Z if leading else ADDING_Z, SMALLEST_PART)
+
+        named = list(filter(stands, parts))
+        if not named or UNKNOWN in named:
             return UNKNOWN
-        if named and all(abs(part.size) + RULING_OUT_Z * part.error < half for part in rest):
-            return "+".join(named)
-        held = previous.split("+")
-        if set(named) <= set(held) and all(
-            name in parts and parts[name].exceeds(NAMING_Z / 2, SMALLEST_PART / 2) for name in held
-        ):
-            return previous
-        return UNKNOWN
+        rest = [part for name, part in parts.items() if name not in named]
+        clear = all(abs(part.size) + RULING_OUT_Z * part.error < half for part in rest)
+        return "+".join(named) if clear or named == held else UNKNOWN
 
 
 def by_segment(

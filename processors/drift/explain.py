@@ -61,9 +61,12 @@ def summary(subject: str, judge: str, evidence: dict[str, Any]) -> str:
         moved = "{change} from {baseline_mean:.2f} to {current_mean:.2f}".format_map(evidence)
     else:
         moved = "{change} in spread from {baseline_sd:.2f} to {current_sd:.2f}".format_map(evidence)
+    why = f"{_blame(evidence)}: {_advice(evidence)}"
+    if "setpoint" in evidence:
+        why = f", as the controller's setpoint is {evidence['setpoint']:g}: accept it if intended"
     return (
         f"{subject}, as scored by judge {judge}, {moved} over {evidence['current_n']} scores "
-        f"since {moment(evidence['onset'])}{_blame(evidence)}: {_advice(evidence)}."
+        f"since {moment(evidence['onset'])}{why}."
     )
 
 

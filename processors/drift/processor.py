@@ -20,7 +20,7 @@ from trimtab.wire.reports.drift import AnchorReport, DriftReport
 Key: TypeAlias = tuple[str, str, str | None]  # metric, judge, member
 
 EXPLAIN_GROWTH = 0.1  # the cause is worked out again once an incident has this many more scores
-EXPLAIN_SCORES = 10
+FEWEST_SCORES, MOST_SCORES = 10, 500  # the bounds on that
 RECOVERING_SCORES = 40  # with this many calm scores, an incident's figures are no longer its own
 TIDY_EVERY = 6 * HOUR
 ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a check
@@ -153,7 +153,7 @@ class Drift(Processor[DriftState]):
         assert incident
         (metric, judge, member), onset = key, incident.onset
         track.attribute(self._judge_part(key, onset))
-        more = max(int(EXPLAIN_GROWTH * incident.shifted.n), EXPLAIN_SCORES)
+        more = min(max(int(EXPLAIN_GROWTH * incident.shifted.n), FEWEST_SCORES), MOST_SCORES)
         track.explain_at = track.count + more
 
         changes = explain.version_changes(onset, agent.versions)
@@ -169,13 +169,24 @@ class Drift(Processor[DriftState]):
             "traces": track.examples.of(incident),
         }
         whose = " ".join(filter(None, (agent.name, member, version and f"version {version}")))
+        if (setpoint := self._steered_to(key, track)) is not None:
+            found["setpoint"] = setpoint
         agent.alerts.fire(
             "ScoreDrift",
             explain.summary(f"The {metric} of {whose}", judge, found),
             found,
-            severity="ticket" if incident.kind == "rose" else None,
+            severity="ticket" if incident.kind == "rose" or setpoint is not None else None,
             **_labels(key, version),
         )
+
+    def _steered_to(self, key: Key, track: Track) -> float | None:
+        """The setpoint, if the controller was asked to bring the scores down to where they are."""
+        member = self.settings.members.get(key[2] or "")
+        control = self.settings.control if key[2] is None else member and member.control
+        if not control or control.shadow or not control.knobs or control.setpoint is None:
+            return None
+        weighted = key[0] in self.settings.metric_weights
+        return control.setpoint if weighted and track.rests_at(control.setpoint) else None
 
     def _judge_part(self, key: Key, onset: float) -> Shift | None:
         stream, anchors = self.state.streams[key], self.state.anchors.get(key[:2])

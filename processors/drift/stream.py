@@ -7,6 +7,8 @@ from trimtab.processors.monitor import Monitor
 from trimtab.processors.monitor.monitor import NEWS
 from trimtab.processors.versions import Versions
 
+UNVERSIONED = ""  # the incumbent, when the baseline was learnt before any score had a version
+TAKEOVER = 0.9  # share of the scores with which a version replaces that
 MAX_CANARIES = 4
 MAX_JUDGE_VERSIONS = 8
 GONE_GAPS, GONE_SCORES = 10, 50  # a canary has gone once others have had its turn this often
@@ -31,8 +33,9 @@ class Stream(Struct):
         """The track that checks `version` by itself, if it needs one."""
         main, track = self.whole.monitor, self.canaries.get(version)
         if self.incumbent is None:
-            self.incumbent = version
-            return None
+            self.incumbent = UNVERSIONED if main.baseline else version
+            if not main.baseline:
+                return None
         if main.incident and main.incident.kind != "rose" and not (track and track.cause):
             return None  # one page is enough
         if track is None:
@@ -55,6 +58,7 @@ class Stream(Struct):
         for name, track in self.canaries.items():
             gap = (track.last - track.first + 1) / max(track.count, 1)
             running = name in versions.known and not versions.is_replaced(name)
+            running &= self.incumbent != UNVERSIONED  # work with no version replaces none
             if not running and self.count - track.last > GONE_GAPS * gap + GONE_SCORES:
                 gone.append(name)
         for name in gone:
@@ -66,6 +70,9 @@ class Stream(Struct):
             return gone
         heir = self.canaries.get(leader)
         retired = self.incumbent not in versions.known or versions.is_replaced(self.incumbent)
+        if self.incumbent == UNVERSIONED:
+            scores = self.count - heir.first if heir else 0
+            retired = heir is not None and scores > GONE_SCORES and heir.count > TAKEOVER * scores
         if retired and not (heir and heir.cause):
             if heir and heir.apart and not self.whole.cause:
                 self.whole = heir  # it was accepted, so its baseline is now the agent's

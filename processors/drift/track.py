@@ -16,11 +16,15 @@ from trimtab.processors.drift.segments import (
     Tally,
     add_to,
 )
-from trimtab.processors.monitor import Examples, Incident, Monitor
-from trimtab.processors.monitor.baseline import LEVEL
+from trimtab.processors.monitor import Examples, Incident, Monitor, summarise
+from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT
 from trimtab.processors.monitor.history import GRID
 from trimtab.wire.reports.drift import Split
 
+WILD_SD = 3.0  # a score this far from the baseline's mean is wild
+WILD_GAP = 4  # scores; wild ones further apart than this are not a run
+WILD_SCORES, WILD_SAMPLING = 2, 16  # after the first few of a run, one in this many counts
+RESTING = 0.04  # under a setpoint; a controller with few steps may settle this far from it
 SELECTION_DOUBT = 2.0  # extra variance of the triggering scores, as a multiple of their own
 
 
@@ -29,12 +33,14 @@ class Track(Struct):
     ledger: Ledger = field(default_factory=Ledger)
     examples: Examples = field(default_factory=Examples)
     usual: tuple[float, float] = (0.0, 0.0)  # scores within this range make poor examples
+    wild: tuple[str | None, int, int] = (None, 0, 0)  # a run's conversation, length and last count
     count: int = 0
     first: int = 0  # of a canary: the stream's count at its first score, and at its last
     last: int = 0
     # While it fires:
     onset: float = 0.0
     trigger: int = 0  # scores from the onset to the alert
+    resting: bool = True
     before: Tallies = {}  # by segment, frozen so that the incident cannot leak in
     after: Tallies = {}
     cause: str | None = None
@@ -50,8 +56,11 @@ class Track(Struct):
         """True if the verdict has changed, or its explanation is due to be worked out again."""
         self.count += 1
         value, ledger, (low, high) = score.value, self.ledger, self.usual
-        if not low < value < high and score.trace is not None:
-            self.examples.add(score.trace, ts, value)
+        if not low < value < high:
+            if score.trace is not None:
+                self.examples.add(score.trace, ts, value)
+            if score.conversation is not None and self._is_more_of_the_same(score):
+                return False
         if segmented := score.segment is not None or ledger.count:
             name = score.segment or OTHER
             scores = ledger.recent.get(name) or ledger.place_for(name, cap)
@@ -65,6 +74,16 @@ class Track(Struct):
             add_to(self.after, name, Tally(1.0, value, value * value), cap)
         return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
+    def _is_more_of_the_same(self, score: Scored) -> bool:
+        """One conversation that has gone wrong is one piece of evidence, however long it is."""
+        low, high = self.usual
+        if low == high or abs(2 * score.value - low - high) < WILD_SD * (high - low):
+            return False
+        name, count, last = self.wild
+        count = count + 1 if name == score.conversation and self.count - last <= WILD_GAP else 1
+        self.wild = (score.conversation, count, self.count)
+        return count > WILD_SCORES and count % WILD_SAMPLING > 0
+
     def begin(self, incident: Incident, whole: "Track") -> None:
         """Set the scores by segment since the onset against the normal ones of `whole`."""
         onset, clear, self.trigger = incident.onset, whole.monitor.clear, incident.shifted.n
@@ -74,6 +93,16 @@ class Track(Struct):
 
     def end(self) -> None:
         self.before, self.after, self.cause, self.split = {}, {}, None, None
+        self.resting = True
+
+    def rests_at(self, level: float) -> bool:
+        """Whether scores fell to about `level`, and no further. Once false, it stays so."""
+        report = summarise(self.monitor)
+        assert report.baseline and report.current and self.split
+        usual, lowest = report.baseline.mean, level - RESTING
+        reached = min(usual + self.split.total.high, report.current.mean)
+        self.resting &= level < usual - MIN_EFFECT and reached > lowest
+        return self.resting
 
     def tidy(self, days: int) -> None:
         """Follow the config and the baseline."""
@@ -81,7 +110,8 @@ class Track(Struct):
         if self.ledger.sealed:
             self.ledger.keep_days(self.monitor.history.days())
         if (baseline := self.monitor.baseline) and self.cause is None:
-            self.usual = (baseline.mean - baseline.sd, baseline.mean + baseline.sd)
+            sd = max(baseline.sd, MIN_EFFECT)
+            self.usual = (baseline.mean - sd, baseline.mean + sd)
 
     def attribute(self, judge: Shift | None) -> None:
         baseline, incident = self.monitor.baseline, self.monitor.incident

@@ -16,7 +16,9 @@ from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool, Turn
 from trimtab.wire.reports import Report
 
-FEWEST_FAILURES = 10  # one request and its retries are not an incident
+# One task and its retries are not an incident, and nor is a blip of a second or two.
+FEWEST_FAILURES, LASTING = 10, 60.0  # failures, and seconds over which they come
+MANY_FAILURES = 25  # enough by themselves
 KEPT_FAILURES = 12
 BATCH, BATCH_SECONDS = 32, 60.0  # successes are only counted, up to this many and for this long
 # An agent that is broken from its first call has no healthy baseline to leave. Tools are exempt:
@@ -140,8 +142,9 @@ class Errors(Processor[ErrorsState]):
     def _update(self, kind: str, rate: Rate) -> None:
         incident, alerts = rate.monitor.incident, self.agent.alerts
         failed = incident.counts[-1] if incident else 0
-        rate.explain_at = rate.failed + 1 + max(failed, OUTRIGHT_MEMORY * rate.outright) // 4
-        if incident and failed >= FEWEST_FAILURES:
+        rate.explain_at = rate.failed + 1
+        holds = alerts.holds("ErrorRateHigh", metric=kind)
+        if incident and (holds or _is_serious(failed, incident.onset, rate.failures)):
             found = evidence(rate.monitor)
             how = (
                 f"{found['current_mean']:.0%} of {self.agent.name}'s {found['current_n']} {kind} "
@@ -154,17 +157,25 @@ class Errors(Processor[ErrorsState]):
         else:
             alerts.resolve("ErrorRateHigh", metric=kind)
             return
+        rate.explain_at += max(failed, OUTRIGHT_MEMORY) // 4
         found |= self._details(rate, found["onset"])
         alerts.fire("ErrorRateHigh", how + _diagnosis(found), found, metric=kind)
 
     def _details(self, rate: Rate, onset: float) -> dict[str, Any]:
-        failures = [each for each in rate.failures if each.ts >= onset][::-1]
+        failures = rate.failures[::-1]
         return {
             "errors": dict(Counter(each.error or "error" for each in failures).most_common()),
             "sources": dict(Counter(f.source for f in failures if f.source).most_common(SHOWN)),
             "version_changes": version_changes(onset, self.agent.versions),
             "traces": list(dict.fromkeys(each.trace for each in failures if each.trace))[:SHOWN],
         }
+
+
+def _is_serious(failed: int, onset: float, failures: list[Failure]) -> bool:
+    if failed < FEWEST_FAILURES or failed >= MANY_FAILURES:
+        return failed >= MANY_FAILURES
+    one_task = max(Counter(each.trace for each in failures if each.trace).values(), default=0)
+    return 2 * one_task <= len(failures) and failures[len(failures) // 2].ts - onset > LASTING / 2
 
 
 def _diagnosis(found: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import pytest
 from tests.support.engine import DAY, HOUR, START
 from tests.support.traffic import Traffic
 from trimtab import Engine
+from trimtab.processors.drift.attribution import Parts, Shift
 
 SEEDS = range(3)
 
@@ -101,6 +102,26 @@ def test_scores_with_no_time_at_all_are_still_judged():
     assert causes.items() >= {("ScoreDrift", "judge"), ("JudgeDrift", None)}
 
 
+def test_one_bad_conversation_is_quiet_and_many_are_not():
+    traffic = Traffic().scores(10, 0.9)
+    for _ in range(12):
+        traffic.score(0.1, conversation="angry", after=20)
+    assert not traffic.scores(0.5, 0.9).alerts("ScoreDrift")
+    for index in range(60):
+        traffic.score(0.1, conversation=f"c{index // 12}", after=20)
+    assert traffic.states("ScoreDrift") == ["firing"]
+
+
+def test_a_fall_to_the_setpoint_is_a_ticket_and_one_past_it_is_a_page():
+    traffic = Traffic().scores(10, 0.9)
+    traffic.restart(
+        {"defaults": {"control": {"setpoint": 0.8, "knobs": {"n": {"values": [1, 2]}}}}}
+    )
+    (ticket,) = traffic.scores(2, 0.8).alerts("ScoreDrift")
+    assert (ticket.severity, "setpoint is 0.8" in ticket.summary) == ("ticket", True)
+    assert traffic.scores(1, 0.5).alerts("ScoreDrift")[-1].severity == "page"
+
+
 def test_judges_are_never_pooled():
     traffic = Traffic()
     for day in range(8):
@@ -120,11 +141,11 @@ def test_junk_names_stay_capped_and_do_not_harm_a_known_judge():
 
 
 class TestVersions:
-    def canary(self, traffic, days, share, mean):
+    def canary(self, traffic, days, share, mean, main="v1"):
         for _ in range(round(days * 1_000)):
             new = traffic.rng.random() < share
             value = traffic.draw(mean if new else 0.85)
-            traffic.score(value, version="v2" if new else "v1", after=DAY / 1_000)
+            traffic.score(value, version="v2" if new else main, after=DAY / 1_000)
         return traffic
 
     @pytest.mark.parametrize("seed", SEEDS)
@@ -140,6 +161,13 @@ class TestVersions:
             traffic.score(0.2, version="v2", ts=page.ts)  # a slow judge's backlog
         traffic.wait(30)
         assert traffic.states("ScoreDrift") == ["firing", "resolved"]
+
+    def test_a_canary_beside_traffic_with_no_version(self):
+        traffic = self.canary(Traffic().scores(8, 0.85), 1.5, 0.05, 0.65, main=None)
+        assert [page.labels["version"] for page in traffic.alerts("ScoreDrift")] == ["v2"]
+        assert traffic.scores(3, 0.85).states("ScoreDrift") == ["firing", "resolved"]
+        traffic.scores(1, 0.85, version="v3")
+        assert [each.version for each in traffic.report().drift] == [None]
 
     def test_a_good_canary_is_quiet_and_becomes_the_incumbent(self):
         traffic = self.canary(Traffic().scores(8, 0.85, version="v1"), 1, 0.2, 0.85)
@@ -184,6 +212,13 @@ class TestCause:
         traffic.scores(3, {"faq": (0.5, 0.85), "refunds": (0.5, 0.55)}, anchors=anchors)
         assert self.cause(traffic) == "mix"
         assert "segment refunds went from" in traffic.report().alerts[0].summary
+
+    def test_a_part_that_hovers_at_significance_does_not_flip_the_cause(self):
+        judge, causes = Shift(-0.15, 0.005), ["unknown"]
+        for agent in [-0.01, -0.03, -0.01, -0.035, -0.02, -0.06, -0.03, -0.06]:
+            total = Shift(judge.size + agent, 0.009)
+            causes.append(Parts(total, Shift(0), total, judge).cause(causes[-1]))
+        assert causes[1:] == ["judge"] * 5 + ["judge+agent"] * 3
 
     def test_a_new_segment_is_mix(self):
         traffic = Traffic().scores(8, {"faq": (1, 0.85)})

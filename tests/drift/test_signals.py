@@ -36,6 +36,13 @@ class TestErrors:
         traffic = calls(calls(calls(Traffic(), 3_000, 0), 6, 1), 500, 0)
         assert not traffic.alerts("ErrorRateHigh")
 
+    @pytest.mark.parametrize(("gap", "trace"), [(20, "stuck"), (0.1, None)])
+    def test_one_failing_task_and_a_blip_are_quiet(self, gap, trace):
+        traffic = calls(Traffic(), 3_000, 0.02)
+        for _ in range(14):
+            traffic.send("call", error="retryable", trace=trace, after=gap)
+        assert not calls(traffic, 500, 0.02).alerts("ErrorRateHigh")
+
     def test_pauses_for_approval_are_not_errors(self):
         traffic = calls(Traffic(), 300, 0, "tool", tool="refund")
         calls(traffic, 100, 1, "tool", "permission", tool="refund", status="paused")
