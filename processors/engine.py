@@ -17,7 +17,7 @@ class Engine:
     """
 
     def __init__(self, config: ConfigSource = None) -> None:
-        self._partition = Partition(load_config(config))
+        self._partition = Partition(load_config(config), doubt_leaps=True)
 
     def feed(self, event: Mapping[str, Any]) -> list[Output]:
         """The actions, alerts and decisions that `event` leads to; a reject if it is bad."""

@@ -33,6 +33,7 @@ QUOTED_BYTES = 512  # of a rejected input
 BASELINE_EVENTS = 200  # with fewer, an agent has learnt nothing that is worth keeping
 EXPIRY = 7 * 86_400.0  # seconds idle after which such an agent is forgotten
 EXPIRY_WHEN_FULL = 3600.0
+LEAP = 300 * 86_400.0  # seconds; a lone event this far ahead has the wrong year
 
 _KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
@@ -50,7 +51,7 @@ class Partition:
     """Partition `number` of `of`. Results pile up in `outputs` and `forwards` until cleared.
 
     Commands must be signed with `secret`. With none they are refused, unless `trust_commands`,
-    which is for replaying an export.
+    which is for replaying an export. `doubt_leaps` is for a caller with no clock to check `ts` by.
     """
 
     def __init__(
@@ -63,6 +64,7 @@ class Partition:
         env: str | None = None,
         secret: str | None = None,
         trust_commands: bool = False,
+        doubt_leaps: bool = False,
     ) -> None:
         """Raises SnapshotError if `stored`, the sum of all checkpoints, cannot be opened."""
         self.config, self.number, self.of = config, number, of
@@ -70,6 +72,7 @@ class Partition:
         self.forwards: list[Forward] = []
         self._labels = {"env": env} if env else {}
         self._secret, self._trust_commands = secret, trust_commands
+        self._doubt_leaps, self._doubted = doubt_leaps, -1
         self._snapshots = Snapshots()
         self._expired: list[str] = []
         stored = stored or {}
@@ -151,7 +154,7 @@ class Partition:
     ) -> None:
         ts, clock = event_time(event, arrival), self.clock
         if arrival is None and ts is not None and ts > clock.now:
-            check(event, self.config.of(event.agent), None)  # a bad event must not move time
+            self._check_leap(event, ts)
             clock.now = ts
             if ts // TICK > self.state.last_tick // TICK:
                 self._tick(served=False)
@@ -168,6 +171,14 @@ class Partition:
         elif clock.now - ts >= FRESH and arrival is not None:
             agent.mute_for_history(ts)
         agent.observe(event, ts)
+
+    def _check_leap(self, event: Event, ts: float) -> None:
+        """A bad event must not move the present, since nothing moves it back."""
+        check(event, self.config.of(event.agent), None)
+        now, offset = self.clock.now, self.state.offset
+        if self._doubt_leaps and now and ts - now > LEAP and offset != self._doubted + 1:
+            self._doubted = offset
+            raise BadEvent(f"ts: {(ts - now) / 86_400:.0f} days ahead of the event before it")
 
     def _receive(self, forwarded: Forwarded) -> None:
         partition, offset, index = forwarded.source

@@ -75,6 +75,16 @@ def test_plain_variations_are_understood(scored):
     assert (scored[0][1], scored[1][0].trace) == (1_735_689_600, "17")
 
 
+def test_with_no_clock_a_lone_event_a_year_ahead_is_rejected_but_a_real_gap_is_not():
+    engine = trimtab.Engine()
+    for days in 0, 365, 0.001, 400, 400:
+        outputs = engine.feed({"type": "call", "agent": "a", "ts": START + days * DAY})
+        if days == 365:
+            assert "365 days ahead" in outputs[0].reason
+            assert engine.reports()[0].ts == START
+    assert (engine.reports()[0].ts, engine.reports()[0].counts.calls) == (START + 400 * DAY, 3)
+
+
 def test_a_repeated_id_counts_once_within_the_horizon():
     bench = Bench({"defaults": {"limits": {"ids": 50}}})
     for number in range(500):
