@@ -73,6 +73,7 @@ class Member:
         try:
             await self._start_producer()
             tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
+            tasks.append(self._spawn(self._follower.sample_older_reports()))
             for signal, topic in otlp_topics.items():
                 collector = Collector(self._cluster, self._outbox, self._config.otlp, signal, topic)
                 tasks.append(self._spawn(collector.run()))
