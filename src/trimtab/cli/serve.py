@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import logging
 import signal
 import ssl
@@ -55,6 +56,8 @@ def command(**given: Any) -> None:
     from trimtab.processors.snapshot import SnapshotError
     from trimtab.streams.runtime import Unavailable
 
+    # By default, batches of records set off full collections over every agent's state.
+    gc.set_threshold(50_000, 20, 100)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("trimtab").setLevel(logging.INFO)
     # Its reports of malformed requests quote their headers, and so their tokens.
