@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from aiokafka import TopicPartition
 
-from trimtab.streams.kafka.cluster import Cluster, close, ignore_error, read_to_end, send
+from trimtab.streams.kafka.cluster import Cluster, close, read_to_end, send
 
 PIECE_BYTES = 900_000  # a value is cut into pieces that fit Kafka's default record limit
 _TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
@@ -65,9 +65,6 @@ class Changelog:
 
     async def close(self) -> None:
         await close(self._producer)
-        # A fenced producer leaves its error here too, which asyncio would log as unhandled.
-        if outcome := self._producer._txn_manager._transaction_waiter:
-            ignore_error(outcome)
 
     def _records(self, key: str, value: bytes | None) -> Iterator[tuple[bytes, bytes | None]]:
         """The value's pieces, then deletions of the pieces that it no longer has."""

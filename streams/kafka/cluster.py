@@ -115,13 +115,9 @@ async def started(client: Any) -> AsyncIterator[Any]:
 async def close(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
     """A client's own `stop` waits for the broker without limit, and raises once it has failed."""
     stopping = asyncio.ensure_future(client.stop())
-    ignore_error(stopping)
+    stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
     await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
     stopping.cancel()
-
-
-def ignore_error(future: asyncio.Future[Any]) -> None:
-    future.add_done_callback(lambda done: done.cancelled() or done.exception())
 
 
 async def places_of(consumer: AIOKafkaConsumer, *topics: str) -> list[TopicPartition]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, ProducerFenced
 
 from trimtab.processors.partition import Partition
 from trimtab.streams.kafka.admin import find_source
@@ -54,8 +54,7 @@ class KafkaRuntime:
         self._watch = Watch(self._cluster)
         self._member: Member | None = None
         if not log.isEnabledFor(logging.DEBUG):
-            for name in _LIBRARIES:  # each logs every failed retry; `Watch` says it once
-                logging.getLogger(name).setLevel(logging.CRITICAL)
+            _quieten_libraries()
 
     @property
     def partitions(self) -> dict[int, Partition]:
@@ -105,3 +104,14 @@ class KafkaRuntime:
             health.lag[number] = max(self._watch.ends.get(number, 0) - applied, 0)
             health.checkpoint_age[number] = now - owner.checkpointed
         return health
+
+
+def _quieten_libraries() -> None:
+    """They log every failed retry, and a fenced checkpoint many times. The worker says it once."""
+    for name in _LIBRARIES:
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(_is_not_fencing)
+
+
+def _is_not_fencing(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], ProducerFenced))
