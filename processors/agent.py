@@ -63,6 +63,7 @@ class Agent:
             return kind(self, states[kind.key] if kind.key in states else kind.State())
 
         self.admission, self.rejects, self.arbiter = make(Admission), make(Rejects), make(Arbiter)
+        self._seen = self.admission.ids.seen  # spares most events a call
         self.versions = self.admission.state.versions
         self.processors = [self.admission, *map(make, lineup), self.rejects, self.arbiter]
         self._on_score, self._on_anchor = self._handlers("score"), self._handlers("anchor")
@@ -89,7 +90,10 @@ class Agent:
         state.last_event = now
         if state.due > now + BUSY_TICK:
             state.due = now + BUSY_TICK
-        if event.id is not None and admission.is_repeat(event.id, ts):
+        name = event.id
+        if name is not None and (
+            self._seen(name, now) if now - ts < FRESH else admission.is_repeat(name, ts)
+        ):
             self.counts.duplicates += 1
             return
         admitted: object = event
