@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from trimtab.processors.base import Processor
 from trimtab.processors.control import knobs
-from trimtab.processors.control.operator import WHOLE, Hold, addressed, signature, steerable
+from trimtab.processors.control.operator import WHOLE, Hold, addressed, allows, signature, steerable
 from trimtab.processors.control.timeline import Timeline
 from trimtab.wire.commands import Command, KnobValue, Mode
 from trimtab.wire.outputs import Action, Arm, MemberSetting, output_id
@@ -75,11 +75,12 @@ class Arbiter(Processor[ArbiterState]):
         self._publish(reason)
 
     def reconfigure(self, proposals: dict[str, Proposal]) -> None:
-        """Replace every proposal at once, and drop overrides of what is no longer declared."""
+        """Replace every proposal at once, and drop overrides of what is no longer allowed."""
         state = self.state
         state.holds = {loop: hold for loop, hold in state.holds.items() if loop in self.controls}
         for loop, hold in state.holds.items():
-            hold.knobs = {k: v for k, v in hold.knobs.items() if k in self.controls[loop].knobs}
+            known = self.controls[loop].knobs
+            hold.knobs = {k: v for k, v in hold.knobs.items() if k in known and allows(known[k], v)}
         if state.proposals:
             state.proposals = proposals
             self._publish("the config has changed")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field
 
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
+from trimtab.processors.control.disturbance import Usual
 from trimtab.processors.control.observer import Belief
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Examples
@@ -20,7 +21,6 @@ ALERTS = ("DisturbanceHigh", "ControlSaturated", "ControlIneffective", "ControlO
 LASTING_SCORES = 50
 LASTING_STEPS = 30  # which for a busy agent are seconds
 STANDARD_ERRORS = 3.0  # a noisy judge needs enough scores for `tolerance` to be this many
-WELL_SCORES = 20  # show that the setpoint was once met without help
 SHORT = 0.02  # quality that is missed by more than this is worth a ticket
 SWING = 0.3  # effort; a reversal smaller than this is ordinary regulation
 SWING_MEMORY = 100  # steps
@@ -82,8 +82,7 @@ class HealthState(Struct):
     swings: Swings = field(default_factory=Swings)
     onset: float | None = None  # of the disturbance that is now building or lasting
     examples: Examples = field(default_factory=Examples)  # since the onset
-    aim: tuple[float | None, float] = (None, 0.0)  # the setpoint and start that `well` is for
-    well: int = 0  # scores that showed no disturbance
+    usual: Usual = field(default_factory=Usual)
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
 
@@ -98,14 +97,19 @@ class Health:
         if state.accepted and vitals.disturbance < 0:
             state.accepted = 0.0  # it is gone, so its return would be news
         excess = vitals.disturbance - state.accepted
-        self._follow_onset(excess, vitals.scores)
+        belief, start = vitals.belief, self.control.start
+        high, gone, is_new = state.usual.judge(belief, start, excess, tolerance)
+        if not state.disturbed.on and not high:
+            state.usual.add(vitals.effort, belief.quality(vitals.effort - start))
+        if gone and not state.disturbed.on:
+            state.onset = None
+        elif state.onset is None:
+            state.onset, state.examples = self.agent.clock.now, Examples()
         needed = max(LASTING_SCORES, (STANDARD_ERRORS * vitals.noise / tolerance) ** 2)
-        if not state.disturbed.update(
-            excess > tolerance, excess < tolerance / 2, vitals.scores, needed
-        ):
+        if not state.disturbed.update(high, gone, vitals.scores, needed):
             self.alerts.resolve("DisturbanceHigh", member=self.member)
-        elif excess > tolerance or not self._holds("DisturbanceHigh"):
-            self._report_disturbance(vitals, hidden_by)
+        elif high or not self._holds("DisturbanceHigh"):
+            self._report_disturbance(vitals, hidden_by, is_new or self.control.setpoint is None)
 
     def check_saturation(self, vitals: Vitals, pinned: bool, top: float, limit: str) -> None:
         best = vitals.belief.quality(top - self.control.start)
@@ -170,26 +174,15 @@ class Health:
         if "ControlSaturated" in names:
             self.state.saturated = Latch()
 
-    def _follow_onset(self, excess: float, scores: int) -> None:
-        state, control = self.state, self.control
-        if state.aim != (control.setpoint, control.start):
-            state.aim, state.well = (control.setpoint, control.start), 0
-        if excess < control.tolerance / 2 and not state.disturbed.on:
-            state.onset, state.well = None, state.well + scores
-        elif state.onset is None:
-            state.onset, state.examples = self.agent.clock.now, Examples()
-
-    def _report_disturbance(self, vitals: Vitals, hidden_by: str) -> None:
+    def _report_disturbance(self, vitals: Vitals, hidden_by: str, is_new: bool) -> None:
         state, agent = self.state, self.agent
-        # A setpoint that was never met unsteered is no sign that anything has changed.
-        is_new = state.well >= WELL_SCORES or self.control.setpoint is None
         changes = version_changes(state.onset or 0.0, agent.versions) if is_new else []
         if changes:
             lead = f"it began near version {changes[0]['version']}"
         elif is_new:
             lead = "find what changed"
         else:
-            lead = "it has been so since this was set; lower it, raise `start`, or `trimtab accept`"
+            lead = "no change was seen; lower the setpoint, raise `start`, or `trimtab accept`"
         on_trial = not is_new and bool(self.control.knobs) and agent.arbiter.is_shadow(self.member)
         self._fire(
             "DisturbanceHigh",

@@ -10,7 +10,8 @@ from trimtab.processors.control.actuator import Actuator, ActuatorState
 from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort_for
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
-from trimtab.processors.control.health import ALERTS, WELL_SCORES, Health, HealthState, Vitals
+from trimtab.processors.control.disturbance import Usual
+from trimtab.processors.control.health import ALERTS, Health, HealthState, Vitals
 from trimtab.processors.control.knobs import notch
 from trimtab.processors.control.sensor import Sensor, SensorState
 from trimtab.wire.config.control import Control
@@ -51,6 +52,8 @@ class Loop:
         """Carry on, without a bump, under a config other than the last."""
         state, start, knobs = self.state, self.control.start, digest(self.control.knobs)
         self.sensor.reconfigure(start - state.start, knobs != state.knobs)
+        if knobs != state.knobs:
+            state.health.usual = Usual()
         state.start, state.knobs, state.why = start, knobs, "the config has changed"
         self.let_go()
         actuator = state.actuator
@@ -66,7 +69,7 @@ class Loop:
         state = self.state
         if not state.health.disturbed.on or state.disturbance is None:
             return None
-        state.health.accepted, state.health.well = state.disturbance, WELL_SCORES
+        state.health.accepted, state.health.usual = state.disturbance, Usual()
         self.health.clear("DisturbanceHigh")
         return f"a disturbance of {state.disturbance:.2f} is now normal for {self.health.subject}"
 
@@ -145,7 +148,7 @@ class Loop:
         if any(feed.observer.steps for _, feed, _ in self.sensor.shares()):
             belief, setpoint = self.sensor.belief(), self.setpoint()
             report.quality = belief.quality(self.sensor.ran() - self.control.start)
-            report.setpoint = None if setpoint is None else setpoint + self.state.trim
+            report.setpoint = None if setpoint is None else min(setpoint + self.state.trim, 1.0)
             if self.control.knobs:
                 report.gain, report.gain_sd = belief.gain, math.sqrt(belief.gain_variance)
         if not self.control.knobs:

@@ -39,7 +39,7 @@ def addressed(command: Command, controls: dict[str, Control]) -> dict[str, Contr
             known = dict.fromkeys(name for control in controls.values() for name in control.knobs)
             raise Refused(f"knob {name!r} is not declared; the knobs are {', '.join(known)}")
         for knob in declared:
-            if not _allows(knob, value):
+            if not allows(knob, value):
                 raise Refused(f"knob {name!r} takes {_range(knob)}, not {value!r}")
     if command.op == "pause" or command.effort is not None:
         return controls
@@ -57,7 +57,7 @@ def signature(command: Command) -> str:
     return " ".join(filter(None, parts))
 
 
-def _allows(knob: Knob, value: KnobValue) -> bool:
+def allows(knob: Knob, value: KnobValue) -> bool:
     if knob.first is None or knob.last is None:
         return any(
             v == value and isinstance(v, bool) == isinstance(value, bool) for v in knob.values

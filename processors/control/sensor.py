@@ -22,7 +22,9 @@ BURST = 8  # steps
 FULL_POOL = 32  # scores that earn a step sooner, once `min_interval` has passed
 LARGEST_POOL = 4096  # scores
 EFFORTS_PER_POOL = 16  # more distinct efforts than this are rounded to a tenth
-NEAR_SETPOINT, ANYWHERE = 0.05, 0.3  # the level's sd before any score
+# The level's sd before any score. A tight guess would be outgrown too slowly, and the rest of the
+# gap blamed on the gain; but a few passes and fails say too little to do without one.
+NEAR_SETPOINT, AROUND_SETPOINT, ANYWHERE = 0.05, 0.12, 0.3
 RIVALS = 4  # judges remembered per metric
 RIVAL_MEMORY = 2 * 86_400.0  # seconds; outlasts the gap between nightly runs
 
@@ -198,7 +200,8 @@ class Sensor:
                 return None
         setpoint, gain = self.control.setpoint, self.control.adaptive.gain
         if setpoint is not None and len(self.weights) == 1:
-            observer = Observer.expecting(setpoint, NEAR_SETPOINT, gain)
+            sd = NEAR_SETPOINT if score.value in (0, 1) else AROUND_SETPOINT
+            observer = Observer.expecting(setpoint, sd, gain)
         else:
             observer = Observer.expecting(score.value, ANYWHERE, gain)
         observer.rebase(self.control.start - effort, forget_gain=False)  # the guess is for `effort`

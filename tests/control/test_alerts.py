@@ -38,10 +38,16 @@ def test_the_page_names_the_release_that_came_with_the_disturbance():
 
 @pytest.mark.parametrize(("shadow", "severity"), [(False, "page"), (True, "ticket")])
 def test_a_setpoint_that_was_never_met_is_not_called_a_change(shadow, severity):
-    rig = Rig(steered({"shadow": shadow}), level=0.72)
+    rig = Rig(steered({"shadow": shadow}), level=0.7)
     rig.run(90)
     (alert,) = rig.alerts("DisturbanceHigh")
-    assert (alert.severity, "has been so since" in alert.summary) == (severity, True)
+    assert (alert.severity, "no change was seen" in alert.summary) == (severity, True)
+
+
+def test_a_small_steady_shortfall_does_not_page_however_the_gain_is_misjudged():
+    rig = Rig(level=0.8, noise=0.06)
+    rig.run(2500)
+    assert not names(rig)
 
 
 def test_a_brief_dip_does_not_page():

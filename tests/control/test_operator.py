@@ -130,6 +130,14 @@ def test_a_change_of_config_keeps_the_effort_and_what_was_learnt(change):
     assert rig.action.knobs.keys() == change.get("knobs", {"examples": 0}).keys()
 
 
+def test_a_set_knob_is_dropped_when_a_new_config_no_longer_allows_its_value():
+    rig = disturbed()
+    rig.command("set", knobs={"examples": 2})
+    rig.restart(steered({"knobs": {"examples": {"from": 5, "to": 10}}}))
+    rig.wait(20)
+    assert 5 <= rig.action.knobs["examples"] <= 10
+
+
 def test_removing_the_config_gives_the_knobs_back_and_resolves_the_alerts():
     rig = disturbed()
     rig.restart({"agents": {"a": {}}})
