@@ -9,8 +9,11 @@ from typing import Any
 import msgspec
 
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, quote
+from trimtab.wire.records import MAX_EVENT_BYTES
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
+# A line with these is an event, held to the service's limit. Other tools' rows may carry prose.
+_NATIVE = {"type", "agent"}
 
 
 def read_json(lines: Iterator[str]) -> Iterator[Entry]:
@@ -42,6 +45,9 @@ def _line_by_line(lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
         value = _decode(text)
         if isinstance(value, list):
             yield from (Entry(number, each, index) for index, each in enumerate(value))
+        elif len(text) > MAX_EVENT_BYTES and isinstance(value, dict) and value.keys() >= _NATIVE:
+            cause = f"the event is {len(text)} bytes; the limit is {MAX_EVENT_BYTES}"
+            yield Entry(number, BadValue(cause))
         else:
             yield Entry(number, value)
 
