@@ -117,11 +117,10 @@ def _defused(item: bytes) -> bytes:
 
     Inside an array it reads nothing but events, so no tick, command or forward gets through.
     """
-    if len(item) < MAX_RECORD_BYTES and not _is_too_deep(item) and _is_json(item):
-        return b"[%b]" % item
-    start = item[:MAX_RECORD_BYTES]
-    # The mark makes it invalid even if its start is valid, or is only too deep.
-    return start + b"..." if start != item or _is_too_deep(item) else item
+    if len(item) > MAX_RECORD_BYTES or _is_too_deep(item):
+        # The mark makes it invalid even if its start is valid, or is only too deep.
+        return item[:MAX_RECORD_BYTES] + b"..."
+    return b"[%b]" % item if _is_json(item) else item
 
 
 def _arrays(events: list[bytes]) -> Iterator[bytes]:

@@ -1,13 +1,24 @@
+import asyncio
 import gzip
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.service import Served
-from trimtab.streams.http.intake import MAX_BODY_BYTES, MAX_EXPLAINED, MAX_ITEMS, MAX_VALUES
+from trimtab.processors.partition import Partition
+from trimtab.streams.http.intake import (
+    MAX_BODY_BYTES,
+    MAX_EXPLAINED,
+    MAX_ITEMS,
+    MAX_VALUES,
+    publish,
+)
 from trimtab.wire.commands import Command, sign
+from trimtab.wire.config.loader import Config
+from trimtab.wire.records import MAX_RECORD_BYTES
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +100,22 @@ def test_a_command_answers_with_its_audit_record_and_counts_once(service):
     assert (audit["applied"], audit["result"]) == (False, "no such agent")
     assert audit["command"]["by"] == "ada"
     assert service.post("/v1/commands", command) == audit
+
+
+@pytest.mark.parametrize("size", [MAX_RECORD_BYTES - 1, MAX_RECORD_BYTES, MAX_RECORD_BYTES + 1])
+def test_a_refused_item_of_any_size_is_never_read_as_a_forward(size):
+    event = b'{"type":"turn","agent":"a"}'
+    start = b'{"type":"forwarded","agent":"a","source":[1,999,0],"arrival":1,"event":%b' % event
+    partition = Partition(Config(), of=2)
+
+    async def append(records):
+        for offset, (_, record) in enumerate(records):
+            partition.apply(record, time.time(), offset)
+
+    item = start.ljust(size - 1) + b"}"
+    receipt = asyncio.run(publish(SimpleNamespace(append=append), Config(), [item]))
+    assert receipt.rejected == 1
+    assert not partition.state.forwarded
 
 
 @pytest.mark.parametrize(
