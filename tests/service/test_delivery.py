@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from datetime import datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from msgspec import structs
@@ -150,6 +151,29 @@ def test_a_token_is_sent_as_a_bearer_unless_the_url_has_a_login():
         "https://am", "Bearer t"
     )
     assert Alertmanager.parse("https://u:p%40@am", "t").authorization == "Basic dTpwQA=="
+
+
+def test_a_bearer_token_reaches_the_server_and_is_never_shown(serve):
+    """Alertmanager checks no bearer token itself, so this stands for the proxy that would."""
+    offered = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            offered.append((self.path, self.headers["Authorization"]))
+            self.send_response(401 if len(offered) == 1 else 200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        proxy.timeout = 90
+        url = f"http://127.0.0.1:{proxy.server_port}"
+        variables = {"TRIMTAB_ALERTMANAGER_TOKEN": f"{PASSWORD}\n"}
+        service = serve("--alertmanager", url, variables=variables)
+        for said in "HTTP 401", f"delivering to Alertmanager at {url} again":
+            proxy.handle_request()
+            service.child.wait_for_output(said)
+    assert offered == [("/api/v2/alerts", f"Bearer {PASSWORD}")] * 2
+    assert PASSWORD not in service.child.output() + service.request("/metrics").body.decode()
 
 
 def test_a_replica_that_restarts_is_told_again(alertmanager, short_minute):
