@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 RETENTION = 7 * 86_400.0  # seconds, as Kafka's default
 CHECKPOINT_EVERY = 30.0  # seconds
-REPORT_CHECK_EVERY = 0.5  # seconds
+CHECK_EVERY = 0.5  # seconds between looks for a tick or a report that is due
 MAX_WAITING_BYTES = 64 << 20  # past this, senders are told to retry
 TURN = 0.02  # seconds for which the engine may keep the event loop from answering
 
@@ -69,7 +69,9 @@ class EmbeddedRuntime:
         with self._resources:
             try:
                 await self._recover()
-                await self._work()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._report())
+                    await self._work()
             except asyncio.CancelledError:
                 await self._checkpoint()
                 raise
@@ -124,21 +126,28 @@ class EmbeddedRuntime:
         self._listener.reassigned()
 
     async def _work(self) -> None:
-        next_reports, next_checkpoint = 0.0, time.monotonic() + CHECKPOINT_EVERY
+        next_checkpoint = time.monotonic() + CHECKPOINT_EVERY
         while True:
             self._wake.clear()
             if self._waiting or self._problem or self._tick_is_due():
                 await self._apply(await self._commit())
-            now = time.monotonic()
-            if now >= next_reports:
-                next_reports = now + REPORT_CHECK_EVERY
-                self._publish(self._reporter.due(now))
-            if now >= next_checkpoint:
+            if (now := time.monotonic()) >= next_checkpoint:
                 next_checkpoint = now + CHECKPOINT_EVERY
                 await self._checkpoint()
             with suppress(TimeoutError):
-                async with asyncio.timeout(REPORT_CHECK_EVERY):
+                async with asyncio.timeout(CHECK_EVERY):
                     await self._wake.wait()
+
+    async def _report(self) -> None:
+        """A large fleet's round is long, so requests and commits get their turns within it."""
+        while True:
+            turn_ends = time.monotonic() + TURN
+            for report in self._reporter.due(time.monotonic()):
+                self._publish([report])
+                if time.monotonic() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + TURN
+            await asyncio.sleep(CHECK_EVERY)
 
     def _tick_is_due(self) -> bool:
         return time.time() // TICK > self._partition.state.last_tick // TICK

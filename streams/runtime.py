@@ -1,6 +1,6 @@
 """What the service needs from a runtime. Runtimes differ only in how they append and follow."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -66,10 +66,13 @@ class Reporter:
         self._partition = partition
         self._last: dict[str, tuple[tuple[int, ...], float]] = {}
 
-    def due(self, wall: float) -> list[Report]:
-        partition, before, reports = self._partition, self._last, []
+    def due(self, wall: float) -> Iterator[Report]:
+        """Each is made as it is asked for, and records may be applied between two of them."""
+        partition, before = self._partition, self._last
         self._last = {}
-        for name, agent in partition.agents.items():
+        for name in list(partition.agents):
+            if (agent := partition.agents.get(name)) is None:
+                continue
             counts, action = agent.counts, agent.arbiter.state.action
             revision = (
                 counts.events + counts.duplicates + counts.rejects,
@@ -78,6 +81,5 @@ class Reporter:
             )
             was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
             if wall - at >= (REPORT_ANYWAY if revision == was else REPORT_ON_CHANGE):
-                reports.append(partition.report(name))
                 self._last[name] = revision, wall
-        return reports
+                yield partition.report(name)

@@ -75,6 +75,31 @@ def test_a_failed_checkpoint_is_carried_into_the_next(tmp_path, monkeypatch):
     assert asyncio.run(scenario()) == 1
 
 
+def test_events_are_acknowledged_in_the_middle_of_a_round_of_reports(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedded, "TURN", 0)
+    fleet = [(None, b'{"type":"turn","agent":"%d"}' % n) for n in range(200)]
+    reported = []
+
+    def published(item):
+        if isinstance(item, Report):
+            reported.append(item.agent)
+            time.sleep(0.02)  # a costly report; the round outlasts any sync of the disk
+
+    async def scenario():
+        async with running(tmp_path) as runtime:
+            await runtime.append(fleet)
+            while len(runtime.partitions[0].agents) < len(fleet):
+                await asyncio.sleep(0)
+        monkeypatch.setattr(embedded.Reader, "past", lambda _: [])
+        async with running(tmp_path, published) as runtime:
+            while not reported:
+                await asyncio.sleep(0)
+            await runtime.append(TURN)  # a new agent, too
+
+    asyncio.run(scenario())
+    assert len(reported) < len(fleet)
+
+
 def test_past_reports_are_published_again_after_a_restart(tmp_path):
     before, after = [], []
 
