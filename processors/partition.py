@@ -34,6 +34,7 @@ BASELINE_EVENTS = 200  # with fewer, an agent has learnt nothing that is worth k
 EXPIRY = 7 * 86_400.0  # seconds idle after which such an agent is forgotten
 EXPIRY_WHEN_FULL = 3600.0
 LEAP = 300 * 86_400.0  # seconds; a lone event this far ahead has the wrong year
+UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
 _KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
@@ -71,7 +72,7 @@ class Partition:
         self.outputs: list[Output] = []
         self.forwards: list[Forward] = []
         self._labels = {"env": env} if env else {}
-        self._secret, self._trust_commands = secret, trust_commands
+        self._secret, self.trust_commands = secret, trust_commands
         self._doubt_leaps, self._doubted = doubt_leaps, -1
         self._snapshots = Snapshots()
         self._expired: list[str] = []
@@ -189,8 +190,8 @@ class Partition:
             self._count_item(forwarded.event, min(forwarded.arrival, self.clock.now), None)
 
     def _obey(self, signed: Signed) -> None:
-        if not (signed.is_by(self._secret) if self._secret else self._trust_commands):
-            raise BadEvent("signature: a command must be signed with the operators' token")
+        if not (signed.is_by(self._secret) if self._secret else self.trust_commands):
+            raise BadEvent(UNSIGNED)
         command, now = msgspec.json.decode(signed.command, type=Command), self.clock.now
         if abs(now - command.ts) > COMMAND_LIFETIME:
             raise BadEvent(f"ts: the command was signed {now - command.ts:.0f} s ago, and is void")

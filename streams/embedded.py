@@ -101,6 +101,9 @@ class EmbeddedRuntime:
                     yield Logged.of(0, *row)
                 await asyncio.sleep(0)
 
+    async def refused_commands(self) -> set[tuple[int, int]]:
+        return set()
+
     def health(self) -> Health:
         lag = self._logged - self._partition.state.offset
         return Health(self._problem, {0: lag}, {0: time.monotonic() - self._checkpoint_time})

@@ -17,7 +17,9 @@ async def export_chunks(
     encoder = msgspec.json.Encoder()
     header = ExportHeader(partitions=await runtime.partition_count(), env=env)
     chunk = bytearray(encoder.encode_lines([header]))
+    refused = await runtime.refused_commands()
     async for record in runtime.read_log(agent):
+        record.refused = (record.partition, record.offset) in refused
         chunk += encoder.encode(record) + b"\n"
         if len(chunk) >= CHUNK_BYTES:
             yield bytes(chunk)

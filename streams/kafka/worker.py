@@ -6,15 +6,13 @@ import logging
 import time
 from collections.abc import AsyncIterator, Sequence
 
+import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, ProducerFenced
 
-from trimtab.processors.partition import Partition
+from trimtab.processors.partition import UNSIGNED, Partition
 from trimtab.streams.kafka.admin import find_source
-from trimtab.streams.kafka.cluster import (
-    Cluster,
-    read_to_end,
-)
+from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
 from trimtab.streams.kafka.member import Member
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.runtime import Health, Listener, Unavailable
@@ -22,6 +20,7 @@ from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.otlp.telemetry import Signal
+from trimtab.wire.outputs import Reject
 from trimtab.wire.topics import Topics, home_partition
 
 log = logging.getLogger(__name__)
@@ -94,6 +93,22 @@ class KafkaRuntime:
                             yield Logged.of(number, r.offset, r.timestamp / 1000, r.value or b"")
             except KafkaError as error:
                 raise Unavailable(f"cannot read the events from Kafka: {error}") from error
+
+    async def refused_commands(self) -> set[tuple[int, int]]:
+        """From `rejects`, which needs no token and stays true when the token is changed."""
+        cluster, mark = self._cluster, msgspec.json.encode(UNSIGNED)
+        rejects: list[Reject] = []
+        try:
+            async with started(cluster.consumer()) as consumer:
+                places = await places_of(consumer, cluster.topics.rejects)
+            for place in places:
+                async with contextlib.aclosing(read_to_end(cluster, place)) as batches:
+                    async for records in batches:
+                        marked = (r.value for r in records if mark in (r.value or b""))
+                        rejects += (msgspec.json.decode(each, type=Reject) for each in marked)
+        except KafkaError as error:
+            raise Unavailable(f"cannot read the rejects from Kafka: {error}") from error
+        return {(r.partition or 0, r.offset or 0) for r in rejects if r.reason == UNSIGNED}
 
     def health(self) -> Health:
         health, now = Health(self._watch.problem), time.monotonic()

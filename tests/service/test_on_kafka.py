@@ -1,10 +1,15 @@
 import json
 import re
+import time
 
 from click.testing import CliRunner
 
+from tests.support.kafka import publish
 from tests.support.processes import wait_until
 from trimtab.cli import main
+from trimtab.processors.partition import UNSIGNED
+from trimtab.wire.commands import Command, sign
+from trimtab.wire.topics import Topics
 
 TOKEN = {"TRIMTAB_OPERATOR_TOKEN": "operator-secret"}
 AGENTS = list("abcdef")
@@ -51,6 +56,23 @@ def test_any_worker_answers_for_every_agent_and_a_move_pages_nobody(
     assert json.loads(direct.splitlines()[0])["partitions"] == 2
     assert through_worker.count('\\"score\\"') == 330 * len(AGENTS)
     assert set(through_worker.splitlines()) <= set(direct.splitlines())
+
+
+def test_a_replay_obeys_only_the_commands_that_the_worker_did(serve, kafka, kafka_env, tmp_path):
+    worker = serve("--partitions", 1, kafka=kafka, env=kafka_env, variables=TOKEN)
+    forged = sign(Command(op="pause", agent="a", id="forged", ts=time.time()), "a guess")
+    publish(kafka, Topics(kafka_env).events, [forged])
+    worker.post("/v1/commands", {"op": "pause", "agent": "a", "id": "genuine"})
+    served = worker.get("/v1/commands")
+    assert worker.child.stop() == 0
+
+    export = str(tmp_path / "log.jsonl")
+    CliRunner().invoke(main, ["export", "--kafka", kafka, "--env", kafka_env, "-o", export])
+    lines = CliRunner().invoke(main, ["replay", export, "--json"]).stdout.splitlines()
+    outputs = list(map(json.loads, lines))
+    assert [each for each in outputs if each["type"] == "command"] == served
+    assert [each["id"] for each in served] == ["genuine"]
+    assert [each["reason"] for each in outputs if each["type"] == "reject"] == [UNSIGNED]
 
 
 def test_without_an_operator_token_a_worker_takes_no_commands(serve, kafka, kafka_env):

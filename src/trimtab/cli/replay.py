@@ -28,7 +28,7 @@ from trimtab.wire.reports import Report
 )
 @click.option(
     "--token",
-    help="The operator token, to check the commands in a log from Kafka. Without it, all count.",
+    help="Judge the commands in a log from Kafka by this token, not as the workers did.",
 )
 @_files.file_options
 def command(

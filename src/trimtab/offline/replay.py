@@ -44,7 +44,7 @@ class Observer:
 class Replay:
     """An export runs exactly as it ran in the service. Other files run in event time.
 
-    `secret` is the operators' token. Without it, every command in an export is taken as genuine.
+    `secret` is the operators' token. Without it, a command counts unless it is marked `refused`.
     """
 
     def __init__(self, config: Config, *observers: Observer, secret: str | None = None) -> None:
@@ -110,6 +110,7 @@ class Replay:
                 )
                 continue
             partition = self._partitions.get(logged.partition) or self._open(logged, header)
+            partition.trust_commands = not logged.refused
             partition.apply(logged.record, logged.arrival, logged.offset)
             partition.forwards.clear()  # the export holds them already, where they arrived
             for reject in _rejects_of(partition):
@@ -123,7 +124,6 @@ class Replay:
             of=header.partitions,
             env=header.env,
             secret=self._secret,
-            trust_commands=True,
         )
         return partition
 
