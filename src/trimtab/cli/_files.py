@@ -157,7 +157,7 @@ def _place(reject: Reject) -> str:
     return f"{reject.file}{line}{item}"
 
 
-def moment(ts: float) -> str:
+def timestamp(ts: float) -> str:
     return f"{datetime.fromtimestamp(ts, UTC):%Y-%m-%d %H:%M:%S}Z"
 
 

@@ -105,7 +105,7 @@ class _Printer(Observer):
             self._emitted[f"{type(output).__name__.lower()}s"] += 1
 
     def _line(self, output: Output, text: str) -> None:
-        self._progress.echo(printable(f"{_files.moment(output.ts)}  {output.agent}  {text}"))
+        self._progress.echo(printable(f"{_files.timestamp(output.ts)}  {output.agent}  {text}"))
 
 
 def _describe(report: Report) -> str:

@@ -3,7 +3,7 @@ from urllib.parse import urlencode
 import click
 import msgspec
 
-from trimtab.cli._files import moment, printable
+from trimtab.cli._files import printable, timestamp
 from trimtab.cli._remote import Remote, remote_options
 from trimtab.wire.outputs import Action, Alert, Audit, Decision, Output, Reject
 from trimtab.wire.reports import Report
@@ -47,7 +47,7 @@ def command(agent: str | None, types: tuple[str, ...], as_json: bool, remote: Re
 def _show(item: Output | Report) -> None:
     kind, text = _describe(item)
     label = click.style(f"{kind:<8}", fg=COLOURS.get(kind))
-    click.echo(f"{moment(item.ts)}  {label}  {printable(item.agent or '-')}  {printable(text)}")
+    click.echo(f"{timestamp(item.ts)}  {label}  {printable(item.agent or '-')}  {printable(text)}")
 
 
 def _describe(item: Output | Report) -> tuple[str, str]:

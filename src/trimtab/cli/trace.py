@@ -74,7 +74,7 @@ def _lines(timeline: Timeline) -> Iterator[str]:
     steps = timeline.steps
     in_force: dict[str, str] = {}
     width = max(len(_who(step)) for step in steps)
-    yield printable(f"trace {timeline.trace}, from {_files.moment(steps[0].ts)}")
+    yield printable(f"trace {timeline.trace}, from {_files.timestamp(steps[0].ts)}")
     for step in steps:
         who, setting = _who(step), _setting(step)
         if setting != in_force.get(who, ""):
