@@ -23,7 +23,7 @@ from trimtab.wire.reports.drift import Split
 
 WILD_SD = 3.0  # a score this far from the baseline's mean is wild
 WILD_GAP = 4  # scores; wild ones further apart than this are not a run
-WILD_SCORES, WILD_SAMPLING = 2, 16  # after the first few of a run, one in this many counts
+WILD_SKIPPED = range(3, 25)  # places in a run; a longer one is an id that everything shares
 RESTING = 0.04  # under a setpoint; a controller with few steps may settle this far from it
 SELECTION_DOUBT = 2.0  # extra variance of the triggering scores, as a multiple of their own
 
@@ -75,14 +75,14 @@ class Track(Struct):
         return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
     def _is_more_of_the_same(self, score: Scored) -> bool:
-        """One conversation that has gone wrong is one piece of evidence, however long it is."""
+        """One conversation that has gone wrong is little more than one piece of evidence."""
         low, high = self.usual
         if low == high or abs(2 * score.value - low - high) < WILD_SD * (high - low):
             return False
         name, count, last = self.wild
         count = count + 1 if name == score.conversation and self.count - last <= WILD_GAP else 1
         self.wild = (score.conversation, count, self.count)
-        return count > WILD_SCORES and count % WILD_SAMPLING > 0
+        return count in WILD_SKIPPED
 
     def begin(self, incident: Incident, whole: "Track") -> None:
         """Set the scores by segment since the onset against the normal ones of `whole`."""

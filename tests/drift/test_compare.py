@@ -128,6 +128,7 @@ def test_arms_are_compared_in_quality_cost_and_effort(compare):
         ([scores([1] * 3), scores([0] * 3)], "too few"),
         ([scores([1] * 9, judge="x"), scores([1] * 9, judge="y")], "no metric is scored by one"),
         ([scores([1] * 9)], "no score has a version"),
+        ([(scores([0], version="v2") + scores([1], version="v1")) * 30], "start together"),
         ([scores([1] * 9, version="v1"), "--versions", "v1", "v2"], "no score has version v2"),
         ([scores([1], arm="unsteered"), "--arms", "unsteered", "b"], "not a random sample"),
         ([scores([4] * 9), scores([4] * 9)], "line 1: rejected: value: 4 is outside the scale"),

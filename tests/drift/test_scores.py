@@ -112,6 +112,11 @@ def test_one_bad_conversation_is_quiet_and_many_are_not():
     assert traffic.states("ScoreDrift") == ["firing"]
 
 
+def test_one_conversation_id_on_every_score_does_not_hide_a_collapse():
+    traffic = Traffic().scores(10, 0.9, conversation="all").scores(0.2, 0.2, conversation="all")
+    assert traffic.states("ScoreDrift") == ["firing"]
+
+
 def test_a_fall_to_the_setpoint_is_a_ticket_and_one_past_it_is_a_page():
     traffic = Traffic().scores(10, 0.9)
     traffic.restart(

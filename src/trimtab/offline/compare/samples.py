@@ -11,6 +11,8 @@ from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Call, Event, Score, Turn
 from trimtab.wire.records import BadEvent
 
+HEAD_START = 20  # scores; with less, the version that came first need not be the older
+
 _Key = tuple[str | None, ...]
 
 
@@ -87,14 +89,18 @@ def by_label(
 ) -> tuple[Sample, Sample]:
     """The two named versions or arms; or the only two that have scores, older first."""
     found: defaultdict[str, list[Measure]] = defaultdict(list)
+    order: list[str] = []  # of each score
     for measure in measures:
         if name := getattr(measure, label):
             found[name].append(measure)
-    scored = [name for name, own in found.items() if any(each.figure.judge for each in own)]
+            order += [name] * bool(measure.figure.judge)
+    scored = list(dict.fromkeys(order))
     held = f"the scores have {label}s {', '.join(scored)}" if scored else f"no score has a {label}"
     if not names and len(scored) != 2:
         raise CannotCompare(f"{held}; give two files, or --versions or --arms with two names")
     first, second = names or scored
+    if not names and order.index(second) < min(HEAD_START, order.count(first)):
+        raise CannotCompare(f"{first} and {second} start together; give --versions OLD NEW")
     if first == second:
         raise CannotCompare(f"{label} {first} is named twice")
     for name in first, second:
