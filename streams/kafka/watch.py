@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.admin import Source, check_source, prepare_topics
@@ -53,8 +53,7 @@ class Watch:
     async def bounds(self, number: int) -> tuple[int, int]:
         """The first offset of a partition of the events, and the one after its last."""
         place = TopicPartition(self._cluster.topics.events, number)
-        # Uncommitted records count here: an open transaction does not make the log shorter.
-        async with started(self._cluster.consumer(isolation_level="read_uncommitted")) as consumer:
+        async with started(self._consumer()) as consumer:
             first = await consumer.beginning_offsets([place])
             return first[place], (await consumer.end_offsets([place]))[place]
 
@@ -66,9 +65,10 @@ class Watch:
         """Returns when it is time to check the topic again, or at once with an error."""
         events = self._cluster.topics.events
         places = [TopicPartition(events, number) for number in range(source.partitions)]
-        timeout_ms = int(_ANSWER_SECONDS * 1000)
         try:
-            async with started(self._cluster.consumer(request_timeout_ms=timeout_ms)) as consumer:
+            async with started(
+                self._consumer(request_timeout_ms=int(_ANSWER_SECONDS * 1000))
+            ) as consumer:
                 for _ in range(int(_SOURCE_CHECK_SECONDS / _PROBE_SECONDS)):
                     ends = await consumer.end_offsets(places)
                     self.ends = {place.partition: end for place, end in ends.items()}
@@ -78,6 +78,10 @@ class Watch:
             raise_if_forbidden(error)
             return error
         return None
+
+    def _consumer(self, **options: int) -> AIOKafkaConsumer:
+        """It sees past an open transaction: what waits behind one is in the log, and is lag."""
+        return self._cluster.consumer(isolation_level="read_uncommitted", **options)
 
     async def _note_outage(self, problem: str) -> None:
         self.problem, now = problem, time.monotonic()

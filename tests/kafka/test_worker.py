@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import subprocess
 import sys
 
@@ -93,6 +94,28 @@ def test_what_any_producer_commits_counts_once_and_bad_records_stop_nothing(work
     rejects = outputs(kafka, topics.rejects)
     assert [reject["partition"] for reject in rejects] == [home] * 4
     assert rejects[-1]["reason"].startswith("value:")
+
+
+def test_events_that_wait_behind_an_open_transaction_show_as_lag(worker, kafka, topics):
+    served = worker()
+
+    def lag():
+        return float(
+            re.search(rb"\ntrimtab_lag_records\S* (\S+)", served.request("/metrics").body)[1]
+        )
+
+    producer = KafkaProducer(bootstrap_servers=kafka, transactional_id=topics.events)
+    with contextlib.closing(producer):
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topics.events, json.dumps(scores(1)).encode()).get(90)
+        publish(kafka, topics.events, scores(500))
+        served.wait_for(lambda: lag() > 500, "the lag to show")
+        assert served.get("/v1/agents/a") is None
+        producer.abort_transaction()
+
+    assert served.report("a", events=500)["counts"]["events"] == 500
+    served.wait_for(lambda: lag() == 0, "the lag to clear")
 
 
 def test_after_kill_9_counts_are_exact_and_the_export_replays_to_the_same_outputs(
