@@ -1,0 +1,1 @@
+"""The drift monitor beside the usual detectors."""
