@@ -1,4 +1,4 @@
-"""Trimtab beside its peers, by kind, and its cost:  python -m benchmarks.drift [--size X] [--seed N]"""
+"""Trimtab beside its peers, by kind, and its cost. Run: python -m benchmarks.drift"""
 
 import argparse
 import itertools
