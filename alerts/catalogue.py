@@ -42,6 +42,7 @@ CATALOGUE = {
             "Scores may look healthy, but cost is up and there is less effort left in reserve.",
             "Find what changed when the disturbance rose: a release, a model, a tool, the inputs.",
             "Do not pause the controller first: that takes away what is holding quality up.",
+            "If this is the new normal, adopt it with `trimtab accept AGENT`.",
         ),
     ),
     "GroupDivergence": Entry(

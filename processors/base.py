@@ -48,11 +48,9 @@ class Readings(Struct):
 
     # Admission
     version: str | None = None  # the busiest
-    # Windows; kept only if config sets `floor`, `read_only` or `control`
+    # Windows; kept only if config sets `floor` or `read_only`
     quality: float | None = None
     quality_error: float = 0.0  # its standard error
-    latency: float | None = None
-    cost: float | None = None
     # Drift; keys are metric, then judge
     baseline_means: dict[str, dict[str, float]] = {}
     judge_offsets: dict[str, dict[str, float]] = {}  # accepted bias, to subtract from scores

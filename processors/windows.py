@@ -63,15 +63,11 @@ class Windows(Processor[WindowsState]):
             self.state.unbilled = (self.state.unbilled or 0.0) + call.cost
 
     def tick(self) -> None:
-        settings, readings = self.settings, self.agent.readings
+        settings = self.settings
         if settings.floor is None:
             self.agent.alerts.resolve("QualityLow")
         if settings.floor is not None or settings.read_only:
             self._check_quality()
-        if settings.control or settings.members:
-            latency, cost = self._moments(self.state.latency), self._moments(self.state.cost)
-            readings.latency = latency.mean if latency else None
-            readings.cost = cost.mean if cost else None
 
     def report(self, report: Report) -> None:
         state, length, now = self.state, self.settings.window, self.agent.clock.now

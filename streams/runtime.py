@@ -11,6 +11,7 @@ from trimtab.wire.reports import Report
 
 REPORT_ON_CHANGE = 3.0  # seconds between reports of an agent that is changing
 REPORT_ANYWAY = 60.0
+BEHIND = 20.0  # seconds of lag at which catching up comes first, and reports are that far apart
 
 
 class Unavailable(Exception):
@@ -73,6 +74,7 @@ class Reporter:
         """Each is made as it is asked for, and records may be applied between two of them."""
         partition, before = self._partition, self._last
         self._last = {}
+        on_change = BEHIND if wall - partition.clock.now > BEHIND else REPORT_ON_CHANGE
         for name in list(partition.agents):
             if (agent := partition.agents.get(name)) is None:
                 continue
@@ -83,6 +85,6 @@ class Reporter:
                 action.seq if action else 0,
             )
             was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
-            if wall - at >= (REPORT_ANYWAY if revision == was else REPORT_ON_CHANGE):
+            if wall - at >= (REPORT_ANYWAY if revision == was else on_change):
                 self._last[name] = revision, wall
                 yield partition.report(name)

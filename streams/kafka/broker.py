@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import random
 import re
 import shutil
 import socket
@@ -148,9 +149,11 @@ class LocalBroker:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
-        return port
+    """Below the range that outgoing connections take theirs from, so that it stays free."""
+    for port in random.SystemRandom().sample(range(20_000, 32_000), 100):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise BrokerError("No port on 127.0.0.1 is free.")
 
 
 def jars() -> Path:

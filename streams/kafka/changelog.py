@@ -23,7 +23,7 @@ class Changelog:
         self._producer = cluster.producer(
             transactional_id=f"{cluster.topics.changelog}.{index}",
             transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
-            compression_type="lz4",
+            compression_type="zstd",  # aiokafka's lz4 is at a level that is far slower
         )
 
     async def take(self) -> dict[str, bytes]:

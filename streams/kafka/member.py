@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Coroutine, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 _APPEND_SECONDS = 10.0
 _LAST_CHECKPOINT_SECONDS = 15.0  # at exit; without one the next owner only has more to apply
 _REPORT_SECONDS = 1.0
+_REPORTS_AT_ONCE, _REPORT_PAUSE_SECONDS = 10, 0.01  # so that no score waits for a whole round
 _CANCEL_SECONDS = 5.0
 _RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
 
@@ -213,8 +215,10 @@ class Member:
     async def _report(self) -> None:
         self._announce()
         for owner in list(self.owners().values()):
-            await self._outbox.publish(owner.reporter.due(time.time()))
-            await asyncio.sleep(0)
+            due = owner.reporter.due(time.time())
+            while reports := list(islice(due, _REPORTS_AT_ONCE)):
+                await self._outbox.publish(reports)
+                await asyncio.sleep(_REPORT_PAUSE_SECONDS)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task whose error ends the worker."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import random
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
@@ -107,7 +108,8 @@ class Owner:
         """Returns when reading has lost its place. Raises KafkaError when this owner is fenced."""
         while not self._adrift:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(CHECKPOINT_SECONDS):
+                # Partitions that checkpointed together would hold up every action together.
+                async with asyncio.timeout(CHECKPOINT_SECONDS * random.uniform(0.7, 1)):
                     await self._wake.wait()
             self._wake.clear()
             overdue = time.monotonic() - self.checkpointed >= IDLE_CHECKPOINT_SECONDS

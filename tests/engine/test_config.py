@@ -33,6 +33,7 @@ def load(tmp_path):
         ("agents:\n  a: {}\n  a: {}", "line 3: `a` is given twice"),
         ("agents:\n\ta: {}", "line 2: "),
         ("defaults:\n  windw:", "line 2: defaults.windw: unknown key"),
+        ("defaults: {members: {m: {control: {arms: {off: {share: 0.1}}}}}}", "for a whole agent"),
         ("- a list", "Expected `object`"),
     ],
 )

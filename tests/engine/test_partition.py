@@ -103,7 +103,7 @@ def test_junk_names_do_not_grow_the_state(kind, field, rest):
 
 
 def test_a_checkpoint_rewrites_only_what_changed():
-    bench = Bench({"defaults": {"limits": {"ids": 10}}})
+    bench = Bench({"defaults": {"limits": {"ids": 80}}})
     for number in range(15):
         bench.send("call", id=str(number))
         bench.send("call", agent="idle")

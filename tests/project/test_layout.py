@@ -21,9 +21,10 @@ TIERS = [{"wire", "core"}, {"client", "processors", "alerts"}, {"streams", "offl
 
 def test_every_subpackage_is_listed_for_the_wheel():
     found = {
-        ".".join(("trimtab", name, *init.parent.relative_to(folder).parts))
+        ".".join(("trimtab", name, *path.parent.relative_to(folder).parts))
         for name, folder in FOLDERS.items()
-        for init in folder.rglob("*.py")
+        for path in folder.rglob("*.*")
+        if path.suffix != ".pyc"
     }
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     assert set(project["tool"]["setuptools"]["packages"]) == found | {"trimtab"}

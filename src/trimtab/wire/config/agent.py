@@ -61,6 +61,10 @@ class Judge(Section, frozen=True):
 class Member(Section, frozen=True):
     control: Control | None = None
 
+    def __post_init__(self) -> None:
+        if self.control and self.control.arms:
+            raise ValueError("`control`: `arms` are for a whole agent, not for a member")
+
 
 class Limits(Section, frozen=True):
     """Caps on what is kept for one agent. Whatever goes over is counted as `overflow`."""
