@@ -1,5 +1,6 @@
 """The client against a real broker, with no worker: the tests play its part."""
 
+import contextlib
 import json
 import sys
 import threading
@@ -12,7 +13,9 @@ from kafka.admin import NewTopic
 
 from tests.support.client import action
 from tests.support.processes import free_port, wait_until
+from trimtab.client import kafka as kafka_transport
 from trimtab.client.client import connect
+from trimtab.client.transport import choose_transport
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.topics import Topics, home_partition
 
@@ -97,7 +100,9 @@ def test_a_new_client_takes_the_highest_seq_of_its_own_agent(cluster):
 SCRIPT = """
 import multiprocessing, os, sys
 from concurrent.futures import ThreadPoolExecutor
+from trimtab.client import kafka as kafka_transport
 from trimtab.client.client import connect
+from trimtab.client.transport import choose_transport
 
 tab = connect(sys.argv[1], "support", env=sys.argv[2], block=True)
 def work(case):
@@ -140,3 +145,17 @@ def test_retrying_an_unreachable_broker_leaks_no_threads_and_logs_no_password(mo
     wait_until(lambda: threading.active_count() <= before)
     assert "hunter2" not in caplog.text
     assert tab.stats.dropped == 1
+
+
+def test_other_agents_actions_do_not_wake_the_follower(cluster, monkeypatch):
+    """Each waking with no news costs a pause, during which the agent's own action would wait."""
+    monkeypatch.setattr(kafka_transport, "POLL_MS", 600_000)
+    cluster.create_topics()
+    transport = choose_transport(f"kafka://{cluster.address}", cluster.env, None)()
+    with contextlib.closing(transport.follow("support")) as actions:
+        assert next(actions) is None
+        cluster.publish(action(seq=1), key=b"another")
+        later = threading.Timer(1, cluster.publish, [action(seq=2)])
+        later.start()
+        assert next(actions).seq == 2
+        later.join()

@@ -2,6 +2,7 @@
 
 import atexit
 import encodings.idna  # noqa: F401 (or the first look-up of a host imports it in the background)
+import time
 from collections import defaultdict
 from collections.abc import Generator
 from typing import Any
@@ -76,13 +77,15 @@ class KafkaTransport:
         consumer.assign([home])
         backlog_end = consumer.end_offsets([home])[home]
         newest: Action | None = None
+        quiet_until = 0.0
         while consumer.partitions_for_topic(topic) == partitions:
             # The backlog is read in silence, or superseded actions would each apply for a moment.
             position = consumer.position(home, timeout_ms=REQUEST_MS)
             if position is None:
                 raise TimeoutError(f"no offset for {topic}")
-            if position >= backlog_end:
-                backlog_end = 0
+            # The follower pauses after no news, so other agents' records must not each wake it.
+            if position >= backlog_end and (newest or time.monotonic() >= quiet_until):
+                backlog_end, quiet_until = 0, time.monotonic() + POLL_MS / 1000
                 yield newest
                 newest = None
             for record in consumer.poll(POLL_MS).get(home, ()):

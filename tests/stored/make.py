@@ -1,0 +1,50 @@
+"""Stores today's format for later releases to open: `python -m tests.stored.make`.
+
+Run it once for each new format, and never again for one that has been released.
+"""
+
+import lzma
+import shutil
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from tests.support import unruly
+from tests.support.engine import Bench
+from trimtab.processors.snapshot import FORMAT
+from trimtab.streams.embedded_past import Thinner
+from trimtab.streams.embedded_store import FILE_NAME, Writer
+
+CHECKPOINT_AT, LOG_ENDS_AT = 0.75, 0.76  # of the log: in the midst of its incidents
+
+
+def main():
+    log, bench = list(unruly.log(seed=3)), Bench(unruly.CONFIG)
+    applied, end = int(CHECKPOINT_AT * len(log)), int(LOG_ENDS_AT * len(log))
+    for bench.now, record in log[:applied]:
+        bench.append(record)
+    reports = [bench.report(agent) for agent in unruly.AGENTS]
+    outputs = [*{type(output): output for output in bench.outputs}.values(), *reports]
+    past = list(filter(None, map(Thinner().keep, outputs)))
+
+    scratch = Path(tempfile.mkdtemp())
+    writer = Writer(scratch, None)
+    writer.append([(offset, *log[offset]) for offset in range(applied - 1, end)])
+    writer.checkpoint(bench.partition.checkpoint(), past)
+    writer.close()
+    for bench.now, record in log[applied:end]:
+        bench.append(record)
+
+    folder = Path(__file__).parent / f"format-{FORMAT}"
+    folder.mkdir()
+    (folder / f"{FILE_NAME}.xz").write_bytes(lzma.compress((scratch / FILE_NAME).read_bytes()))
+    (folder / "outputs.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(outputs))
+    (folder / "config.json").write_bytes(msgspec.json.encode(unruly.CONFIG))
+    counts = {agent: bench.report(agent).counts for agent in unruly.AGENTS}
+    (folder / "counts.json").write_bytes(msgspec.json.encode(counts))
+    shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()
