@@ -71,7 +71,6 @@ class Story:
         world.harder_questions = 0.15
         await self._alerted("ScoreDrift", TWIN)
         await asyncio.sleep(SCENE)
-        self._narrator.compare(self._service.view.reports)
 
         say("world", f"The judge of {SUMMARISER} grows stricter. The agent has not changed.")
         world.judge_bias = -0.15
@@ -83,6 +82,7 @@ class Story:
         say("world", f"In {PANEL}, a group of five, {world.broken_member} starts to guess.")
         await self._alerted("GroupDivergence", PANEL)
         await self._alerted("DisturbanceHigh", STEERED)
+        self._narrator.compare(self._service.view.reports)
 
     async def write_html(self, path: Path) -> None:
         view, runtime = self._service.view, self._service.runtime
