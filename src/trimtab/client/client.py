@@ -14,7 +14,7 @@ from trimtab.client.turn import Turn
 from trimtab.wire.commands import Mode
 from trimtab.wire.events import MAX_NAME, Answer
 from trimtab.wire.outputs import Action
-from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event
+from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event, oversized
 
 QUEUE_SIZE = 100_000  # events; about 30 MB, or over an hour of an agent that sends 25 a second
 PATIENCE = 5.0  # seconds that a flush, a close or an exit waits
@@ -188,7 +188,7 @@ class Client:
                 raise BadEvent("agent: must be text, given in the event or to connect")
             event = encode_event(fields)
             if len(event) > MAX_EVENT_BYTES:
-                raise BadEvent(f"the event is {len(event)} bytes; the limit is {MAX_EVENT_BYTES}")
+                raise oversized(event)
         except BadEvent as error:
             link.outbox.reject(str(error))
             return

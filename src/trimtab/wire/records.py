@@ -1,6 +1,7 @@
 """Reading a record of the log: one event, an array of them, or one of Trimtab's own entries."""
 
 import re
+from collections.abc import Sized
 from typing import Any, TypeAlias
 
 import msgspec
@@ -49,14 +50,14 @@ def read_entry(record: bytes) -> Entry:
     except _UNREADABLE:
         return _read_leniently(record)
     if len(record) > MAX_EVENT_BYTES and not isinstance(entry, list | Forwarded):
-        raise _oversized(record)
+        raise oversized(record)
     return entry
 
 
 def read_event(item: bytes | Raw) -> AnyEvent:
     """Raises BadEvent, also for Trimtab's own entries."""
     if len(item) > MAX_EVENT_BYTES:
-        raise _oversized(item)
+        raise oversized(item)
     try:
         return _events.decode(item)
     except _UNREADABLE:
@@ -101,7 +102,7 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 def _read_leniently(item: bytes | Raw) -> AnyEvent:
     """The slow path: accept what plainly means a valid event, or else explain."""
     if len(item) > MAX_EVENT_BYTES:
-        raise _oversized(item)
+        raise oversized(item)
     try:
         fields = msgspec.json.decode(item)
     except RecursionError:
@@ -138,5 +139,5 @@ def _explain(message: str, fields: dict[str, Any]) -> str:
     return f"{name}: {cause[0].lower()}{cause[1:MAX_NAME]} (it is {value})"
 
 
-def _oversized(item: bytes | Raw) -> BadEvent:
+def oversized(item: Sized) -> BadEvent:
     return BadEvent(f"the event is {len(item)} bytes; the limit is {MAX_EVENT_BYTES}")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, quote
-from trimtab.wire.records import MAX_EVENT_BYTES
+from trimtab.wire.records import MAX_EVENT_BYTES, oversized
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 # A line with these is an event, held to the service's limit. Other tools' rows may carry prose.
@@ -46,8 +46,7 @@ def _line_by_line(lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
         if isinstance(value, list):
             yield from (Entry(number, each, index) for index, each in enumerate(value))
         elif len(text) > MAX_EVENT_BYTES and isinstance(value, dict) and value.keys() >= _NATIVE:
-            cause = f"the event is {len(text)} bytes; the limit is {MAX_EVENT_BYTES}"
-            yield Entry(number, BadValue(cause))
+            yield Entry(number, BadValue(str(oversized(text))))
         else:
             yield Entry(number, value)
 
