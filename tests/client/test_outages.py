@@ -129,6 +129,28 @@ def test_a_server_that_never_answers_blocks_no_emit_fork_close_or_exit(scheme, s
     assert "Traceback" not in agent.output()
 
 
+FORKED_IN_A_TURN = """
+import os, sys, trimtab
+
+tab = trimtab.connect(sys.argv[1], "support")
+with tab.turn() as turn:
+    if os.fork() == 0:
+        turn.call("child")
+        turn.score(1.0)
+        os._exit(not tab.flush(60))
+    os.wait()
+    turn.call("parent")
+"""
+
+
+def test_a_child_forked_inside_a_turn_sends_its_own_events(server, spawn):
+    assert spawn([sys.executable, "-c", FORKED_IN_A_TURN, server.url]).wait() == 0
+    events = [event for body in server.bodies for event in body]
+    sent = [event.get("model", event["type"]) for event in events]
+    assert sent == ["child", "score", "parent", "turn"]
+    assert len({event["id"] for event in events}) == 4
+
+
 def test_closing_a_full_blocking_client_does_not_wait_for_room_for_an_open_turn(server):
     server.then = 503
     tab = connect(server.url, "a", block=True, queue_size=1)

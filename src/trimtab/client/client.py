@@ -14,7 +14,6 @@ from trimtab.client.turn import Turn
 from trimtab.wire.commands import Mode
 from trimtab.wire.events import MAX_NAME, Answer
 from trimtab.wire.outputs import Action
-from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event, oversized
 
 QUEUE_SIZE = 100_000  # events; about 30 MB, or over an hour of an agent that sends 25 a second
 PATIENCE = 5.0  # seconds that a flush, a close or an exit waits
@@ -144,7 +143,9 @@ class Client:
         in_hindsight = kind in ("score", "outcome") and ("trace" in fields or "turn" in fields)
         if self.version is not None and agent == self.agent and not in_hindsight:
             fields.setdefault("version", self.version)
-        self._publish(fields, stamp=not (in_hindsight and kind == "score"))
+        if "ts" not in fields and not (in_hindsight and kind == "score"):
+            fields["ts"] = time.time()
+        self._link().publish(fields)
 
     def ready(self, timeout: float = PATIENCE) -> bool:
         """Wait until the current action, or that there is none, is known. For short-lived jobs."""
@@ -177,27 +178,6 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _publish(self, fields: dict[str, Any], stamp: bool = True) -> None:
-        link, agent = self._links.get(os.getpid()) or self._new_link(), fields["agent"]
-        if "id" not in fields:
-            fields["id"] = link.random_bits(64).to_bytes(8).hex()
-        if stamp and "ts" not in fields:
-            fields["ts"] = time.time()
-        try:
-            if not isinstance(agent, str):
-                raise BadEvent("agent: must be text, given in the event or to connect")
-            event = encode_event(fields)
-            if len(event) > MAX_EVENT_BYTES:
-                raise oversized(event)
-        except BadEvent as error:
-            link.outbox.reject(str(error))
-            return
-        if link.open_turns and fields.get("type") == "score" and agent == self.agent:
-            turn = link.open_turns.get(str(fields.get("turn") or fields.get("trace")))
-            if turn is not None and turn._hold(event):
-                return
-        link.outbox.put(agent, event)
-
     def _link(self) -> Link:
         return self._links.get(os.getpid()) or self._new_link()
 
@@ -205,7 +185,7 @@ class Client:
         """Takes no lock, since a fork may copy one that is held."""
         inherited = [link for link in list(self._links.values()) if link.pid != os.getpid()]
         action = inherited[0].follower.newest if inherited else None
-        link = Link(self._transport(), self._queue_size, self._block, action)
+        link = Link(self._transport(), self.agent, self._queue_size, self._block, action)
         winner = self._links.setdefault(link.pid, link)
         if winner is link:
             for ancestor in inherited:
@@ -213,5 +193,5 @@ class Client:
             if self._closed:
                 link.close(0)
             else:
-                link.start(self.agent, self._patience)
+                link.start(self._patience)
         return winner

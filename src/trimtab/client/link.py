@@ -8,12 +8,13 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trimtab.client.control import Follower
 from trimtab.client.outbox import Outbox
 from trimtab.client.transport import Transport
 from trimtab.wire.outputs import Action
+from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event, oversized
 
 if TYPE_CHECKING:
     from trimtab.client.turn import Turn
@@ -25,24 +26,54 @@ _unclosed: list["Link"] = []
 
 class Link:
     def __init__(
-        self, transport: Transport, capacity: int, block: bool, inherited: Action | None
+        self,
+        transport: Transport,
+        agent: str | None,
+        capacity: int,
+        block: bool,
+        inherited: Action | None,
     ) -> None:
+        self._agent = agent
         self.pid = os.getpid()
+        # Until a close or a fork; it spares a turn's events the system call for the process id.
+        # A new turn still makes that call, since a server written in C may fork without the hooks.
+        self.is_running = False
         self.outbox = Outbox(transport, capacity, block)
         self.follower = Follower(transport, inherited)
         self.open_turns: dict[str, Turn] = {}  # by id, and the latest of each trace by trace
         self.random_bits = random.Random().getrandbits  # the global one may be seeded alike
         self.patience = 0.0  # seconds for which the process may still be kept from exiting
 
-    def start(self, agent: str | None, patience: float) -> None:
+    def start(self, patience: float) -> None:
         self.patience = patience
         _unclosed.append(self)
+        self.is_running = True
         _hook_into_exit()
         _spawn("trimtab-send", self.outbox.run)
-        if agent is None:
+        if self._agent is None:
             self.follower.caught_up.set()
         else:
-            _spawn("trimtab-follow", functools.partial(self.follower.run, agent))
+            _spawn("trimtab-follow", functools.partial(self.follower.run, self._agent))
+
+    def publish(self, fields: dict[str, Any]) -> None:
+        """Queue an event, or count it as rejected. A score of an open turn waits for its end."""
+        agent = fields["agent"]
+        if "id" not in fields:
+            fields["id"] = self.random_bits(64).to_bytes(8).hex()
+        try:
+            if not isinstance(agent, str):
+                raise BadEvent("agent: must be text, given in the event or to connect")
+            event = encode_event(fields)
+            if len(event) > MAX_EVENT_BYTES:
+                raise oversized(event)
+        except BadEvent as error:
+            self.outbox.reject(str(error))
+            return
+        if self.open_turns and fields.get("type") == "score" and agent == self._agent:
+            turn = self.open_turns.get(str(fields.get("turn") or fields.get("trace")))
+            if turn is not None and turn._hold(event):
+                return
+        self.outbox.put(agent, event)
 
     def close(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -54,9 +85,19 @@ class Link:
         flushed = self.outbox.flush(max(0.0, deadline - time.monotonic()))
         self.outbox.close()
         self.follower.close()
+        self.is_running = False
         with contextlib.suppress(ValueError):
             _unclosed.remove(self)
         return flushed
+
+
+def _after_fork() -> None:
+    for link in _unclosed:
+        link.is_running = False
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _spawn(name: str, work: Callable[[], None]) -> None:

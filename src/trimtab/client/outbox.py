@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trimtab.client.transport import Outage, Queued, Transport, log
 from trimtab.wire.records import MAX_RECORD_BYTES
@@ -34,7 +34,8 @@ class Outbox:
         self._hurry = threading.Event()
         self._idle = False
         self._closed = False
-        self._queue: deque[Queued] = deque()
+        # Agents and their events alternate. A tuple for each would keep the collector busy.
+        self._queue: deque[Any] = deque()
         self._bytes = 0
         self._admitted = self._settled = 0  # the difference is queued or in flight
         self._sent = self._dropped = self._rejected = 0
@@ -53,7 +54,7 @@ class Outbox:
                     self._complain("dropped", self._dropped, cause)
                     return
                 self._progress.wait()
-            self._queue.append((agent, event))
+            self._queue.extend((agent, event))
             self._admitted += 1
             self._bytes += len(event)
             if self._idle:
@@ -98,7 +99,7 @@ class Outbox:
         while not self._closed:
             if batch := self._take_batch():
                 self._deliver(batch, outage)
-                if len(self._queue) < BATCH_EVENTS:
+                if len(self._queue) // 2 < BATCH_EVENTS:
                     self._pause(LINGER)
             else:
                 self._work.wait()
@@ -111,10 +112,10 @@ class Outbox:
         with self._lock:
             queue = self._queue
             while queue and len(batch) < BATCH_EVENTS:
-                room -= len(queue[0][1]) + len(b",")
+                room -= len(queue[1]) + len(b",")
                 if room < 0:
                     break
-                batch.append(queue.popleft())
+                batch.append((queue.popleft(), queue.popleft()))
             self._idle = not batch
         return batch
 

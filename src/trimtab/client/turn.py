@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from trimtab.client.control import apply_action
 from trimtab.client.errors import classify
 from trimtab.client.hashing import canonical, fingerprint
+from trimtab.client.link import Link
 from trimtab.wire.commands import Mode
 from trimtab.wire.events import ErrorClass
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_HELD = 1_000  # scores that wait for their turn to end; more go ahead of it
 
+_EMPTY_RESULTS = (b'""', b"[]", b"{}")
 _current: ContextVar["Turn | None"] = ContextVar("trimtab.turn", default=None)
 
 
@@ -49,8 +51,9 @@ class Turn:
         self._outer: Turn | None = outer
         if outer is not None and trace is None and conversation in (None, outer.conversation):
             trace, conversation = outer.trace, outer.conversation
-        self.id = link.random_bits(64).to_bytes(8).hex()
-        self.trace: str = str(trace or _active_trace() or link.random_bits(128).to_bytes(16).hex())
+        digits = link.random_bits(192).to_bytes(24).hex()
+        self.id = digits[:16]
+        self.trace: str = str(trace or _active_trace() or digits[16:])
         self.conversation: str | None = conversation
         self.member, self.index = member, index
         self.action = link.follower.action()
@@ -63,16 +66,18 @@ class Turn:
         self.ended: float | None = None
         self._began = time.perf_counter()
         self._held: list[bytes] | None = None
-        self._shared: dict[str, Any] = {"agent": client.agent, "trace": self.trace}
-        for name, label in (
-            ("conversation", conversation),
-            ("member", member),
-            ("segment", segment),
-            ("version", version or client.version),
-            ("case", case),
-        ):
-            if label is not None:
-                self._shared[name] = label
+        # Here and below, fields are set one by one: a loop over them is measurably slower.
+        self._labels = labels = {"agent": client.agent, "trace": self.trace, "turn": self.id}
+        if conversation is not None:
+            labels["conversation"] = conversation
+        if member is not None:
+            labels["member"] = member
+        if segment is not None:
+            labels["segment"] = segment
+        if (version := version or client.version) is not None:
+            labels["version"] = version
+        if case is not None:
+            labels["case"] = case
 
     @property
     def mode(self) -> Mode:
@@ -95,8 +100,15 @@ class Turn:
         **fields: Any,
     ) -> None:
         """Rate this turn, during it or after."""
-        score = {"type": "score", "value": value, "judge": judge, "metric": metric, "scale": scale}
-        self.emit(score | fields if fields else score)
+        event = self._new_score()
+        event["value"] = value
+        if judge is not None:
+            event["judge"] = judge
+        if metric is not None:
+            event["metric"] = metric
+        if scale is not None:
+            event["scale"] = scale
+        self._publish(event, fields)
 
     def call(
         self,
@@ -106,10 +118,13 @@ class Turn:
         **fields: Any,
     ) -> None:
         """Record one model call: `tokens_in`, `tokens_out`, `latency`, `cost` and so on."""
-        fields["type"], fields["model"] = "call", model
+        event = self._labels.copy()
+        event["type"], event["ts"] = "call", time.time()
+        if model is not None:
+            event["model"] = model
         if error is not None:
-            fields["error"] = _error_class(error)
-        self.emit(fields)
+            event["error"] = _error_class(error)
+        self._publish(event, fields)
 
     def tool(
         self,
@@ -122,43 +137,42 @@ class Turn:
         **fields: Any,
     ) -> None:
         """Record one tool call. Only hashes of `args` and `result` are sent."""
+        event = self._labels.copy()
+        event["type"], event["ts"], event["tool"] = "tool", time.time(), tool
+        event["status"] = status or ("ok" if error is None else "error")
         if args is not None:
-            fields["args"] = fingerprint(args)
+            event["args"] = fingerprint(args)
         if result is not None:
             encoded = canonical(result)
-            fields["result"] = xxh3_64_hexdigest(encoded)
-            fields.setdefault("size", 0 if encoded in (b'""', b"[]", b"{}") else len(encoded))
+            event["result"] = xxh3_64_hexdigest(encoded)
+            event["size"] = 0 if encoded in _EMPTY_RESULTS else len(encoded)
         if error is not None:
-            fields["error"], status = _error_class(error), status or "error"
-        fields["type"], fields["tool"], fields["status"] = "tool", tool, status or "ok"
-        self.emit(fields)
+            event["error"] = _error_class(error)
+        self._publish(event, fields)
 
     def emit(self, event: Mapping[str, Any]) -> None:
         """Publish any event as part of this turn."""
-        fields = self._shared.copy()
-        fields["turn"] = self.id
         if event.get("type") == "score":
-            fields["ts"] = self.ended or time.time()
-            # The join would supply these, but only while the engine remembers the turn.
-            self._echo(fields)
-        for name, value in event.items():
-            if value is not None:
-                fields[name] = value
-        self._client._publish(fields)
+            self._publish(self._new_score(), event)
+        else:
+            self._publish({**self._labels, "ts": time.time()}, event)
 
     def end(self) -> None:
         """Publish the turn, once. Leaving its `with` block does this."""
         if self.ended is not None:
             return
         self.ended = time.time()
-        fields = self._shared.copy()
-        fields["type"], fields["id"], fields["ts"] = "turn", self.id, self.ended
-        fields["latency"] = time.perf_counter() - self._began
-        self._echo(fields)
-        for name in ("error", "slots", "resamples"):
-            if (value := getattr(self, name)) is not None:
-                fields[name] = value
-        self._client._publish(fields)
+        event = self._labels.copy()
+        event["type"], event["id"], event["ts"] = "turn", event.pop("turn"), self.ended
+        event["latency"] = time.perf_counter() - self._began
+        self._echo(event)
+        if self.error is not None:
+            event["error"] = self.error
+        if self.slots is not None:
+            event["slots"] = self.slots
+        if self.resamples is not None:
+            event["resamples"] = self.resamples
+        self._publish(event)
         held, self._held = self._held, None
         open_turns, outer = self._link.open_turns, self._outer
         open_turns.pop(self.id, None)
@@ -168,6 +182,24 @@ class Turn:
                 open_turns[self.trace] = outer
         if held:
             self._release(held)
+
+    def _new_score(self) -> dict[str, Any]:
+        """The join would supply the echo, but only while the engine remembers the turn."""
+        event = self._labels.copy()
+        event["type"], event["ts"] = "score", self.ended or time.time()
+        self._echo(event)
+        return event
+
+    def _publish(self, event: dict[str, Any], given: Mapping[str, Any] | None = None) -> None:
+        if given:
+            for name, value in given.items():
+                if value is not None:
+                    event[name] = value
+        self._current_link().publish(event)
+
+    def _current_link(self) -> Link:
+        """A child that was forked in the middle of the turn has one of its own."""
+        return self._link if self._link.is_running else self._client._link()
 
     def _echo(self, fields: dict[str, Any]) -> None:
         fields["arm"] = self.arm
@@ -187,10 +219,10 @@ class Turn:
         return True
 
     def _release(self, held: list[bytes]) -> None:
-        outbox = self._client._link().outbox
+        link = self._current_link()
         try:
             while held:
-                outbox.put(self._shared["agent"], held.pop(0))
+                link.outbox.put(self._labels["agent"], held.pop(0))
         except IndexError:  # another thread took the last one
             pass
 

@@ -80,8 +80,7 @@ class SpanProcessor(sdk.SpanProcessor):
             return
         if turn is not None:
             # The turn's own labels win, so that its work is not split between two names.
-            own = turn._shared.keys() | {"turn"}
-            turn.emit({name: value for name, value in event.items() if name not in own})
+            turn.emit({name: value for name, value in event.items() if name not in turn._labels})
         else:
             self._client.emit(event | {"agent": self._client.agent or event.get("agent")})
 
