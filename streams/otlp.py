@@ -7,6 +7,7 @@ from aiohttp import web
 
 from trimtab.streams import tracing
 from trimtab.streams.http import intake
+from trimtab.streams.http.body import BadBody, read_body
 from trimtab.streams.http.context import CONTEXT, Context
 from trimtab.streams.runtime import Unavailable
 from trimtab.wire.events import AnyEvent, Score
@@ -14,6 +15,8 @@ from trimtab.wire.otlp import json, protobuf
 from trimtab.wire.otlp.requests import Export, decode, to_events
 from trimtab.wire.otlp.telemetry import BadRequest, Signal, TooMany
 
+# Spans hold prompts: a Collector's batch of 8,192 takes up to 27 MiB even when those are short.
+MAX_BODY_BYTES = 64 << 20
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 _GRPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}  # invalid argument, exhausted, unavailable
@@ -37,18 +40,15 @@ async def _receive(request: web.Request, signal: Signal) -> web.Response:
     if not is_json and request.content_type not in (PROTOBUF, "application/protobuf"):
         return _refuse(415, f"Content-Type must be {PROTOBUF} or {JSON}", is_json=True)
     try:
-        body = await request.read()
+        body = await read_body(request, MAX_BODY_BYTES)
         export = await asyncio.to_thread(  # prompts make bodies large, and control must not wait
             lambda: to_events(decode(body, signal, is_json=is_json), context.config.otlp)
         )
         rejected, reasons = await _publish(context, export, signal)
-    except web.HTTPRequestEntityTooLarge:
-        limit = f"a body may be at most {intake.MAX_BODY_BYTES} bytes, once inflated"
-        return _refuse(413, limit, is_json=is_json)
+    except BadBody as error:
+        return _refuse(error.status, str(error), is_json=is_json)
     except TooMany as error:
         return _refuse(413, str(error), is_json=is_json)
-    except web.RequestPayloadError:
-        return _refuse(400, "the body does not match its Content-Encoding", is_json=is_json)
     except BadRequest as error:
         return _refuse(400, str(error), is_json=is_json)
     except Unavailable as error:

@@ -4,8 +4,8 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from trimtab.streams.http import intake
 from trimtab.streams.http.access import Access
+from trimtab.streams.http.body import BadBody
 from trimtab.streams.http.context import CONTEXT, Context, refuse
 from trimtab.streams.http.follow import FOLLOWERS, Followers
 from trimtab.streams.http.routes import routes
@@ -25,7 +25,7 @@ def make_app(context: Context, access: Access, followers: Followers) -> web.Appl
         refusal = access.refusal(request)
         return await handler(request) if refusal is None else refusal
 
-    app = web.Application(middlewares=[guard, _explain], client_max_size=intake.MAX_BODY_BYTES)
+    app = web.Application(middlewares=[guard, _explain], handler_args={"auto_decompress": False})
     app[CONTEXT], app[FOLLOWERS] = context, followers
     app.on_response_prepare.append(_add_safety_headers)
     app.add_routes(routes)
@@ -40,10 +40,13 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
         response = refuse(503, str(error))
         response.headers["Retry-After"] = "1"
         return response
-    except web.HTTPRequestEntityTooLarge:
-        return refuse(413, f"a body may be at most {intake.MAX_BODY_BYTES} bytes, once inflated")
-    except web.RequestPayloadError:
-        return refuse(400, "the body does not match its Content-Encoding or its length")
+    except BadBody as error:
+        return refuse(error.status, str(error))
+    except web.HTTPClientError as error:  # an unknown path or method
+        response = refuse(error.status, f"there is no route {request.method} {request.path!r:.200}")
+        if "Allow" in error.headers:
+            response.headers["Allow"] = error.headers["Allow"]
+        return response
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return refuse(400, str(error))
 

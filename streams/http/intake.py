@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from trimtab.processors.validation import check
+from trimtab.streams.http.body import BadBody
 from trimtab.streams.runtime import Runtime
 from trimtab.wire.config.loader import Config
 from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, named_agent, read_event
@@ -31,10 +32,6 @@ _array = msgspec.json.Decoder(list[Raw])
 _value = msgspec.json.Decoder(Raw)
 
 
-class TooMany(ValueError):
-    """More items than one request may hold."""
-
-
 class Refusal(Struct):
     index: int  # among the request's items, from 0
     reason: str
@@ -47,12 +44,12 @@ class Receipt(Struct):
 
 
 def split(body: bytes) -> list[bytes]:
-    """The items of one JSON value, an array, or JSON Lines. Raises TooMany."""
+    """The items of one JSON value, an array, or JSON Lines. Raises BadBody."""
     items: list[bytes] = []
     for part in [body] if _is_json(body) else (line[0] for line in _LINE.finditer(body)):
         found = _elements(part.strip())
         if len(items) + len(found) > MAX_ITEMS:
-            raise TooMany(f"a request may hold at most {MAX_ITEMS} events")
+            raise BadBody(413, f"a request may hold at most {MAX_ITEMS} events")
         items += map(bytes, found)
     return items
 
@@ -85,7 +82,7 @@ async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> R
 def _elements(text: bytes) -> Sequence[bytes | Raw]:
     if text.startswith(b"[") and text.endswith(b"]"):
         if text.count(b",") > MAX_VALUES:
-            raise TooMany(f"an array may hold at most {MAX_VALUES} values, at any depth")
+            raise BadBody(413, f"an array may hold at most {MAX_VALUES} values, at any depth")
         with suppress(*_UNREADABLE):
             return _array.decode(text)
         # Python writes NaN, which is not JSON. That should cost only the event that holds it.

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, structs
 
 from trimtab.streams.export import export_chunks
 from trimtab.streams.http import intake
+from trimtab.streams.http.body import read_body
 from trimtab.streams.http.context import CONTEXT, refuse, reply
 from trimtab.streams.http.follow import FOLLOWERS, Feed
 from trimtab.streams.runtime import Unavailable
@@ -23,6 +24,7 @@ from trimtab.wire.reports import Report
 
 T = TypeVar("T", Action, Audit)
 
+MAX_COMMAND_BYTES = MAX_EVENT_BYTES // 4  # signing quotes it again
 AUDIT_WAIT = 20.0  # seconds
 KEEP_ALIVE = 15.0  # seconds between blank lines on a quiet stream, so that proxies leave it open
 JSON_LINES = {"Content-Type": "application/x-ndjson"}
@@ -39,10 +41,7 @@ class _Poll(Struct):
 @routes.post("/v1/events")
 async def events(request: web.Request) -> web.Response:
     context = request.app[CONTEXT]
-    try:
-        items = intake.split(await request.read())
-    except intake.TooMany as error:
-        return refuse(413, str(error))
+    items = intake.split(await read_body(request, intake.MAX_BODY_BYTES))
     return reply(await intake.publish(context.runtime, context.config, items))
 
 
@@ -85,11 +84,9 @@ async def trace(request: web.Request) -> web.Response:
 
 @routes.post("/v1/commands")
 async def commands(request: web.Request) -> web.Response:
-    context, body = request.app[CONTEXT], await request.read()
+    context, body = request.app[CONTEXT], await read_body(request, MAX_COMMAND_BYTES)
     if context.secret is None:
         return refuse(403, "on Kafka, commands need TRIMTAB_OPERATOR_TOKEN set on every worker")
-    if len(body) > MAX_EVENT_BYTES // 4:  # signing quotes it again
-        return refuse(413, f"a command may be at most {MAX_EVENT_BYTES // 4} bytes")
     command = msgspec.json.decode(body, type=Command)
     command.id, command.ts = command.id or uuid.uuid4().hex, time.time()
 

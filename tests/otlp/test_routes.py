@@ -62,6 +62,13 @@ def test_a_retried_request_counts_once_in_either_encoding(service):
     assert (counts["calls"], counts["tokens_in"], counts["duplicates"]) == (3, 1110, 6)
 
 
+def test_a_batch_with_long_prompts_is_taken(service):
+    chat = CHAT | {"gen_ai.input.messages": "word " * 12_000}
+    request = of_agent("wordy", spans(*(span(n + 1, chat) for n in range(512))))  # 29 MiB
+    assert service.request("/v1/traces", as_protobuf(request), PROTOBUF).status == 200
+    assert service.report("wordy", events=512)["counts"]["calls"] == 512
+
+
 def test_a_batch_with_one_bad_span_says_which_and_why(service):
     bad = span(2, CHAT | {"gen_ai.usage.output_tokens": "many"})
     request = of_agent("partial", spans(span(1, CHAT), bad, span(3, CHAT)))
@@ -105,8 +112,13 @@ def test_a_hundred_runs_paused_for_approval_are_no_trouble(service):
 
 @pytest.mark.parametrize(
     ("body", "headers", "status"),
-    [(b"\xff\xff", {}, 400), (b"plain", GZIP, 400), (gzip.compress(bytes(17 << 20)), GZIP, 413)],
-    ids=["garbage", "not gzip", "too large once inflated"],
+    [
+        (b"\xff\xff", {}, 400),
+        (b"plain", GZIP, 400),
+        (gzip.compress(b"")[:-1], GZIP, 400),
+        (gzip.compress(bytes(1 << 20)) * 65, GZIP, 413),
+    ],
+    ids=["garbage", "not gzip", "cut short", "too large once inflated"],
 )
 def test_a_refusal_is_in_the_encoding_of_its_request(service, body, headers, status):
     binary = service.request("/v1/traces", body, PROTOBUF | headers)

@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import json
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -44,11 +45,11 @@ def test_a_body_is_an_event_an_array_or_lines(service):
         (b"", 0),
     ):
         assert service.post("/v1/events", body) == {"accepted": count, "rejected": 0, "errors": []}
-    packed = service.request(
-        "/v1/events", gzip.compress(lines(event)), {"Content-Encoding": "gzip"}
+    joined = gzip.compress(lines(event, b"")) * 2  # as `cat a.gz b.gz` gives
+    assert (
+        service.request("/v1/events", joined, {"Content-Encoding": "gzip"}).json()["accepted"] == 2
     )
-    assert packed.json()["accepted"] == 1
-    assert service.report("forms", 7)["counts"]["events"] == 7
+    assert service.report("forms", 8)["counts"]["events"] == 8
 
 
 def test_bad_items_are_explained_and_their_neighbours_count(service):
@@ -125,11 +126,15 @@ def test_a_refused_item_of_any_size_is_never_read_as_a_forward(size):
         ("/v1/commands", {"op": "set", "agent": "a", "efort": 1}, 400, "efort"),
         ("/v1/commands", b"\xff", 400, "JSON"),
         ("/v1/control/a?after=soon", None, 400, "after"),
+        ("/v1/commands", b" " * 20_000, 413, "at most 16384 bytes"),
         ("/v1/agents/unheard", None, 404, "unheard"),
+        ("/v1/event", None, 404, "no route GET '/v1/event'"),
+        ("/v1/events", None, 405, "no route GET"),
+        ("/v1/events", b" " * (MAX_BODY_BYTES + 1), 413, "at most"),
         ("/v1/events", b"1\n" * (MAX_ITEMS + 1), 413, "at most"),
         ("/v1/events", b"[%b1]" % (b"1," * (MAX_VALUES + 1)), 413, "values"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_bad_request_is_told_why(service, path, body, status, reason):
     reply = service.request(path, body)
@@ -137,11 +142,26 @@ def test_a_bad_request_is_told_why(service, path, body, status, reason):
     assert reason in reply.json()["error"]
 
 
-def test_a_body_is_limited_once_inflated(service):
-    encoding = {"Content-Encoding": "gzip"}
-    swollen = gzip.compress(b" " * (MAX_BODY_BYTES + 1))
-    assert service.request("/v1/events", swollen, encoding).status == 413
-    assert service.request("/v1/events", b"not gzip", encoding).status == 400
+@pytest.mark.parametrize(("name", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_compressed_body_counts_whole_or_not_at_all(service, name, pack):
+    def post(body):
+        return service.request("/v1/events", body, {"Content-Encoding": name})
+
+    whole = pack(lines(*(score(name, trace=str(n)) for n in range(500))))
+    for broken in whole[: len(whole) // 2], whole[:-1], whole + b"more", b"plain":
+        reply = post(broken)
+        assert reply.status == 400
+        assert f"cut short, or is not {name}" in reply.json()["error"]
+    assert post(pack(b" " * (MAX_BODY_BYTES + 1))).status == 413
+    assert post(pack(b" " * MAX_BODY_BYTES)).status == 200
+    assert post(whole).json()["accepted"] == 500
+    assert service.report(name, 500)["counts"]["events"] == 500
+
+
+def test_an_unknown_encoding_is_refused(service):
+    reply = service.request("/v1/events", score("zstd"), {"Content-Encoding": "zstd"})
+    assert reply.status == 415
+    assert "gzip or deflate, not 'zstd'" in reply.json()["error"]
 
 
 def test_any_name_is_routed(service):

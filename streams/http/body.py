@@ -1,0 +1,55 @@
+"""Reads a request's body, whole or not at all.
+
+aiohttp's own inflating is turned off, because it takes a gzip stream that stops short.
+"""
+
+import asyncio
+import gzip
+import io
+import zlib
+
+from aiohttp import web
+
+
+class BadBody(Exception):
+    """Nothing in the body counts. The message says why."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+async def read_body(request: web.Request, limit: int) -> bytes:
+    """At most `limit` bytes, both as sent and once inflated. Raises BadBody."""
+    encoding = request.headers.get("Content-Encoding", "").lower() or "identity"
+    if encoding != "identity" and encoding not in _INFLATERS:
+        raise BadBody(415, f"Content-Encoding may be gzip or deflate, not {encoding!r:.40}")
+    too_large = BadBody(413, f"this route takes a body of at most {limit} bytes, once inflated")
+    try:
+        body = await request.clone(client_max_size=limit).read()
+        if encoding in _INFLATERS:
+            body = await asyncio.to_thread(_INFLATERS[encoding], body, limit + 1)
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except web.RequestPayloadError:
+        raise BadBody(400, "the body does not match its length") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise BadBody(400, f"the body is cut short, or is not {encoding}: {error}") from None
+    if len(body) > limit:
+        raise too_large
+    return body
+
+
+def _gunzip(body: bytes, most: int) -> bytes:
+    return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
+
+
+def _inflate(body: bytes, most: int) -> bytes:
+    stream = zlib.decompressobj()
+    inflated = stream.decompress(body, most)
+    if len(inflated) < most and (not stream.eof or stream.unused_data):
+        raise EOFError("the stream does not end where the body does")
+    return inflated
+
+
+_INFLATERS = {"gzip": _gunzip, "deflate": _inflate}  # OpenTelemetry's SDKs can send either
