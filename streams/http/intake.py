@@ -6,9 +6,9 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
 
 import msgspec
+import numpy as np
 from msgspec import Raw, Struct
 
 from trimtab.processors.validation import check
@@ -28,6 +28,7 @@ ITEMS_PER_TURN = 2000  # checked before other requests get a turn
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _LINE = re.compile(rb"\S[^\n]*")
+_DEPTH_STEPS = bytes(((byte in b"[{") - (byte in b"]}")) % 256 for byte in range(256))  # as int8
 _array = msgspec.json.Decoder(list[Raw])
 _value = msgspec.json.Decoder(Raw)
 
@@ -46,9 +47,10 @@ class Receipt(Struct):
 def split(body: bytes) -> list[bytes]:
     """The items of one JSON value, an array, or JSON Lines. Raises BadBody."""
     items: list[bytes] = []
-    for part in [body] if _is_json(body) else (line[0] for line in _LINE.finditer(body)):
+    parts = [body] if _is_json(body) else (line[0] for line in _LINE.finditer(body))
+    for lines, part in enumerate(parts, 1):
         found = _elements(part.strip())
-        if len(items) + len(found) > MAX_ITEMS:
+        if max(lines, len(items) + len(found)) > MAX_ITEMS:  # an empty array is work too
             raise BadBody(413, f"a request may hold at most {MAX_ITEMS} events")
         items += map(bytes, found)
     return items
@@ -87,7 +89,7 @@ def _elements(text: bytes) -> Sequence[bytes | Raw]:
             return _array.decode(text)
         # Python writes NaN, which is not JSON. That should cost only the event that holds it.
         with suppress(ValueError, RecursionError):
-            return [json.dumps(item).encode() for item in json.loads(text)]
+            return [json.dumps(item).encode() for item in json.loads(text)[: MAX_ITEMS + 1]]
     return [text]
 
 
@@ -103,10 +105,8 @@ def _is_too_deep(item: bytes) -> bool:
     """Near the interpreter's own limit, an item might read here and then spoil its batch."""
     if item.count(b"[") + item.count(b"{") <= MAX_NESTING:
         return False
-    brackets = re.findall(rb"[][{}]", _STRING.sub(b"", item))
-    return any(
-        depth > MAX_NESTING for depth in accumulate(1 if b in b"[{" else -1 for b in brackets)
-    )
+    steps = _STRING.sub(b"", item).translate(_DEPTH_STEPS)
+    return bool(np.frombuffer(steps, np.int8).cumsum().max(initial=0) > MAX_NESTING)
 
 
 def _defused(item: bytes) -> bytes:

@@ -14,6 +14,7 @@ from trimtab.streams.http.intake import (
     MAX_BODY_BYTES,
     MAX_EXPLAINED,
     MAX_ITEMS,
+    MAX_NESTING,
     MAX_VALUES,
     publish,
 )
@@ -71,6 +72,14 @@ def test_bad_items_are_explained_and_their_neighbours_count(service):
         assert reason in error["reason"]
     counts = service.report("mixed", 2)["counts"]
     assert (counts["events"], counts["rejects"]) == (2, 3)  # the others name no readable agent
+
+
+@pytest.mark.parametrize(("depth", "accepted"), [(MAX_NESTING, 1), (MAX_NESTING + 1, 0)])
+def test_nesting_is_limited_exactly_and_brackets_in_text_do_not_count(service, depth, accepted):
+    inner = '\\"' + "[" * 200
+    for _ in range(depth - 1):
+        inner = [inner]
+    assert service.post("/v1/events", score("nested", x=inner, y=[{}]))["accepted"] == accepted
 
 
 def test_a_nan_costs_only_its_own_event(service):
@@ -132,9 +141,11 @@ def test_a_refused_item_of_any_size_is_never_read_as_a_forward(size):
         ("/v1/events", None, 405, "no route GET"),
         ("/v1/events", b" " * (MAX_BODY_BYTES + 1), 413, "at most"),
         ("/v1/events", b"1\n" * (MAX_ITEMS + 1), 413, "at most"),
+        ("/v1/events", b"[]\n" * (MAX_ITEMS + 1), 413, "at most"),
+        ("/v1/events", b"[NaN%b]" % (b",1" * MAX_ITEMS), 413, "at most"),
         ("/v1/events", b"[%b1]" % (b"1," * (MAX_VALUES + 1)), 413, "values"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_bad_request_is_told_why(service, path, body, status, reason):
     reply = service.request(path, body)
