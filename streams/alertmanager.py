@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
 
-from trimtab.streams.kafka.broker import free_port
+from trimtab.streams.local import LocalServer, free_port
 
 INSTALL = "Alertmanager is needed. Install it: `apt install prometheus-alertmanager`."
 _START_SECONDS = 60  # a fraction of one is usual; this is for a machine under heavy load
@@ -52,7 +52,7 @@ class Webhook:
         self._server.server_close()
 
 
-class LocalAlertmanager:
+class LocalAlertmanager(LocalServer):
     """Passes every alert on to `receiver` within a second. `stop` then `start` is a restart."""
 
     def __init__(self, receiver: str, flags: Sequence[str] = ()) -> None:
@@ -66,20 +66,12 @@ class LocalAlertmanager:
         config = json.dumps({"route": route, "receivers": receivers})
         (self._folder / "alertmanager.yml").write_text(config)
 
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.stop()
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self) -> None:
-        """Return once it listens. Raises OSError."""
+        """Raises OSError."""
         if (path := program()) is None:
             raise FileNotFoundError(INSTALL)
         flags = ["--config.file=alertmanager.yml", "--storage.path=data", *self._flags]

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import logging
 import os
-import random
 import re
 import shutil
 import socket
@@ -15,7 +14,8 @@ import time
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+
+from trimtab.streams.local import LocalServer, free_port
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class MissingToolError(BrokerError):
     """Java, Maven or Kafka's jars cannot be had. The message says what to install."""
 
 
-class LocalBroker:
+class LocalBroker(LocalServer):
     """Runs the broker as a child process. `stop` then `start` is a restart on the same data.
 
     Without `data`, its files go in a temporary folder that leaving the `with` block removes.
@@ -79,21 +79,13 @@ class LocalBroker:
         self._process: subprocess.Popen[bytes] | None = None
         self.log_file = self._data / "kafka.log"
 
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.stop(kill=self._temporary)
         if self._temporary:
             shutil.rmtree(self._data, ignore_errors=True)
 
     def start(self) -> None:
-        """Return once the broker takes requests."""
+        """Raises BrokerError or OSError."""
         java = [_java(), *_JVM_FLAGS, "-cp", str(jars() / "*")]
         _require_free(self.port)
         properties = self._write_properties()
@@ -146,14 +138,6 @@ class LocalBroker:
         path = self._data / "server.properties"
         path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         return path
-
-
-def free_port() -> int:
-    """Below the range that outgoing connections take theirs from, so that it stays free."""
-    for port in random.SystemRandom().sample(range(20_000, 32_000), 100):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise BrokerError("No port on 127.0.0.1 is free.")
 
 
 def jars() -> Path:
