@@ -20,6 +20,7 @@ from trimtab.streams.embedded_past import HOUR, Thinner, revive
 from trimtab.streams.embedded_store import FILE_NAME, Past, Reader, Row, Writer, claim
 from trimtab.streams.runtime import Health, Listener, Reporter, Unavailable
 from trimtab.streams.view import Item
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Alert, Audit, Reject
@@ -27,7 +28,7 @@ from trimtab.wire.records import TICK_RECORD
 
 log = logging.getLogger(__name__)
 
-RETENTION = 7 * 86_400.0  # seconds, as Kafka's default
+RETENTION = 7.0 * DAY  # seconds, as Kafka's default
 CHECKPOINT_EVERY = 30.0  # seconds
 CHECK_EVERY = 0.5  # seconds between looks for a tick or a report that is due
 MAX_WAITING_BYTES = 64 << 20  # past this, senders are told to retry

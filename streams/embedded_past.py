@@ -6,10 +6,11 @@ import msgspec
 
 from trimtab.streams.embedded_store import Past
 from trimtab.streams.view import Item
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Action, Alert, Audit, Decision
 from trimtab.wire.reports import Report
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 # An agent's first report or action in each period is kept this long; seconds, sparsest first.
 THINNING = ((HOUR, 7 * DAY), (600, DAY), (60, 2 * HOUR), (10, 900))
 LIFETIMES: dict[type, int] = {Alert: 30 * DAY, Audit: 30 * DAY, Decision: HOUR}

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from benchmarks.drift import detectors
-from benchmarks.drift.detectors import DAY, EPOCH, PEERS, Detector, trimtab
+from benchmarks.drift.detectors import EPOCH, PEERS, Detector, trimtab
 from benchmarks.drift.streams import (
     BASELINE_DAYS,
     FAULTS,
@@ -24,6 +24,7 @@ from benchmarks.drift.streams import (
     generate,
 )
 from trimtab.processors.monitor import Monitor
+from trimtab.wire.config.agent import DAY
 
 STREAMS = {200: (30, 15), 5_000: (10, 7)}  # healthy and faulty ones of each kind, by scores a day
 TARGET = 0.1  # false pages per 30 days

@@ -9,8 +9,8 @@ from scipy.special import kolmogi
 
 from benchmarks.drift.streams import BASELINE_DAYS, FAULTS, Floats, Ints, Kind, Stream, generate
 from trimtab.processors.monitor import Monitor
+from trimtab.wire.config.agent import DAY
 
-DAY = 86_400
 EPOCH = 1_750_032_000  # a midnight
 STRIDE = 20  # scores between the checks of a window
 WINDOW = 200  # scores

@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.wire.config.agent import DAY
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
@@ -63,7 +65,7 @@ FAULTS = {
 }
 HEALTHY = Fault()
 
-_TURN_DAYS = 30 / 86_400
+_TURN_DAYS = 30 / DAY
 _PEAK_LOAD = 2.5
 _NIGHT_DIP = 0.04
 _WEEKLY_TRAFFIC = np.array([1.25, 1.2, 1.15, 1.15, 1.05, 0.6, 0.6])

@@ -8,6 +8,7 @@ from msgspec import Struct
 from trimtab.processors.base import Scored
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.control import Control
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ EFFORTS_PER_POOL = 16  # more distinct efforts than this are rounded to a tenth
 # gap blamed on the gain; but a few passes and fails say too little to do without one.
 NEAR_SETPOINT, AROUND_SETPOINT, ANYWHERE = 0.05, 0.12, 0.3
 RIVALS = 4  # judges remembered per metric
-RIVAL_MEMORY = 2 * 86_400.0  # seconds; outlasts the gap between nightly runs
+RIVAL_MEMORY = 2 * DAY  # seconds; outlasts the gap between nightly runs
 
 
 class SensorState(Struct):

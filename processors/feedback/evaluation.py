@@ -5,11 +5,12 @@ from msgspec import Struct, field
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import EvaluationReport
 
 ALERT = "FeedbackStale"
-HISTORY = 7 * 86_400.0  # seconds; an older score is a backfill, not a judge's backlog
+HISTORY = 7 * DAY  # seconds; an older score is a backfill, not a judge's backlog
 
 
 class Scores(Sums, gc=False):

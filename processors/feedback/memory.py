@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.feedback.tallies import EXAMPLES, Sums, ratio, section
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.events import Memory, Outcome
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import MemoryReport
@@ -22,7 +23,7 @@ SKEW = 0.3  # Bernstein's term: rare failures reach further than their variance 
 MOST_HARM = 1.25  # of the threshold, so that a mended item is soon cleared
 MEAN_MEMORY, VARIANCE_MEMORY = 25, 200  # results; the mean is short to follow a general fall
 ENOUGH = 10  # results, before anything is usual
-UNUSED = 7 * 86_400.0  # seconds without a citation that clear an item
+UNUSED = 7 * DAY  # seconds without a citation that clear an item
 CHANCES = 5  # citing tasks for each item followed, before one counts as never cited
 FEWEST_CHANCES = 100
 ITEMS_PER_TASK, SHOWN = 64, 20

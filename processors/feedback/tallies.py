@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import FeedbackReport
 
@@ -9,7 +10,7 @@ RECENT = 500.0  # events that a mean is cut back to at each tick
 EXCESS = 10.0  # bad events beyond the limit's share, to fire
 MOST_EXCESS = 15.0  # so that a long fault is soon over once mended
 TASKS = 8  # that they must come from: one long task can be bad throughout
-QUIET = 86_400.0  # seconds without a bad event that end a spell
+QUIET = DAY  # seconds without a bad event that end a spell
 EXAMPLES = 5
 
 

@@ -19,6 +19,7 @@ from trimtab.alerts import delivery
 from trimtab.alerts.delivery import Alertmanager, Delivery
 from trimtab.streams.runtime import Health
 from trimtab.streams.service import Options, Service
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Alert
 
 PASSWORD = "pager-secret"
@@ -228,7 +229,7 @@ def test_the_old_owner_of_a_partition_does_not_end_the_new_owners_alert(alertman
 def test_times_follow_the_wall_clock_and_a_large_set_arrives_whole(alertmanager):
     with Owner(alertmanager.url) as owner:
         many = [alert("JudgeDrift", judge=str(n)) for n in range(delivery.BATCH + 1)]
-        owner.fire(alert("Behind", time.time() - 86_400), alert("Ahead", time.time() + 3600), *many)
+        owner.fire(alert("Behind", time.time() - DAY), alert("Ahead", time.time() + 3600), *many)
         wait_until(lambda: len(alertmanager.active("JudgeDrift")) == len(many))
     for name in "Behind", "Ahead":
         (held,) = alertmanager.active(name)

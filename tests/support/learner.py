@@ -2,7 +2,7 @@
 
 import random
 
-from tests.support.panel import START
+from tests.support.engine import START
 
 FAULTS = {
     "cut_results": "FeedbackTruncated",

@@ -2,7 +2,8 @@
 
 import random
 
-START = 1_750_000_000.0
+from tests.support.engine import START
+
 MEMBERS = list("abcde")
 
 
