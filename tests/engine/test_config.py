@@ -34,6 +34,10 @@ def load(tmp_path):
         ("agents:\n\ta: {}", "line 2: "),
         ("defaults:\n  windw:", "line 2: defaults.windw: unknown key"),
         ("defaults: {members: {m: {control: {arms: {off: {share: 0.1}}}}}}", "for a whole agent"),
+        (
+            "defaults:\n  control:\n    gain_sets:\n      - above: 0.1\n        pid: {kii: 1}",
+            "line 5: defaults.control.gain_sets.0.pid.kii: unknown key; the nearest valid",
+        ),
         ("- a list", "Expected `object`"),
     ],
 )

@@ -173,7 +173,7 @@ def _alternatives(kind: Any) -> Iterator[Any]:
 def _parts(value: Any, shape: Any) -> tuple[list[str] | None, list[tuple[str, Any, Any]]]:
     """The keys that are valid, if only some are; and each part's key, value and type."""
     arguments = get_args(shape)
-    if isinstance(value, list) and get_origin(shape) is list:
+    if isinstance(value, list) and (get_origin(shape) is list or arguments[1:] == (...,)):
         return None, [(str(index), item, arguments[0]) for index, item in enumerate(value)]
     if not isinstance(value, Mapping):
         return None, []
