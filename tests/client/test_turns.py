@@ -94,6 +94,16 @@ def test_scores_made_inside_a_turn_follow_it_and_join(wire):
     assert (counts.scores, counts.unjoined, counts.tokens_in) == (2, 0, 5)
 
 
+def test_entering_a_turn_again_loses_no_score(wire):
+    with wire.tab.turn() as turn:
+        turn.score(0.1)
+        with turn:
+            turn.score(0.2)
+    with turn:
+        turn.score(0.3)
+    assert [event.get("value") for event in wire.events()] == [None, 0.1, 0.2, 0.3]
+
+
 def test_closing_inside_a_turn_keeps_its_scores(wire):
     with wire.tab.turn() as turn:
         turn.score(0.5)

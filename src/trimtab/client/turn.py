@@ -227,8 +227,9 @@ class Turn:
             pass
 
     def __enter__(self) -> Self:
-        self._held = []
-        self._link.open_turns[self.id] = self._link.open_turns[self.trace] = self
+        if self.ended is None and self._held is None:  # or else it was entered before
+            self._held = []
+            self._link.open_turns[self.id] = self._link.open_turns[self.trace] = self
         _current.set(self)
         return self
 
