@@ -202,3 +202,12 @@ class Folder(pydantic.BaseModel):
 def test_parameters_declared_behind_a_reference_or_a_union_are_not_extra(schema):
     result = Tool("make", schema=schema).check({"name": "logs", "force": True})
     assert (result.status, result.args) == ("ok", {"name": "logs"})
+
+
+def test_a_parameter_may_default_to_a_list():
+    def find(fields: list[str] = ["name"]):  # noqa: B006
+        return fields
+
+    task = Task([find])
+    assert (task.call("find").value, task.call("find", {"fields": []}).value) == (["name"], [])
+    assert task.call("find", {"fields": [1]}).status == "retry"

@@ -107,8 +107,17 @@ def _parameters_of(function: Function, name: str) -> type[msgspec.Struct]:
                 f"cannot check {each.name!r} of {name}: name each parameter and bound it with "
                 "msgspec.Meta, or give the tool a `schema`"
             )
-        fields.append((each.name, hint, *([] if each.default is each.empty else [each.default])))
+        fields.append((each.name, hint, _default(each)))
     return msgspec.defstruct("Parameters", fields, kw_only=True)
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    """msgspec refuses a mutable default, which a function may well have."""
+    if parameter.default is parameter.empty:
+        return msgspec.NODEFAULT
+    if isinstance(parameter.default, list | dict | set) and parameter.default:
+        return msgspec.field(default_factory=parameter.default.copy)
+    return parameter.default
 
 
 def _is_foreign(hint: object) -> bool:
