@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import trimtab
-from trimtab.client.guard import Budget, Task, Tool, ToolError, current_step
+from trimtab import ToolError
+from trimtab.client.guard import Budget, Task, Tool, current_step
 
 
 @pytest.fixture(params=["sync", "async"])

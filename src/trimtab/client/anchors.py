@@ -2,19 +2,17 @@
 
 import inspect
 import itertools
-import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from secrets import randbelow
 from typing import TYPE_CHECKING, Any, Self
 
+from trimtab.client.transport import log
 from trimtab.wire.config.base import Duration
 
 if TYPE_CHECKING:
     from trimtab.client.client import Client
-
-log = logging.getLogger("trimtab")
 
 
 class Anchors:

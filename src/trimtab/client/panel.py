@@ -1,12 +1,12 @@
 """Fusing a group's votes in the orchestrator, with the weights that the service has learnt."""
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from trimtab.client.transport import log
 from trimtab.client.turn import current_turn
 from trimtab.core import fusion
 from trimtab.core.fusion import Ballot, Basis, Rule
@@ -100,7 +100,7 @@ def _rule_of(action: Action | None) -> Rule:
         try:
             rule = msgspec.convert({**action.fusion, "weights": action.weights}, Rule)
         except ValueError as error:
-            logging.getLogger("trimtab").warning("fusing by majority: a bad action: %s", error)
+            log.warning("fusing by majority: a bad action: %s", error)
             rule = _MAJORITY
         _parsed = action, rule
     return rule

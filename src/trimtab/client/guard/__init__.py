@@ -3,7 +3,7 @@
 `Guard` picks a request's intent and history, and gives a `Task`, through which tools are called.
 """
 
-from trimtab.client.errors import ToolError, classify
+from trimtab.client.errors import classify
 from trimtab.client.guard.confirmations import Confirmations
 from trimtab.client.guard.intents import Guard, Intent, recall
 from trimtab.client.guard.limits import Budget
@@ -22,7 +22,6 @@ __all__ = [
     "Step",
     "Task",
     "Tool",
-    "ToolError",
     "classify",
     "current_step",
     "recall",

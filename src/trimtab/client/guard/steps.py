@@ -9,7 +9,7 @@ from typing import Any
 class Step:
     idempotency_key: str | None  # the same for every attempt at one write; None for a read
     state: Any  # a copy of the task's, which replaces it only if this attempt succeeds
-    task: object = field(repr=False)
+    _task: object = field(repr=False)
 
 
 running: ContextVar[Step | None] = ContextVar("trimtab.step", default=None)

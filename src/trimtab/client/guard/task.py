@@ -174,7 +174,7 @@ class Task:
 
     def _is_stateful(self) -> bool:
         outer = running.get()
-        if self.state is not None and outer is not None and outer.task is self:
+        if self.state is not None and outer is not None and outer._task is self:
             raise RuntimeError("a tool cannot call another through a task that has state")
         return self.state is not None
 

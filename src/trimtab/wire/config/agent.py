@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from trimtab.wire.config.base import Count, Duration, Fraction, Section
+from trimtab.wire.config.base import Count, Duration, Section
 from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.config.control import Control
 from trimtab.wire.config.feedback import Feedback
@@ -13,7 +13,7 @@ from trimtab.wire.config.groups import Group
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.config.tasks import Budget
-from trimtab.wire.events import Number
+from trimtab.wire.events import Fraction, Number
 
 DAY = 86_400
 LONGEST_WINDOW = 7 * DAY

@@ -6,8 +6,8 @@ from msgspec import Meta
 
 from trimtab.core.answers import Answer, normalise
 from trimtab.core.slots import chance_kl
-from trimtab.wire.config.base import Fraction, Section
-from trimtab.wire.events import Name
+from trimtab.wire.config.base import Section
+from trimtab.wire.events import Fraction, Name
 
 MAX_SLOTS, MAX_VALUES = 64, 256  # what a turn can carry
 USUAL_THRESHOLD = 0.22  # nats

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from trimtab.core.arms import STEERED, UNSTEERED
-from trimtab.wire.config.base import Count, Duration, Fraction, Section
+from trimtab.wire.config.base import Count, Duration, Section
+from trimtab.wire.events import Fraction
 
 Gain = Annotated[float, Meta(ge=0, le=1e3)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]

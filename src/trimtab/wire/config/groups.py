@@ -4,8 +4,8 @@ from typing import Literal
 
 from trimtab.core.answers import Answer, label_index
 from trimtab.core.fusion import TIE_MARGIN
-from trimtab.wire.config.base import Count, Duration, Fraction, Section
-from trimtab.wire.events import Name
+from trimtab.wire.config.base import Count, Duration, Section
+from trimtab.wire.events import Fraction, Name
 
 Method = Literal["log_odds", "elastic_net", "majority"]
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from trimtab.wire.config.base import Duration, Fraction, Section
+from trimtab.wire.config.base import Duration, Section
+from trimtab.wire.events import Fraction
 
 
 class ReadOnly(Section, frozen=True):
