@@ -67,7 +67,7 @@ class Turn:
         self._began = time.perf_counter()
         self._held: list[bytes] | None = None
         # Here and below, fields are set one by one: a loop over them is measurably slower.
-        self._labels = labels = {"agent": client.agent, "trace": self.trace, "turn": self.id}
+        labels: dict[str, Any] = {"agent": client.agent, "trace": self.trace, "turn": self.id}
         if conversation is not None:
             labels["conversation"] = conversation
         if member is not None:
@@ -78,6 +78,7 @@ class Turn:
             labels["version"] = version
         if case is not None:
             labels["case"] = case
+        self._labels = labels
 
     @property
     def mode(self) -> Mode:
