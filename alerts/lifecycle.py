@@ -74,8 +74,10 @@ class Lifecycle:
             self._announce(key)
 
     def resolve_all(self, name: str) -> None:
-        for condition in self.conditions(name):
-            self.resolve(name, **condition.labels)
+        # By key: a condition's own labels leave out the empty ones, and so may not lead to it.
+        for key in [key for key, each in self.state.holding.items() if each.name == name]:
+            del self.state.holding[key]
+            self._announce(key)
 
     def holds(self, name: str, **labels: str | None) -> bool:
         """Also true while the alert is muted or turned off."""

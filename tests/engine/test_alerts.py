@@ -2,6 +2,8 @@ from pathlib import Path
 from typing import get_args
 
 from tests.support.engine import DAY, HOUR, Bench
+from tests.support.panel import MEMBERS, Panel
+from trimtab import Engine
 from trimtab.alerts.catalogue import CATALOGUE
 from trimtab.alerts.runbook import markdown
 from trimtab.wire.config.agent import AlertName
@@ -23,6 +25,17 @@ def backfill(bench, values):
 def test_config_and_runbook_know_every_alert():
     assert set(get_args(AlertName)) == set(CATALOGUE)
     assert (Path(__file__).parents[2] / "docs/runbook.md").read_text() == markdown() + "\n"
+
+
+def test_a_page_that_names_no_member_resolves():
+    panel, engine = Panel(2, gap=432), Engine({"defaults": {"group": {"members": MEMBERS}}})
+    alerts = []
+    for rounds, skill in (2000, 0.85), (200, 0.6), (600, 0.85):
+        panel.skill = dict.fromkeys(MEMBERS, skill)
+        outputs = [output for _, output in panel.play(engine, rounds)]
+        alerts += [each for each in outputs if getattr(each, "name", "") == "GroupDivergence"]
+    assert "member" not in alerts[0].labels
+    assert (alerts[0].state, alerts[-1].state) == ("firing", "resolved")
 
 
 def test_labels_and_severity_follow_the_config_even_while_firing():
