@@ -71,14 +71,14 @@ class Delivery:
         owns: Callable[[Alert], bool],
         span: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self.replicas = replicas
+        self._replicas = replicas
         self._firing, self._owns, self._span = firing, owns, span
         self._resolved: dict[frozenset[tuple[str, str]], tuple[Alert, float]] = {}
         self._changed = [asyncio.Event() for _ in replicas]
 
     def note(self, alert: Alert) -> None:
         labels = frozenset(alert.labels.items())
-        if alert.state == "resolved" and self.replicas:
+        if alert.state == "resolved" and self._replicas:
             self._resolved[labels] = alert, time.monotonic() + REPEAT_RESOLVED
         else:
             self._resolved.pop(labels, None)
@@ -92,7 +92,7 @@ class Delivery:
         """Each replica has its own task, so one that stalls delays no other."""
         timeout = aiohttp.ClientTimeout(total=TIMEOUT)
         async with aiohttp.ClientSession(timeout=timeout) as session, asyncio.TaskGroup() as tasks:
-            for replica, changed in zip(self.replicas, self._changed, strict=True):
+            for replica, changed in zip(self._replicas, self._changed, strict=True):
                 tasks.create_task(self._keep_told(session, replica, changed, external_url))
 
     async def _keep_told(
@@ -106,7 +106,7 @@ class Delivery:
         while True:
             changed.clear()
             now = time.time()
-            bodies = [postable(alert, now, external_url) for alert in self._current()]
+            bodies = [_postable(alert, now, external_url) for alert in self._current()]
             if bodies:
                 with self._span("deliver alerts"):
                     await _send(session, replica, bodies)
@@ -129,7 +129,7 @@ class Delivery:
         return sorted([*firing, *filter(self._owns, ended)], key=lambda a: a.severity != "page")
 
 
-def postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
+def _postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
     """The alert as Alertmanager takes it. `now` is the wall clock, which the log's may trail."""
     ends = now + LIFETIME if alert.state == "firing" else min(alert.ts, now)
     annotations = {

@@ -162,10 +162,8 @@ def _runtime(options: Options) -> Runtime:
     config, env = options.config, options.env
     if options.kafka is None:
         return EmbeddedRuntime(options.data, config, env=env, retention=options.retention)
-    from trimtab.streams.kafka.worker import (
-        DEFAULT_PARTITIONS,
-        KafkaRuntime,
-    )  # Faust is slow to import
+    # Faust is slow to import.
+    from trimtab.streams.kafka.worker import DEFAULT_PARTITIONS, KafkaRuntime
 
     return KafkaRuntime(
         config,

@@ -42,7 +42,6 @@ class Scenario:
     levels: int = 15  # few-shot 1-10 and retries 0-5, raised one notch at a time
     noise_sd: float | None = 0.05  # None means pass/fail scores
     delay: tuple[int, int] = (0, 2)  # 0 means known before the next turn
-    judge_bias: Profile = FLAT
     setpoint: float = 0.85
     start_effort: float = 3 / 14
     turns: int = 600
@@ -128,19 +127,16 @@ class Plant:
     """Call `step` once per turn. The histories are indexed [turn, run]."""
 
     def __init__(self, scenario: Scenario, runs: int = 1, seed: int = 0) -> None:
-        self.scenario, self.runs, self.seed = scenario, runs, seed
-        self.reset()
-
-    def reset(self) -> None:
-        s, shape = self.scenario, (self.scenario.turns, self.runs)
-        rng = self._rng = np.random.default_rng(self.seed)
+        self.scenario, self.runs = scenario, runs
+        s, shape = scenario, (scenario.turns, runs)
+        rng = self._rng = np.random.default_rng(seed)
         keep = np.exp(-1 / s.wander_turns)
         wander = rng.normal(0, s.wander_sd, shape)
         for t in range(1, s.turns):
             wander[t] = keep * wander[t - 1] + np.sqrt(1 - keep**2) * wander[t]
         scale = 1 + s.spread * rng.uniform(-1, 1, self.runs)
-        self.disturbance = self._trace(s.disturbance)[:, None] * scale + wander
-        self._bias = self._trace(s.judge_bias)
+        profile = np.interp(np.arange(s.turns), *zip(*s.disturbance, strict=True))
+        self.disturbance = profile[:, None] * scale + wander
         self._due = np.arange(s.turns)[:, None] + rng.integers(s.delay[0], s.delay[1] + 1, shape)
         self._lift = np.zeros(self.runs)
         self.quality, self.effort, self.score = np.zeros((3, *shape))
@@ -154,7 +150,7 @@ class Plant:
         self.effort[t] = np.round(np.clip(effort, 0, 1) * (s.levels - 1)) / (s.levels - 1)
         self._lift = s.memory * self._lift + (1 - s.memory) * s.lift(self.effort[t])
         self.quality[t] = np.clip(s.setpoint + self._lift + self.disturbance[t], 0.01, 0.99)
-        self.score[t] = self._judge(np.clip(self.quality[t] + self._bias[t], 0.01, 0.99))
+        self.score[t] = self._judge(self.quality[t])
         self.turn += 1
         arrived = []
         for past in range(max(0, t - s.delay[1]), t - s.delay[0] + 1):
@@ -170,15 +166,9 @@ class Plant:
         return {
             "iae": error.sum(0),
             "recovery": self._recovery(error),
-            "mean": self.quality.mean(0),
-            "sd": self.quality.std(0),
             "effort": self.effort.mean(0),
             "travel": np.abs(np.diff(self.effort, axis=0)).sum(0),
         }
-
-    def _trace(self, profile: Profile) -> Floats:
-        turns, values = zip(*profile, strict=True)
-        return np.asarray(np.interp(np.arange(self.scenario.turns), turns, values))
 
     def _judge(self, mean: Floats) -> Floats:
         """Unbiased scores in [0, 1]: Beta-distributed, or Bernoulli for pass/fail."""

@@ -25,10 +25,8 @@ PANELS = {  # rounds of history, and the questions
 
 def pages(panel, engine, rounds):
     for played, output in panel.play(engine, rounds):
-        if isinstance(output, Alert) and (output.name, output.state) == (
-            "GroupDivergence",
-            "firing",
-        ):
+        is_ours = isinstance(output, Alert) and output.name == "GroupDivergence"
+        if is_ours and output.state == "firing":
             yield played, output
 
 

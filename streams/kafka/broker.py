@@ -77,7 +77,7 @@ class LocalBroker(LocalServer):
         self._data = (data or Path(tempfile.mkdtemp(prefix="trimtab-kafka-"))).resolve()
         self._settings = settings or {}
         self._process: subprocess.Popen[bytes] | None = None
-        self.log_file = self._data / "kafka.log"
+        self._log_file = self._data / "kafka.log"
 
     def __exit__(self, *_: object) -> None:
         self.stop(kill=self._temporary)
@@ -91,7 +91,7 @@ class LocalBroker(LocalServer):
         properties = self._write_properties()
         if not (self._data / "logs" / "meta.properties").exists():
             _format_storage(java, properties)
-        with self.log_file.open("wb") as output:
+        with self._log_file.open("wb") as output:
             self._process = subprocess.Popen(
                 [*java, "kafka.Kafka", str(properties)],
                 cwd=self._data,
@@ -100,7 +100,7 @@ class LocalBroker(LocalServer):
                 stderr=subprocess.STDOUT,
             )
         deadline = time.monotonic() + _START_SECONDS
-        while _STARTED not in self.log_file.read_bytes():
+        while _STARTED not in self._log_file.read_bytes():
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise BrokerError(f"Kafka did not start:\n{self.log_tail()}")
             time.sleep(0.05)
@@ -121,7 +121,7 @@ class LocalBroker(LocalServer):
         self._process = None
 
     def log_tail(self) -> str:
-        return _tail(self.log_file.read_text(errors="replace"))
+        return _tail(self._log_file.read_text(errors="replace"))
 
     def _write_properties(self) -> Path:
         controller = f"127.0.0.1:{free_port()}"
