@@ -2,21 +2,25 @@
 
 import random
 import socket
-from abc import abstractmethod
-from contextlib import AbstractContextManager, suppress
+from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Self
 
 
-class LocalServer(AbstractContextManager["LocalServer", None]):
+class LocalServer(ABC):
     """A `with` block starts it. One that fails to start is cleaned up too."""
 
     def __enter__(self) -> Self:
         try:
             self.start()
         except BaseException:
-            self.__exit__(None, None, None)
+            self.__exit__()
             raise
         return self
+
+    @abstractmethod
+    def __exit__(self, *_: object) -> None:
+        """Stop it if it runs, and remove its temporary files."""
 
     @abstractmethod
     def start(self) -> None:
