@@ -123,6 +123,17 @@ def test_it_exits_with_2_when_it_cannot_run(replay, arguments, told):
     assert told in result.stderr
 
 
+@pytest.mark.parametrize("command", ["replay", "compare", "tune"])
+def test_every_command_takes_the_configs_otlp_settings(command, tmp_path):
+    (config := tmp_path / "config.yaml").write_text("otlp: {evaluations: {stars: {scale: [1, 5]}}}")
+    (logs := tmp_path / "logs.json").write_bytes(
+        as_json(capture("pydantic-evals", "01_happy", "logs"))
+    )
+    arguments = [command, str(logs), str(logs)]
+    assert "rejected: value" in CliRunner().invoke(main, arguments).stderr
+    assert "rejected" not in CliRunner().invoke(main, [*arguments, "--config", str(config)]).output
+
+
 def test_otlp_files_of_both_encodings_join(replay, tmp_path):
     (tmp_path / "stars.yaml").write_text("otlp: {evaluations: {stars: {scale: [1, 5]}}}")
     logs = as_json(capture("pydantic-evals", "01_happy", "logs")).decode()

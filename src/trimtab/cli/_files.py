@@ -2,15 +2,14 @@
 
 import functools
 import io
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import Any, Self, get_args
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
 import click
 
+from trimtab.cli._terminal import printable
 from trimtab.offline.files import FileError, History, Layout, read_files
 from trimtab.offline.files.fields import FIELDS, read_scale
 from trimtab.offline.files.layout import BadValue, DateStyle
@@ -48,7 +47,27 @@ def _checked(read: Callable[[str], Any], advice: str) -> Callable[..., Any]:
     return callback
 
 
+def _config(ctx: click.Context, param: click.Parameter, path: str | None) -> Config | None:
+    try:
+        return None if path is None else load_config(path)
+    except ConfigError as error:
+        raise CannotRun(printable(str(error))) from None
+
+
+decimal_option = click.option(
+    "--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."
+)
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    default=Layout.encoding,
+    callback=_checked(
+        lambda name: io.TextIOWrapper(io.BytesIO(), name).encoding, "a text encoding"
+    ),
+    help="Such as cp1252 or utf-16.  [default: UTF-8]",
+)
 _OPTIONS = [
+    click.option("--config", metavar="FILE", callback=_config, help="A YAML config."),
     click.option(
         "--map",
         "columns",
@@ -83,38 +102,21 @@ _OPTIONS = [
         type=click.Choice(get_args(DateStyle)),
         help="How to read 01/02/26, or a bare number.",
     ),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234."),
-    click.option(
-        "--encoding",
-        metavar="NAME",
-        default=Layout.encoding,
-        callback=_checked(
-            lambda name: io.TextIOWrapper(io.BytesIO(), name).encoding, "a text encoding"
-        ),
-        help="Such as cp1252 or utf-16.  [default: UTF-8]",
-    ),
+    decimal_option,
+    encoding_option,
 ]
 
 
-def _config(ctx: click.Context, param: click.Parameter, path: str | None) -> Config | None:
-    try:
-        return None if path is None else load_config(path)
-    except ConfigError as error:
-        raise CannotRun(printable(str(error))) from None
-
-
-config_option = click.option("--config", metavar="FILE", callback=_config, help="A YAML config.")
-
-
 def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the options, and hands them to the command as one argument, `layout`."""
+    """Adds the options, and hands them to the command as `layout` and `config`."""
 
     @functools.wraps(command)
     def with_layout(**given: Any) -> Any:
         fixed = given.pop("fixed")
         fixed |= {name: value for name in ("agent", "scale") if (value := given.pop(name))}
         names = ("columns", "timezone", "dates", "decimal", "encoding")
-        layout = Layout(fixed=fixed, **{name: given.pop(name) for name in names})
+        otlp = (given["config"] or Config()).otlp
+        layout = Layout(fixed=fixed, otlp=otlp, **{name: given.pop(name) for name in names})
         return command(layout=layout, **given)
 
     for option in reversed(_OPTIONS):
@@ -155,56 +157,3 @@ def _place(reject: Reject) -> str:
     line = "" if reject.line is None else f", line {reject.line}"
     item = "" if reject.index is None else f", item {reject.index + 1}"
     return f"{reject.file}{line}{item}"
-
-
-def timestamp(ts: float) -> str:
-    return f"{datetime.fromtimestamp(ts, UTC):%Y-%m-%d %H:%M:%S}Z"
-
-
-class Progress:
-    """A bar on standard error, if that is a terminal."""
-
-    _STRIDE = 1000  # events between updates, which cost more than an event does
-
-    def __init__(self, doing: str) -> None:
-        from rich import console, progress
-
-        terminal = console.Console(stderr=True)
-        self._bar = progress.Progress(
-            *progress.Progress.get_default_columns(),
-            console=terminal,
-            transient=True,
-            redirect_stdout=False,
-            disable=not terminal.is_terminal,
-        )
-        self._task = self._bar.add_task(doing, total=None)
-        self._done = 0
-        self._shares_screen = terminal.is_terminal and sys.stdout.isatty()
-
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
-
-    def start(self, total: int) -> None:
-        self._bar.update(self._task, total=total)
-
-    def advance(self, events: int = 1) -> None:
-        self._done += events
-        if events > 1 or self._done % self._STRIDE == 0:
-            self._bar.update(self._task, completed=self._done)
-
-    def echo(self, line: str | bytes) -> None:
-        """To standard output, without tearing the bar."""
-        if self._shares_screen:
-            self._bar.console.out(line if isinstance(line, str) else line.decode(), highlight=False)
-        else:
-            click.echo(line)
-
-
-def printable(text: str) -> str:
-    """Text from events must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

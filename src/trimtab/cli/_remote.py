@@ -14,28 +14,12 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
-from trimtab.cli._files import printable
+from trimtab.cli._terminal import printable
 from trimtab.wire.commands import Command
-from trimtab.wire.config.base import Duration
 from trimtab.wire.outputs import Audit
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 TIMEOUT = 60.0  # seconds of silence; a live stream sends a blank line more often
-
-
-class _Duration(click.ParamType):
-    name = "duration"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        try:
-            return float(Duration.parse(value))
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-DURATION = _Duration()
 
 
 class NotReady(click.ClickException):

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -13,19 +14,10 @@ from trimtab.wire.commands import Command
 @click.option("--metric", help="Only alerts with this `metric` label.")
 @click.option("--member", help="Only alerts with this `member` label.")
 @command_options
-def command(agent: str, send: Callable[[Command], None], **only: str | None) -> None:
+def command(agent: str, send: Callable[[Command], None], **only: Any) -> None:
     """Adopt a lasting change as AGENT's new normal.
 
     Each signal that has left its baseline starts a new one from the onset of the change, and its
     alert resolves. Exits 1 if there was nothing to accept.
     """
-    send(
-        Command(
-            op="accept",
-            agent=agent,
-            judge=only["judge"],
-            alert=only["alert"],
-            metric=only["metric"],
-            member=only["member"],
-        )
-    )
+    send(Command(op="accept", agent=agent, **only))

@@ -1,5 +1,3 @@
-"""`trimtab calibrate`."""
-
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,20 +6,13 @@ from typing import Literal
 import click
 import msgspec
 
-from trimtab.cli._files import CannotRun, explained, printable, show_rejects
+from trimtab.cli._files import CannotRun, decimal_option, encoding_option, explained, show_rejects
+from trimtab.cli._terminal import printable
 from trimtab.core.slots import RESAMPLE_TARGET, shares_of
 from trimtab.offline import calibrate
 from trimtab.offline.files import Layout
 from trimtab.offline.samples import read_samples
 from trimtab.wire.config.consistency import Consistency
-
-
-def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise click.BadParameter(f"{name!r} is not a text encoding") from None
-    return name
 
 
 @click.command()
@@ -37,14 +28,8 @@ def _encoding(ctx: click.Context, param: click.Parameter, name: str) -> str:
 )
 @click.option("--check", "existing", metavar="FILE", help="Validate this reference; fit none.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the fit here.")
-@click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234.")
-@click.option(
-    "--encoding",
-    metavar="NAME",
-    default=Layout.encoding,
-    callback=_encoding,
-    help="Such as cp1252 or utf-16.  [default: UTF-8]",
-)
+@decimal_option
+@encoding_option
 def command(
     paths: tuple[str, ...],
     slots: tuple[str, ...],

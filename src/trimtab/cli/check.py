@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from trimtab.cli._files import printable
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._terminal import printable
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.config.loader import ConfigError, load_config
 from trimtab.wire.reports import Report

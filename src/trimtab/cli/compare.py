@@ -6,7 +6,9 @@ import click
 import msgspec
 
 from trimtab.cli import _files
-from trimtab.cli._files import CannotRun, printable
+from trimtab.cli._files import CannotRun
+from trimtab.cli._terminal import printable
+from trimtab.cli._types import FRACTION
 from trimtab.offline.files import Layout
 from trimtab.wire.config.loader import Config
 
@@ -23,12 +25,11 @@ Names = tuple[str, str] | None
 @click.option("--arms", nargs=2, metavar="A B", help="Compare two arms of an experiment.")
 @click.option(
     "--margin",
-    type=click.FloatRange(0, 1),
+    type=FRACTION,
     default=0.0,
     help="A fall, on the 0-1 scale, that is not a regression.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
-@_files.config_option
 @_files.file_options
 def command(
     files: tuple[str, ...],
@@ -49,10 +50,8 @@ def command(
 
     if versions and arms:
         raise click.UsageError("give --versions or --arms, not both")
-    if margin != margin:
-        raise click.BadParameter("it must be a number", param_hint="--margin")
     config = config or Config()
-    layout = replace(layout, default_agent="agent", otlp=config.otlp)
+    layout = replace(layout, default_agent="agent")
     try:
         if len(files) == 2 and not (versions or arms):
             before, after = (Sample(file, _read((file,), layout, config)) for file in files)

@@ -2,7 +2,8 @@ from collections.abc import Callable
 
 import click
 
-from trimtab.cli._remote import DURATION, command_options
+from trimtab.cli._remote import command_options
+from trimtab.cli._types import DURATION
 from trimtab.wire.commands import Command
 
 

@@ -1,14 +1,14 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
 import msgspec
 
 from trimtab.cli import _files
-from trimtab.cli._files import CannotRun, printable
+from trimtab.cli._files import CannotRun
+from trimtab.cli._terminal import Progress, printable, timestamp
 from trimtab.offline.files import History, Layout
 from trimtab.offline.replay import Observer, Replay
 from trimtab.wire.config.loader import Config
@@ -19,7 +19,6 @@ from trimtab.wire.reports import Report
 
 @click.command("replay")
 @click.argument("files", nargs=-1, required=True)
-@_files.config_option
 @click.option("--json", "as_json", is_flag=True, help="Print every output as a line of JSON.")
 @click.option(
     "--html",
@@ -28,7 +27,7 @@ from trimtab.wire.reports import Report
 )
 @click.option(
     "--token",
-    help="Judge the commands in a log from Kafka by this token, not as the workers did.",
+    help="Obey only those commands in an export that this operator token signed.",
 )
 @_files.file_options
 def command(
@@ -48,10 +47,10 @@ def command(
 
     config = config or Config()
     recorder = Recorder(", ".join(Path(file).name for file in files)) if html else None
-    with _files.Progress("Replaying") as progress, _files.explained():
+    with Progress("Replaying") as progress, _files.explained():
         printer = _Printer(progress, as_json=as_json)
         replay = Replay(config, *filter(None, (printer, recorder)), secret=token)
-        replay.run(files, replace(layout, otlp=config.otlp))
+        replay.run(files, layout)
     printer.finish(replay.reports())
     if html and recorder:
         try:
@@ -62,7 +61,7 @@ def command(
 
 
 class _Printer(Observer):
-    def __init__(self, progress: _files.Progress, *, as_json: bool) -> None:
+    def __init__(self, progress: Progress, *, as_json: bool) -> None:
         self.rejects: list[Reject] = []
         self._progress, self._as_json = progress, as_json
         self._emitted: Counter[str] = Counter()
@@ -105,7 +104,7 @@ class _Printer(Observer):
             self._emitted[f"{type(output).__name__.lower()}s"] += 1
 
     def _line(self, output: Output, text: str) -> None:
-        self._progress.echo(printable(f"{_files.timestamp(output.ts)}  {output.agent}  {text}"))
+        self._progress.echo(printable(f"{timestamp(output.ts)}  {output.agent}  {text}"))
 
 
 def _describe(report: Report) -> str:

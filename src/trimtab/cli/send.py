@@ -1,10 +1,10 @@
 import sys
-from dataclasses import replace
 
 import click
 
 from trimtab.cli import _files
-from trimtab.cli._files import CannotRun, printable
+from trimtab.cli._files import CannotRun
+from trimtab.cli._terminal import Progress, printable
 from trimtab.offline.files import Layout
 from trimtab.wire.config.loader import Config
 
@@ -20,7 +20,6 @@ from trimtab.wire.config.loader import Config
     help="For HTTP.",
 )
 @click.option("--now", is_flag=True, help="Stamp rows that have no time with the present.")
-@_files.config_option
 @_files.file_options
 def command(
     files: tuple[str, ...],
@@ -44,12 +43,12 @@ def command(
         connect = choose_transport(url, env, token)
     except ValueError as error:
         raise CannotRun(f"--to: {error}") from None
-    history = _files.load(files, replace(layout, otlp=config.otlp) if config else layout)
+    history = _files.load(files, layout)
     with _files.explained():
         sender = Sender(history, config, now=now)
     over_kafka = url.startswith("kafka")
     try:
-        with _files.Progress("Sending") as progress:
+        with Progress("Sending") as progress:
             progress.start(len(sender.rows))
             sender.send(connect(), progress.advance)
     except SendError as error:

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from trimtab.cli._remote import DURATION, http_url
+from trimtab.cli._remote import http_url
+from trimtab.cli._types import DURATION
 
 if TYPE_CHECKING:
     from trimtab.alerts.delivery import Alertmanager

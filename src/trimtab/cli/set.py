@@ -1,11 +1,11 @@
-import math
 from collections.abc import Callable
 from typing import get_args
 
 import click
 import msgspec
 
-from trimtab.cli._remote import DURATION, command_options
+from trimtab.cli._remote import command_options
+from trimtab.cli._types import DURATION, FRACTION
 from trimtab.wire.commands import Command, KnobValue, Mode
 
 
@@ -24,7 +24,7 @@ def _knobs(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict
 
 @click.command()
 @click.argument("agent")
-@click.option("--effort", type=click.FloatRange(0, 1), help="Move every knob to this effort.")
+@click.option("--effort", type=FRACTION, help="Move every knob to this effort.")
 @click.option(
     "--knob",
     "knobs",
@@ -49,8 +49,6 @@ def command(
     """Override AGENT's effort, knobs or mode. It applies even in shadow mode."""
     if effort is None and not knobs and mode is None:
         raise click.UsageError("give --effort, --knob or --mode")
-    if effort is not None and math.isnan(effort):
-        raise click.BadParameter("it must be a number from 0 to 1", param_hint="--effort")
     if mode and member:
         raise click.UsageError("a mode belongs to the whole agent, so --mode takes no --member")
     send(

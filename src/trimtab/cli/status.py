@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from trimtab.cli._files import printable
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._terminal import printable
 from trimtab.core.wording import duration
 from trimtab.wire.outputs import Action, Alert
 from trimtab.wire.reports import Report

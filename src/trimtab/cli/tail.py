@@ -3,8 +3,8 @@ from urllib.parse import urlencode
 import click
 import msgspec
 
-from trimtab.cli._files import printable, timestamp
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._terminal import printable, timestamp
 from trimtab.wire.outputs import Action, Alert, Audit, Decision, Output, Reject
 from trimtab.wire.reports import Report
 

@@ -1,14 +1,13 @@
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from urllib.parse import quote, urlencode
 
 import click
 import msgspec
 
 from trimtab.cli import _files
-from trimtab.cli._files import printable
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._terminal import printable, timestamp
 from trimtab.offline.files import History, Layout
 from trimtab.offline.replay import Observer, Replay
 from trimtab.offline.trace import Collector, Step, Timeline
@@ -22,7 +21,6 @@ from trimtab.wire.outputs import Action, Output, Reject
 @click.argument("files", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Print the timeline as JSON.")
 @remote_options
-@_files.config_option
 @_files.file_options
 def command(
     trace: str,
@@ -38,9 +36,9 @@ def command(
     knobs of a file need the service's --config. Exits 1 if no event has this trace.
     """
     if files:
-        finder, config = _Finder(trace), config or Config()
+        finder = _Finder(trace)
         with _files.explained():
-            Replay(config, finder).run(files, replace(layout, otlp=config.otlp))
+            Replay(config or Config(), finder).run(files, layout)
         _files.show_rejects(finder.unread)
         timeline = finder.collector.timeline(finder.actions)
     else:
@@ -74,7 +72,7 @@ def _lines(timeline: Timeline) -> Iterator[str]:
     steps = timeline.steps
     in_force: dict[str, str] = {}
     width = max(len(_who(step)) for step in steps)
-    yield printable(f"trace {timeline.trace}, from {_files.timestamp(steps[0].ts)}")
+    yield printable(f"trace {timeline.trace}, from {timestamp(steps[0].ts)}")
     for step in steps:
         who, setting = _who(step), _setting(step)
         if setting != in_force.get(who, ""):

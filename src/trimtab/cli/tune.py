@@ -1,25 +1,19 @@
-import math
+from dataclasses import replace
 
 import click
 
-from trimtab.cli._files import (
-    CannotRun,
-    config_option,
-    file_options,
-    load,
-    printable,
-    show_rejects,
-)
+from trimtab.cli._files import CannotRun, file_options, load, show_rejects
+from trimtab.cli._terminal import printable
+from trimtab.cli._types import FRACTION
 from trimtab.offline.files import Layout
 from trimtab.wire.config.loader import Config
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@config_option
 @click.option(
     "--setpoint",
-    type=click.FloatRange(0, 1),
+    type=FRACTION,
     help="The quality to hold.  [default: the config's, or the log's mean]",
 )
 @file_options
@@ -30,15 +24,11 @@ def command(
 
     Exits with 1 if no loop could be tuned, or if any input was rejected.
     """
-    from dataclasses import replace
-
     import yaml
 
     from trimtab.offline.tune.advice import advise, as_config
     from trimtab.offline.tune.log import gather
 
-    if setpoint is not None and math.isnan(setpoint):
-        raise click.BadParameter("it must be a number from 0 to 1", param_hint="--setpoint")
     config = config or Config()
     history = load(files, replace(layout, default_agent="agent"))
     log = gather(history.rows, config)
