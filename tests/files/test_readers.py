@@ -62,6 +62,7 @@ SAVED_AS = {
     "title": "Judge scores, March\nAgent,support\n\n" + CLEAN,
     "blank rows": CLEAN.replace("\n", "\n,,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator under the header": CLEAN.replace("\n", ",\n").replace("value,", "value"),
     "header again": CLEAN + "ts,agent,judge,value\n",
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
     "pass": CLEAN.replace(",1\n", ",PASS\n"),
@@ -131,6 +132,14 @@ def test_a_row_with_too_many_cells_is_rejected(read):
     history = read(CLEAN.replace("0.85", "0,85"))
     assert [row.line for row in history.rows] == [3]
     assert "5 cells under a header of 4" in history.rejects[0].reason
+
+
+def test_an_unquoted_decimal_comma_is_rejected_though_the_last_column_is_empty(read):
+    history = read('agent,value,note\na,0,85,\na,"0,85",\na,1,7\na,1,,\na,0.5,7,\n')
+    assert [row.event.value for row in history.rows] == [0.85, 1, 1, 0.5]
+    [reject] = history.rejects
+    assert reject.line == 2
+    assert reject.reason.startswith("'0,85' may be one number")
 
 
 def test_a_summary_row_is_not_a_score(read):

@@ -8,11 +8,13 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from trimtab.offline.files.columns import Binding, bind, recognised
+from trimtab.offline.files.fields import NUMERIC
 from trimtab.offline.files.layout import BadValue, Entry, FileError, Layout, quote
 
 _SEPARATORS = "\t,;|"  # the tab first: a file of one column may hold decimal commas
 _HEADER_SEARCH_LINES = 50
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+_WITH_COMMA = re.compile(r"[$+-]?\d+,\d[\d.]*%?")
 
 csv.field_size_limit(2**31 - 1)  # exports often keep whole transcripts in a column that we ignore
 
@@ -28,7 +30,7 @@ def read_table(lines: Iterator[str], layout: Layout) -> Table:
     line, separator, header = _find_header(top, layout)
     binding = bind(header, layout, table=True)
     rows = _rows(chain(top[line:], lines), separator, line)
-    return Table(separator, binding, list(_entries(rows, header, binding)))
+    return Table(separator, binding, list(_entries(rows, header, binding, separator)))
 
 
 def _find_header(top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
@@ -82,15 +84,25 @@ def _check_quotes(written: list[str], separator: str, start: int) -> None:
         ) from None
 
 
+def _cut_number(cells: list[str], numeric: list[int]) -> str | None:
+    """An unquoted 0,85 makes a row one cell too long, and that cell may well be empty."""
+    pairs = (f"{cells[at]},{cells[at + 1]}" for at in numeric)
+    return next(filter(_WITH_COMMA.fullmatch, pairs), None)
+
+
 def _entries(
-    rows: Iterator[tuple[int, list[str]]], header: list[str], binding: Binding
+    rows: Iterator[tuple[int, list[str]]], header: list[str], binding: Binding, separator: str
 ) -> Iterator[Entry]:
     wanted = {name: header.index(name) for name in binding.columns}
+    numeric = sorted(wanted[names[0]] for of, names in binding.sources.items() if of in NUMERIC)
     for line, cells in rows:
         if cells == header:  # exports joined end to end
             continue
         if any(cells[len(header) :]):
             problem = f"{len(cells)} cells under a header of {len(header)}; is a quote missing?"
+            yield Entry(line, BadValue(problem))
+        elif separator == "," and len(cells) > len(header) and (cut := _cut_number(cells, numeric)):
+            problem = f"{quote(cut)} may be one number; quote it, or remove the row's last comma"
             yield Entry(line, BadValue(problem))
         elif _TOTALS.fullmatch(cells[0]) and binding.sources.get("metric") != (header[0],):
             yield Entry(line, BadValue(f"{quote(cells[0])} marks a summary row, not an event"))
