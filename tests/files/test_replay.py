@@ -13,6 +13,7 @@ from trimtab.cli import main
 from trimtab.offline.files import read_files
 from trimtab.processors.partition import Partition
 from trimtab.wire.commands import Command, sign
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.records import TICK_RECORD
@@ -91,7 +92,7 @@ def test_each_reject_has_its_line_and_its_neighbours_count(replay):
 
 def test_a_row_stamped_a_year_ahead_moves_nothing(replay):
     events = [event | {"ts": time.time() - 60} for event in falling()[:30]]
-    events[3]["ts"] += 365 * 86_400
+    events[3]["ts"] += 365 * DAY
     result = replay("--json", events=lines(events))
     [reject], [report] = outputs(result, "reject"), outputs(result, "report")
     assert (reject["line"], "ahead" in reject["reason"]) == (4, True)
@@ -114,6 +115,8 @@ def test_overlapping_exports_count_once(replay):
         (["-", "--scale", "five"], "such as 1,5"),
         (["-", "--timezone", "Mars/Olympus"], "such as Europe/Berlin"),
         (["-", "--encoding", "hex"], "text encoding"),
+        (["-", "-"], "read only once"),
+        (["-", "--agent", "a", "--set", "agent=b"], "not both"),
         (["-", "--html", "absent/page.html"], "--html"),
     ],
 )

@@ -113,7 +113,11 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_layout(**given: Any) -> Any:
         fixed = given.pop("fixed")
-        fixed |= {name: value for name in ("agent", "scale") if (value := given.pop(name))}
+        for name in "agent", "scale":
+            if (value := given.pop(name)) is not None:
+                if name in fixed:
+                    raise click.UsageError(f"give --{name} or --set {name}=, not both")
+                fixed[name] = value
         names = ("columns", "timezone", "dates", "decimal", "encoding")
         otlp = (given["config"] or Config()).otlp
         layout = Layout(fixed=fixed, otlp=otlp, **{name: given.pop(name) for name in names})

@@ -59,6 +59,8 @@ def suffix_of(path: str) -> str:
 @contextmanager
 def open_bytes(path: str) -> Iterator[IO[bytes]]:
     """Whatever goes wrong inside leaves as a FileError that names the file."""
+    if path == STDIN and sys.stdin.buffer.closed:
+        raise FileError("- is given twice, and standard input can be read only once")
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     try:
         with sys.stdin.buffer if path == STDIN else opener(path, "rb") as stream:
