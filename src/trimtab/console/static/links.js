@@ -2,7 +2,6 @@
 
 export const agentLink = (agent) => `#/agent/${encodeURIComponent(agent)}`;
 export const traceLink = (agent, id) => `${agentLink(agent)}/trace/${encodeURIComponent(id)}`;
-export const runbookLink = (alert) => `#/runbook/${alert}`;
 
 /** The page that the address names, and its parameters. */
 export function currentRoute() {
@@ -12,7 +11,7 @@ export function currentRoute() {
     return { page: "runbook", alert: hash.slice(1) };
   }
   const [, first, second, third, fourth] = hash.split("/").map(decoded);
-  if (first === "runbook") return { page: "runbook", alert: second };
+  if (first === "runbook") return { page: "runbook" };
   if (first === "agent" && third === "trace") return { page: "trace", agent: second, id: fourth };
   if (first === "agent") return { page: "agent", agent: second };
   return { page: "fleet" };

@@ -72,7 +72,7 @@ export function facts(object) {
   );
 }
 
-export function isEmpty(value) {
+function isEmpty(value) {
   return (
     value === null ||
     value === undefined ||

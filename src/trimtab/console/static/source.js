@@ -10,7 +10,7 @@ let skew = 0; // ms by which the service's clock is ahead of this device's
 export { runbook, title };
 export const isLive = !recorded;
 
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

@@ -35,7 +35,7 @@ class Narrator:
     def hear(self, item: Output | Report) -> None:
         if isinstance(item, Alert) and item.agent in AGENTS:
             self._tell_alert(item)
-        elif isinstance(item, Action) and item.knobs and item.reason != "renewed":
+        elif isinstance(item, Action) and item.knobs and not item.reason.startswith("renewed"):
             self._action = item
         self._tell_knobs()
 
