@@ -5,9 +5,10 @@ import random
 
 from tests.support.panel import Panel
 from trimtab import Engine
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Action
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 KNOBS = {
     "examples": {"from": 1, "to": 10},
     "model": {"values": ["small", "large"], "band": [0, 1]},

@@ -7,10 +7,11 @@ import msgspec
 from trimtab.console import views
 from trimtab.console.history import FIGURE_ROWS, History
 from trimtab.console.series import MAX_COLUMNS, Series
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Action, Alert
 from trimtab.wire.reports import Counts, Report
 
-START, DAY = 1_750_000_000.0, 86_400
+START = 1_750_000_000.0
 KEY = ("quality", "")
 
 

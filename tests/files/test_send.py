@@ -10,9 +10,10 @@ from tests.support.service import Served
 from trimtab.cli import main
 from trimtab.offline.files import Layout, read_files
 from trimtab.offline.send import Sender
+from trimtab.wire.config.agent import DAY
 
 CONFIG = {"agents": {"starred": {"judges": {"default": {"scale": [1, 5]}}}}}
-MONTH_AGO = int(time.time()) - 30 * 86_400
+MONTH_AGO = int(time.time()) - 30 * DAY
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +94,7 @@ def test_a_score_is_dated_by_its_turn(service):
 
 
 def test_rejects_have_their_lines_whoever_finds_them(service):
-    rows = [(MONTH_AGO, 0.5), (MONTH_AGO, 4), (MONTH_AGO + 365 * 86_400, 0.5), (MONTH_AGO, "?")]
+    rows = [(MONTH_AGO, 0.5), (MONTH_AGO, 4), (MONTH_AGO + 365 * DAY, 0.5), (MONTH_AGO, "?")]
     table = "ts,score\n" + "".join(f"{ts},{value}\n" for ts, value in rows)
     result = send(table, service.url, "--agent", "mixed")
     assert (result.exit_code, result.stdout) == (1, "sent: 1, rejected: 3\n")

@@ -6,11 +6,12 @@ from typing import Any
 from trimtab.alerts.catalogue import CATALOGUE
 from trimtab.console.figures import QUALITY
 from trimtab.console.history import AgentHistory, History
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Alert
 from trimtab.wire.reports import Report
 
 TREND_POINTS = 24
-TREND_SPAN = 86_400.0  # seconds, at most
+TREND_SPAN = DAY  # seconds, at most
 _URGENCY = {"page": 0, "ticket": 1, "none": 2}
 
 

@@ -19,13 +19,14 @@ from trimtab.offline.files.reader import (
 )
 from trimtab.processors.partition import TICK, Partition
 from trimtab.processors.validation import MAX_AHEAD, YEAR_2200
+from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.outputs import Output, Reject
 from trimtab.wire.records import TICK_RECORD
 from trimtab.wire.reports import Report
 
-_STRAY_GAP = 90 * 86_400  # seconds; a row this long after all others, and in the future, is a typo
+_STRAY_GAP = 90 * DAY  # seconds; a row this long after all others, and in the future, is a typo
 
 
 class Observer:
@@ -151,7 +152,7 @@ def _take_strays(rows: list[Row]) -> list[Reject]:
         if before and row.ts > max(ahead, before + _STRAY_GAP) and at >= len(rows) / 2:
             strays = [each for each in rows[at:] if each.ts and each.ts < YEAR_2200]
             rows[at:] = [each for each in rows[at:] if not (each.ts and each.ts < YEAR_2200)]
-            days = (row.ts - before) / 86_400
+            days = (row.ts - before) / DAY
             reason = f"ts: in the future, and at least {days:.0f} days ahead of the other rows"
             return [stray.reject(reason) for stray in strays]
         before = row.ts

@@ -10,10 +10,11 @@ from msgspec import Struct
 from trimtab.core import sequential
 from trimtab.core.sequential import Estimate, Interval, mean_of
 from trimtab.offline.compare.samples import CannotCompare, Figure, Measure, Sample
+from trimtab.wire.config.agent import DAY
 
 ALPHA = 0.05  # shared among the scores, so that more metrics do not mean more false alarms
 FEWEST_UNITS = 6  # with fewer, even a fall in every one could be chance
-WEEK = 7 * 86_400
+WEEK = 7 * DAY
 
 Verdict = Literal["worse", "better", "higher", "lower", "no clear change", "too few"]
 _Clusters = dict[str, tuple[float, float]]  # count and sum
@@ -165,7 +166,7 @@ def _short_experiment(*arms: Sample) -> list[str]:
     overlap = max(min(map(max, times)) - max(map(min, times)), 0)
     if overlap >= WEEK:
         return []
-    return [f"the arms ran together for {overlap / 86_400:.1f} days, which is not a full week"]
+    return [f"the arms ran together for {overlap / DAY:.1f} days, which is not a full week"]
 
 
 def _by_figure(measures: list[Measure]) -> dict[Figure, list[Measure]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.client.client import Client
+from trimtab.wire.config.agent import DAY
 
-DAY = 86_400
 STEERED, TWIN, SUMMARISER, PANEL = "support", "support-twin", "summariser", "review-panel"
 AGENTS = STEERED, TWIN, SUMMARISER, PANEL
 MEMBERS = ["ada", "bo", "cy", "dee", "eli"]

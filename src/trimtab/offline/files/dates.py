@@ -9,6 +9,7 @@ from typing import Literal
 from dateutil import parser, tz
 
 from trimtab.offline.files.layout import BadValue, FileError, Layout, quote
+from trimtab.wire.config.agent import DAY
 
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
@@ -46,7 +47,7 @@ class Dates:
         if self._style != "excel":
             return number / 1000 if self._style == "epoch-ms" else number
         try:
-            return self._epoch(_EXCEL_DAY_ZERO + timedelta(seconds=round(number * 86_400)))
+            return self._epoch(_EXCEL_DAY_ZERO + timedelta(seconds=round(number * DAY)))
         except (ValueError, OverflowError):
             raise BadValue(f"{number:g} is not a spreadsheet's day number") from None
 
