@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from statistics import median_high
 from typing import Any
 
 import msgspec
@@ -69,9 +70,7 @@ def _entries(
     opens_json = any(line.lstrip().startswith(("[", "{")) for line in top)
     if not start or (opens_json and suffix not in (".csv", ".tsv")):
         return read_json(chain(top, lines))
-    # The first of the widest lines; a title above it has fewer cells.
-    splits = (next(csv.reader([line], delimiter=mark), []) for mark in "\t,;|" for line in top)
-    header = max(([cell.strip() for cell in cells if cell.strip()] for cells in splits), key=len)
+    header = _header(top)
     wanted = ["slots"] if "slots" in header else slots or header
     # The reader looks for event fields unless told that there are none.
     columns = dict.fromkeys(FIELDS, "") | {f"slot {name}": name for name in wanted}
@@ -84,6 +83,17 @@ def _entries(
     for column in names:
         _respell_numbers(rows, column, layout, semicolons=table.separator == ";")
     return [entry._replace(content=_cells(entry.content, names)) for entry in table.entries]
+
+
+def _header(top: list[str]) -> list[str]:
+    """The first line as wide as a usual row; a title above it has fewer cells."""
+    lines = [line for line in top if line.strip()]
+    # The comma is the last choice, as decimal commas may stand on every line.
+    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    rows = [next(csv.reader([line], delimiter=separator)) for line in lines]
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    width = min(median_high(map(len, rows)), max(map(len, filled)))
+    return next(cells for cells in filled if len(cells) >= width)
 
 
 def _respell_numbers(
