@@ -6,8 +6,9 @@ from msgspec import Struct, field
 
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.history_ids import HistoryIds
-from trimtab.processors.joins import NO_TURN, TurnFacts, Turns, TurnsState
+from trimtab.processors.joins import NO_TURN, TurnFacts, remember, turn_of
 from trimtab.processors.recent import Recent, RecentState
+from trimtab.processors.shelf import Shelf, ShelfState
 from trimtab.processors.validation import DEFAULT_JUDGE, DEFAULT_METRIC
 from trimtab.processors.versions import Versions
 from trimtab.wire.events import Call, Score, Tool, Turn
@@ -22,7 +23,7 @@ FRESH = 3600.0  # seconds behind the present at which an event becomes history
 class AdmissionState(Struct):
     ids: RecentState = field(default_factory=RecentState)
     history_ids: HistoryIds = field(default_factory=HistoryIds)
-    turns: TurnsState = field(default_factory=TurnsState)
+    turns: ShelfState = field(default_factory=ShelfState)
     versions: Versions = field(default_factory=Versions)
 
 
@@ -33,7 +34,7 @@ class Admission(Processor[AdmissionState]):
     def __init__(self, agent: "Agent", state: AdmissionState) -> None:
         super().__init__(agent, state)
         self.ids = Recent(state.ids, self.settings.limits.ids)
-        self._turns = Turns(state.turns, self.settings.limits.turns)
+        self._turns = Shelf(state.turns, self.settings.limits.turns)
         self._parts = {*self.settings.members, *self.settings.pipeline}
 
     def is_repeat(self, name: str, ts: float) -> bool:
@@ -41,7 +42,7 @@ class Admission(Processor[AdmissionState]):
         if now - ts < FRESH:
             return self.ids.seen(name, now)
         cap = self.settings.limits.history_ids
-        return bool(self.ids.get(name)) or self.state.history_ids.seen(name, ts, cap, now)
+        return name in self.ids or self.state.history_ids.seen(name, ts, cap, now)
 
     def admit_score(self, score: Score, value: float, ts: float) -> tuple[Scored, float] | None:
         """The joined score and its time, or None if its turn has been judged this way already."""
@@ -52,25 +53,25 @@ class Admission(Processor[AdmissionState]):
             if score.turn is not None and self.is_repeat(f"{score.turn}\0{judge}\0{metric}", ts):
                 return None
             if counts.turns:
-                turn = self._turns.find(score)
+                turn = turn_of(self._turns, score)
             elif score.version is not None:
                 self._note_version(score.version, ts)
         else:
             counts.anchors += 1
         counts.scores += 1
         counts.unjoined += turn is None
-        turn_ts, index, (effort, arm, version, segment) = turn or NO_TURN
-        member, version = score.member, score.version or version
+        facts = turn or NO_TURN
+        member, version = score.member, score.version or facts.version
         scored = Scored(
             value,
             metric,
             judge,
             member if member in self._parts else None,
-            effort if score.effort is None else score.effort,
-            score.arm or arm,
+            facts.effort if score.effort is None else score.effort,
+            score.arm or facts.arm,
             version,
-            score.segment or segment,
-            score.index or index or None,
+            score.segment or facts.segment,
+            score.index or facts.index or None,
             score.trace,
             score.conversation,
             member,
@@ -80,11 +81,11 @@ class Admission(Processor[AdmissionState]):
             turn is not None,
             version is not None and self.state.versions.is_replaced(version),
         )
-        return scored, (turn_ts if score.ts is None and turn_ts is not None else ts)
+        return scored, (facts.ts if score.ts is None and facts.ts is not None else ts)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         self.agent.counts.turns += 1
-        self._turns.add(turn, ts, self.agent.clock.now)
+        remember(self._turns, turn, ts, self.agent.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
 
@@ -107,7 +108,7 @@ class Admission(Processor[AdmissionState]):
     def report(self, report: Report) -> None:
         state, now = self.state, self.agent.clock.now
         report.versions = state.versions.report()
-        report.horizons = Horizons(self.ids.span(now), self._turns.recent.span(now))
+        report.horizons = Horizons(self.ids.span(now), self._turns.span(now))
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions

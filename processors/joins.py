@@ -1,62 +1,45 @@
 """Recent turns, so that a late score can learn what its turn ran under."""
 
-import struct
-from typing import TypeAlias
+from msgspec import Struct, msgpack
 
-from msgspec import Struct, field
-
-from trimtab.processors.recent import Recent, RecentState
+from trimtab.processors.shelf import Shelf
 from trimtab.wire.events import Score, Turn
 
-Circumstances: TypeAlias = tuple[float | None, str | None, str | None, str | None]
-TurnFacts: TypeAlias = tuple[float | None, int, Circumstances]  # with ts and index, or 0
-NO_TURN: TurnFacts = None, 0, (None, None, None, None)
 
-_PACKED = struct.Struct("<dII")  # ts, index, and the place of the circumstances in their list
-
-
-class TurnsState(Struct):
-    recent: RecentState = field(default_factory=RecentState)
-    # Most turns share their effort, arm, version and segment, so each block lists those once.
-    listed: list[list[Circumstances]] = []
+class TurnFacts(Struct, gc=False, array_like=True):
+    ts: float | None = None
+    index: int | None = None
+    effort: float | None = None
+    arm: str | None = None
+    version: str | None = None
+    segment: str | None = None
 
 
-class Turns:
-    def __init__(self, state: TurnsState, horizon: int) -> None:
-        self._state = state
-        self.recent = Recent(state.recent, horizon, _PACKED.size)
-        newest = state.listed[-1] if state.listed else []
-        self._places = {circumstances: place for place, circumstances in enumerate(newest)}
+NO_TURN = TurnFacts()
 
-    def add(self, turn: Turn, ts: float, now: float) -> None:
-        recent, state = self.recent, self._state
-        if recent.begin_entry(now):
-            state.listed = [*state.listed, []][-len(state.recent.full) - 1 :]
-            self._places = {}
-        packed = self._pack(ts, turn.index, (turn.effort, turn.arm, turn.version, turn.segment))
-        if turn.id is not None:
-            recent.put(turn.id, packed)
-        if turn.trace is not None:
-            recent.put(f"{turn.trace}\0{turn.member or ''}", packed)
-            if turn.member:  # a score of the whole task has no one member's effort
-                whole = self._pack(ts, turn.index, (None, turn.arm, turn.version, turn.segment))
-                recent.put(f"{turn.trace}\1", whole)
+_encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(TurnFacts).decode
 
-    def find(self, score: Score) -> TurnFacts | None:
-        recent = self.recent
-        found = None if score.turn is None else recent.get(score.turn)
-        if found is None and score.trace is not None:
-            found = recent.get(f"{score.trace}\0{score.member or ''}")
-            if found is None and not score.member:
-                found = recent.get(f"{score.trace}\1")
-        if found is None:
-            return None
-        ts, index, place = _PACKED.unpack(found[1])
-        return ts, index, self._state.listed[-1 - found[0]][place]
 
-    def _pack(self, ts: float, index: int | None, circumstances: Circumstances) -> bytes:
-        place = self._places.get(circumstances)
-        if place is None:
-            place = self._places[circumstances] = len(self._places)
-            self._state.listed[-1].append(circumstances)
-        return _PACKED.pack(ts, index or 0, place)
+def remember(turns: Shelf, turn: Turn, ts: float, now: float) -> None:
+    keys = [] if turn.id is None else [turn.id]
+    if turn.trace is not None:
+        keys.append(f"{turn.trace}\0{turn.member or ''}")
+        if turn.member:
+            keys.append(f"{turn.trace}\1")
+    if keys:
+        facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
+        turns.put(keys, _encode(facts), now)
+
+
+def turn_of(turns: Shelf, score: Score) -> TurnFacts | None:
+    if score.turn is not None and (found := turns.get(score.turn)):
+        return _decode(found)
+    if score.trace is None:
+        return None
+    if found := turns.get(f"{score.trace}\0{score.member or ''}"):
+        return _decode(found)
+    if not score.member and (found := turns.get(f"{score.trace}\1")):
+        facts = _decode(found)
+        facts.effort = None  # a score of the whole task has no one member's effort
+        return facts
+    return None

@@ -15,6 +15,7 @@ from msgspec import Raw, Struct, field, msgpack
 
 from trimtab.processors.base import Clock
 from trimtab.processors.blob import Blob
+from trimtab.processors.packed import Doubles
 
 FORMAT = 1
 
@@ -39,22 +40,24 @@ class Snapshots:
     """Knows which blobs are stored, so that each is written once and deleted when unused."""
 
     def __init__(self) -> None:
-        self._blobs: dict[str, list[str]] = {}
+        self._blobs: dict[str, list[str]] = {}  # digests, by key
 
     def dump(self, key: str, states: Mapping[str, Struct] | None) -> dict[str, bytes | None]:
         """The writes that store `states`, or delete them. None is a deletion."""
         held: dict[str, bytes] = {}
 
-        def set_aside(blob: Any) -> str:
-            if not isinstance(blob, Blob):
-                raise TypeError(f"a {type(blob).__name__} cannot be stored")
-            held[f"blob/{blob.digest}/{key}"] = blob.data
-            return blob.digest
+        def store(part: Any) -> str | bytes:
+            if isinstance(part, Doubles):
+                return part.tobytes()
+            if not isinstance(part, Blob):
+                raise TypeError(f"a {type(part).__name__} cannot be stored")
+            held[part.digest] = part.data
+            return part.digest
 
         stored = dict.fromkeys(self._blobs.pop(key, ()))
-        writes = {key: None if states is None else msgpack.encode(states, enc_hook=set_aside)}
-        writes |= {name: data for name, data in held.items() if name not in stored}
-        writes |= {name: None for name in stored if name not in held}
+        writes = {key: None if states is None else msgpack.encode(states, enc_hook=store)}
+        writes |= {f"blob/{each}/{key}": held[each] for each in held if each not in stored}
+        writes |= {f"blob/{each}/{key}": None for each in stored if each not in held}
         if held:
             self._blobs[key] = list(held)
         return writes
@@ -62,11 +65,14 @@ class Snapshots:
     def load(
         self, key: str, stored: Mapping[str, bytes], kinds: Mapping[str, type[Struct]]
     ) -> dict[str, Struct]:
-        names = self._blobs[key] = []
+        digests = self._blobs[key] = []
 
-        def fetch(_: type, digest: str) -> Blob:
-            names.append(f"blob/{digest}/{key}")
-            return Blob(stored[names[-1]])
+        def fetch(kind: type, part: Any) -> Blob | Doubles:
+            if kind is Doubles:
+                return Doubles(part)
+            blob = Blob(stored[f"blob/{part}/{key}"])
+            digests.append(blob.digest)
+            return blob
 
         try:
             parts = msgpack.decode(stored[key], type=dict[str, Raw])

@@ -6,13 +6,12 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
-from xxhash import xxh3_64_intdigest
 
 from trimtab.core.budgets import Spending
 from trimtab.core.loops import LONGEST_CYCLE, USUAL_REPEATS, signature
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor
-from trimtab.processors.recent import HASH_BYTES, Block, Recent, RecentState
+from trimtab.processors.shelf import Shelf, ShelfState, hash_of
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Call, Gate, Tool, Turn
 from trimtab.wire.reports import Report
@@ -35,8 +34,8 @@ PERIODS = 5  # in a window of its configured length
 EXAMPLES = 5
 
 # began, latest, waited; tokens, calls, tools; recent calls; their streaks, rounds; paused; ended
-_PACKED = struct.Struct("<ddfdII4I4II??6x")
-_AT_REST = struct.Struct(f"<{HASH_BYTES}s8xd56x??6x")  # its key, then latest, paused and ended
+_PACKED = struct.Struct("<ddfdII4I4II??")
+_PROGRESS = struct.Struct("<8xd56x??")  # of those: latest, paused, ended
 
 _GUARD_GATES = ("budget", "loop")
 _REASONS = {
@@ -63,7 +62,7 @@ class Runaway(Struct, gc=False, array_like=True):
 
 class TasksState(Struct):
     busy: dict[str, Spending] = {}
-    resting: RecentState = field(default_factory=RecentState)
+    resting: ShelfState = field(default_factory=ShelfState)
     runaways: dict[str, Runaway] = {}  # oldest first
     periods: list[Period] = []  # likewise
     tasks: int = 0
@@ -82,10 +81,6 @@ def _unpack(packed: bytes | bytearray) -> Spending:
     task = Spending(began, latest, calls, tools, int(tokens), waited, paused, rounds=rounds)
     task.recent, task.streaks = tuple(cycles[:LONGEST_CYCLE]), tuple(cycles[LONGEST_CYCLE:])
     return task
-
-
-def _key(trace: str) -> bytes:
-    return xxh3_64_intdigest(trace.encode()).to_bytes(HASH_BYTES, "little")
 
 
 def surely_above(share: float, hits: int, n: int) -> bool:
@@ -109,7 +104,7 @@ class Tasks(Processor[TasksState]):
         self._repeats = budget.repeats or USUAL_REPEATS
         self._metered = self.settings.budget is not None
         self._lifetime = max(IDLE, budget.seconds or 0)
-        self._resting = Recent(state.resting, self.settings.limits.traces, _PACKED.size)
+        self._resting = Shelf(state.resting, self.settings.limits.traces, self._count_forgotten)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         trace = turn.trace
@@ -183,7 +178,7 @@ class Tasks(Processor[TasksState]):
         if not agent.is_fresh(ts):
             return None
         found = self._resting.get(trace)
-        task = _unpack(found[1]) if found else None
+        task = _unpack(found) if found else None
         if task is None or not (task.paused or task.latest > ts - self._lifetime):
             task = Spending(ts, ts)
             state.tasks += 1
@@ -195,25 +190,17 @@ class Tasks(Processor[TasksState]):
 
     def _rest(self, trace: str, ended: bool = False) -> None:
         """Most tasks are over by now, but any may go on, so each is kept in a few bytes."""
-        blocks = self.state.resting.full
-        oldest = blocks[0] if blocks else None
-        if self._resting.begin_entry(self.agent.clock.now) and oldest and oldest is not blocks[0]:
-            self._count_forgotten(oldest)
-        self._resting.put(trace, _pack(self.state.busy.pop(trace), ended))
+        self._resting.put([trace], _pack(self.state.busy.pop(trace), ended), self.agent.clock.now)
 
-    def _count_forgotten(self, block: Block) -> None:
+    def _count_forgotten(self, tasks: dict[int, bytes]) -> None:
         """Only tasks that were still going: every finished one is forgotten in the end."""
-        lately = self.agent.clock.now - self._lifetime
-        going = {
-            key: paused or (not ended and latest > lately)
-            for key, latest, paused, ended in _AT_REST.iter_unpack(block.records.data)
-        }
-        lost = {key for key, is_going in going.items() if is_going}
-        if lost:  # unless they woke since
-            lost -= {_key(trace) for trace in self.state.busy}
-            for later in self.state.resting.full:
-                lost -= {key for key, *_ in _AT_REST.iter_unpack(later.records.data)}
-            self.agent.counts.overflow += len(lost)
+        lately, going = self.agent.clock.now - self._lifetime, []
+        for key, packed in tasks.items():
+            latest, paused, ended = _PROGRESS.unpack(packed)
+            if (paused or (not ended and latest > lately)) and not any(self._resting.find(key)):
+                going.append(key)
+        if going:
+            self.agent.counts.overflow += len(set(going).difference(map(hash_of, self.state.busy)))
 
     def _judge(self, trace: str, task: Spending, ts: float, tool: str | None = None) -> None:
         if self.agent.is_fresh(ts):

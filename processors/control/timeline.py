@@ -2,14 +2,16 @@
 
 from bisect import bisect_right
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from trimtab.processors.packed import Doubles
 
 CHANGES = 512  # kept; at one a second, far longer than a judge that steers is late
 
 
 class Timeline(Struct, array_like=True):
-    times: list[float] = []
-    values: list[float] = []
+    times: Doubles = field(default_factory=Doubles)
+    values: Doubles = field(default_factory=Doubles)
     whole: bool = True  # nothing has been forgotten
 
     def record(self, now: float, value: float) -> None:
@@ -28,4 +30,4 @@ class Timeline(Struct, array_like=True):
         return before if self.whole else None
 
     def since(self, ts: float) -> list[float]:
-        return self.values[max(bisect_right(self.times, ts) - 1, 0) :]
+        return self.values[max(bisect_right(self.times, ts) - 1, 0) :].tolist()

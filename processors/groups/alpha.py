@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct, field, msgpack
+from msgspec import Struct
 
-from trimtab.processors.groups.shelf import Shelf
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.config.feedback import DAY, Feedback
 from trimtab.wire.config.groups import Group
@@ -13,7 +12,6 @@ from trimtab.wire.events import Outcome
 RATES = {"decisive": 0.08, "weak": 0.02}  # of the way to its target, for a cycle of one day
 LEAST_START = 0.9  # the starting alpha of a member whose first calls all failed
 LEAST_ALPHA = 0.001  # keeps the sum of a group's weights above zero
-LATEST_TRACES = 32  # that are kept unpacked
 
 
 def next_alpha(alpha: float, start: float, rate: float, strayed: float) -> float:
@@ -41,13 +39,11 @@ class Standing(Struct, gc=False, array_like=True):
 
 class Alphas(Struct):
     members: dict[str, Standing] = {}
-    teams: dict[str, list[str]] = {}  # who worked on each of the latest traces
-    older: Shelf = field(default_factory=Shelf)
 
     def values(self) -> dict[str, float]:
         return {name: s.alpha for name, s in self.members.items() if s.alpha is not None}
 
-    def note_work(self, member: str, trace: str | None, settings: Settings) -> Standing | None:
+    def standing(self, member: str, settings: Settings) -> Standing | None:
         """None if there is no room for another member. There always is for one in the config."""
         standing = self.members.get(member)
         if standing is None:
@@ -55,19 +51,7 @@ class Alphas(Struct):
             if len(self.members) >= settings.limits.names and member not in listed:
                 return None
             standing = self.members[member] = Standing()
-        if trace is not None:
-            team = self.teams.get(trace)
-            if team is None:
-                if len(self.teams) >= LATEST_TRACES:
-                    self._shelve(settings.limits.traces)
-                self.teams[trace] = [member]
-            elif member not in team:
-                team.append(member)
         return standing
-
-    def team_of(self, trace: str) -> list[str]:
-        older = [name for team in self.older.find(trace) for name in msgpack.decode(team)]
-        return older + self.teams.get(trace, [])
 
     def learn(self, outcome: Outcome, team: Iterable[str], config: Feedback) -> None:
         if reaction := config.actions.get(outcome.action or ""):
@@ -86,8 +70,3 @@ class Alphas(Struct):
                 standing.alpha = max(moved, LEAST_ALPHA)
             elif not standing.makes_calls:
                 standing.note_trial(1 - strayed, config.freeze)
-
-    def _shelve(self, cap: int) -> None:
-        for trace, team in self.teams.items():
-            self.older.put(trace, msgpack.encode(team), cap)
-        self.teams = {}

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from trimtab.core.fusion import Tally, fuse
 from trimtab.processors.base import Processor
-from trimtab.processors.groups.rounds import Closed, Round, storable
+from trimtab.processors.groups.alpha import Standing
+from trimtab.processors.groups.rounds import Closed, PastRounds, Round, storable
 from trimtab.processors.groups.state import GroupsState
+from trimtab.processors.groups.teams import Teams
 from trimtab.processors.groups.weights import differs
 from trimtab.processors.monitor.history import HOUR
-from trimtab.processors.recent import Recent
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.groups import Group
@@ -63,19 +64,19 @@ class Groups(Processor[GroupsState]):
             if vote.segment is not None:
                 round.segment = vote.segment
             if vote.trace is not None and self._steers:
-                state.alphas.note_work(member, vote.trace, self.settings)
+                self._note_work(member, vote.trace)
             if len(votes) >= len(self._listed) > 0 and votes.keys() >= self._listed:
                 self._close(round)
 
     def on_turn(self, event: Event, ts: float) -> None:
         if event.member is not None:
-            self.state.alphas.note_work(event.member, event.trace, self.settings)
+            self._note_work(event.member, event.trace)
 
     on_tool = on_turn
 
     def on_call(self, call: Call, ts: float) -> None:
         if call.member is not None:
-            standing = self.state.alphas.note_work(call.member, call.trace, self.settings)
+            standing = self._note_work(call.member, call.trace)
             if standing is None:
                 self.agent.counts.overflow += 1
             elif standing.alpha is None:
@@ -86,9 +87,9 @@ class Groups(Processor[GroupsState]):
         round = None if outcome.round is None else self._settle(outcome.round, outcome, ts)
         if self._steers and (outcome.success is not None or outcome.action is not None):
             alphas = self.state.alphas
-            team = alphas.team_of(outcome.trace) if outcome.trace else []
+            team = self._teams.of(outcome.trace) if outcome.trace else []
             for member in [*(round.votes if round else ()), outcome.member]:
-                if member is not None and alphas.note_work(member, None, self.settings):
+                if member is not None and alphas.standing(member, self.settings):
                     team.append(member)
             if team:
                 alphas.learn(outcome, dict.fromkeys(team), self.settings.feedback)
@@ -125,14 +126,23 @@ class Groups(Processor[GroupsState]):
             report.entropy = report.group.entropy
 
     @cached_property
-    def _names(self) -> Recent:
-        limits = self.settings.limits
-        return Recent(self.state.rounds.names, max(limits.turns, 2 * limits.traces))
+    def _past(self) -> PastRounds:
+        return PastRounds(self.state.rounds, self.settings.limits)
+
+    @cached_property
+    def _teams(self) -> Teams:
+        return Teams(self.state.teams, self.settings.limits.traces)
+
+    def _note_work(self, member: str, trace: str | None) -> Standing | None:
+        standing = self.state.alphas.standing(member, self.settings)
+        if standing and trace is not None:
+            self._teams.add(trace, member)
+        return standing
 
     def _open(self, name: str, event: Event, ts: float) -> Round | None:
         """None if the round has been and gone."""
         rounds, timeout = self.state.rounds, self._group.timeout
-        if self._names.seen(name, self.agent.clock.now):
+        if self._past.names.seen(name, self.agent.clock.now):
             return None
         if len(rounds.open) >= self.settings.limits.traces:
             oldest = next(iter(rounds.open.values()))
@@ -150,7 +160,7 @@ class Groups(Processor[GroupsState]):
         return room
 
     def _note_late(self, vote: Vote) -> None:
-        round = self.state.rounds.recall(vote.round)
+        round = self._past.recall(vote.round)
         repeated = round and round.votes.get(vote.member) == (vote.answer, vote.confidence)
         self.state.late_votes += not repeated
 
@@ -163,9 +173,9 @@ class Groups(Processor[GroupsState]):
             if not round.votes and outcome.answer is None and outcome.success is None:
                 return None  # a client says what it used ahead of the votes that close the round
             self._close(round)
-        closed = rounds.recall(name)
+        closed = self._past.recall(name)
         if closed and closed.votes and state.learn_from_outcome(closed, outcome):
-            rounds.amend(name, closed, self.settings.limits.traces)
+            self._past.keep(name, closed, self.agent.clock.now, amended=True)
             self._note_news(state.graded or state.closed)
         return closed
 
@@ -181,7 +191,8 @@ class Groups(Processor[GroupsState]):
             state.learn_from_round(round, tally, self._group.members)
             state.timeouts += timed_out and bool(self._listed)
             used = tally.answer if used is None else used
-        state.rounds.close(round, used, self.settings.limits.traces)
+        del state.rounds.open[round.name]
+        self._past.keep(round.name, Closed(round.votes, used), self.agent.clock.now)
         self._note_news(state.closed)
 
     def _fold(self) -> None:

@@ -4,8 +4,9 @@ from msgspec import Struct, field, msgpack
 
 from trimtab.core.answers import Answer
 from trimtab.core.fusion import Ballot
-from trimtab.processors.groups.shelf import Shelf
-from trimtab.processors.recent import RecentState
+from trimtab.processors.recent import Recent, RecentState
+from trimtab.processors.shelf import Shelf, ShelfState
+from trimtab.wire.config.agent import Limits
 
 
 class Round(Struct, gc=False, array_like=True):
@@ -30,18 +31,20 @@ _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(Closed).decode
 
 class Rounds(Struct):
     open: dict[str, Round] = {}  # oldest first
-    closed: Shelf = field(default_factory=Shelf)
+    closed: ShelfState = field(default_factory=ShelfState)
     names: RecentState = field(default_factory=RecentState)  # of many more, so that none reopens
 
-    def close(self, round: Round, used: Answer | None, cap: int) -> None:
-        del self.open[round.name]
-        self.closed.put(round.name, _encode(Closed(round.votes, used)), cap)
+
+class PastRounds:
+    def __init__(self, rounds: Rounds, limits: Limits) -> None:
+        self.names = Recent(rounds.names, max(limits.turns, 2 * limits.traces))
+        self._closed = Shelf(rounds.closed, limits.traces)
+
+    def keep(self, name: str, closed: Closed, now: float, *, amended: bool = False) -> None:
+        self._closed.put([name], _encode(closed), now, counts=not amended)
 
     def recall(self, name: str) -> Closed | None:
-        return next(map(_decode, self.closed.find(name)), None)
-
-    def amend(self, name: str, closed: Closed, cap: int) -> None:
-        self.closed.put(name, _encode(closed), cap, new=False)
+        return _decode(found) if (found := self._closed.get(name)) else None
 
 
 def storable(answer: Answer | None) -> Answer | None:

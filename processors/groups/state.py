@@ -11,6 +11,7 @@ from trimtab.processors.groups.alpha import Alphas
 from trimtab.processors.groups.divergence import WINDOW, Divergence, regime_of
 from trimtab.processors.groups.rounds import Closed, Round, Rounds
 from trimtab.processors.groups.skill import Mistakes, Skill
+from trimtab.processors.groups.teams import TeamsState
 from trimtab.processors.groups.voters import Voter, mark
 from trimtab.processors.groups.weights import make_rule
 from trimtab.processors.monitor import summarise
@@ -30,6 +31,7 @@ class GroupsState(Struct):
     voters: dict[str, Voter] = {}
     mistakes: Mistakes = field(default_factory=Mistakes)
     alphas: Alphas = field(default_factory=Alphas)
+    teams: TeamsState = field(default_factory=TeamsState)
     divergence: Divergence = field(default_factory=Divergence)
     rule: Rule = field(default_factory=Rule)
     config: str | None = None  # a digest of the settings that the rule was made under

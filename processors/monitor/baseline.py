@@ -10,6 +10,7 @@ import numpy as np
 from trimtab.processors.monitor import noise
 from trimtab.processors.monitor.history import BINS, DAY, GRID, HOUR, Floats, Rows
 from trimtab.processors.monitor.noise import Noise, Prior
+from trimtab.processors.packed import Doubles
 
 Watch = Literal["both", "rise", "fall"]
 
@@ -36,8 +37,8 @@ _LENGTH_POWERS = np.linspace(0, 1, 40)[:, None]
 
 
 class Feature(msgspec.Struct, frozen=True, array_like=True):
-    table: list[float]  # its value in each bin
-    cycle: list[float]  # its mean, then the terms of its daily and weekly cycle
+    table: Doubles  # its value in each bin
+    cycle: Doubles  # its mean, then the terms of its daily and weekly cycle
     noise: Noise
 
     def expected(self, ts: float) -> float:
@@ -60,8 +61,8 @@ class Baseline(msgspec.Struct, frozen=True):
     features: list[Feature]
     # Lane i adds up residual number sides[i], in the order: level up, level down, spread up, down.
     sides: list[int]
-    allowances: list[float]
-    thresholds: list[float]
+    allowances: Doubles
+    thresholds: Doubles
 
 
 def fit(rows: Rows, watch: Watch, full_days: int, prior: Prior) -> Baseline:
@@ -88,8 +89,8 @@ def fit(rows: Rows, watch: Watch, full_days: int, prior: Prior) -> Baseline:
         until=float(rows.start[-1]),
         features=features,
         sides=[side for side in watched for _ in range(LANES)],
-        allowances=[k for allowances, _ in lanes for k in allowances.tolist()],
-        thresholds=[h for _, thresholds in lanes for h in thresholds.tolist()],
+        allowances=Doubles(k for allowances, _ in lanes for k in allowances),
+        thresholds=Doubles(h for _, thresholds in lanes for h in thresholds),
     )
 
 
@@ -130,7 +131,7 @@ class _Hours:
         slow_terms = 1 + round(used * weekly)
         wander = noise.wander(self.n, residual, variance * dispersion, days, slow_terms, prior)
         found = Noise(variance, dispersion, wander, values, days, per_day, round(used * terms))
-        return Feature(table.tolist(), cycle.tolist(), found)
+        return Feature(Doubles(table), Doubles(cycle), found)
 
 
 def _waves(hours: Floats, terms: int) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trimtab.processors.monitor.baseline import LEVEL
-from trimtab.processors.monitor.history import BINS, GRID, STEPS
+from trimtab.processors.monitor.history import BINS, STEPS, Floats
 from trimtab.processors.monitor.monitor import Monitor
 from trimtab.wire.reports.monitor import Distribution, MonitorReport
 
@@ -75,19 +75,27 @@ def evidence(monitor: Monitor) -> dict[str, Any]:
 
 
 def distances(before: Sequence[int], now: Sequence[int]) -> dict[str, float]:
-    """The usual measures of distance between two histograms. They describe, and never trigger."""
-    from scipy.spatial.distance import jensenshannon
-    from scipy.stats import entropy, wasserstein_distance
+    """The usual measures of distance between two histograms. They describe, and never trigger.
 
-    p, q = np.array(before, float), np.array(now, float)
-    used = p + q > 0
-    smooth_p, smooth_q = p[used] + PSI_SMOOTHING, q[used] + PSI_SMOOTHING
-    with np.errstate(invalid="ignore"):  # rounding can take a zero divergence below zero
-        js = np.nan_to_num(jensenshannon(p, q, base=2))
+    They equal SciPy's. Importing it at a first alert would stall a worker, and take 65 MB.
+    """
+    counts = np.array([before, now], float)
+    used = counts[:, counts.any(axis=0)]
+    (p, q), (smooth_p, smooth_q) = _shares(counts), _shares(used + PSI_SMOOTHING)
+    gaps, middle = np.abs(np.cumsum(p - q)), (p + q) / 2
+    bits = (_kl(p, middle) + _kl(q, middle)) / 2 / math.log(2)
     found = {
-        "ks": np.abs(np.cumsum(p / p.sum() - q / q.sum())).max(),
-        "psi": entropy(smooth_p, smooth_q) + entropy(smooth_q, smooth_p),
-        "jensen_shannon": js,
-        "wasserstein": wasserstein_distance(GRID, GRID, p, q),
+        "ks": gaps.max(),
+        "psi": _kl(smooth_p, smooth_q) + _kl(smooth_q, smooth_p),
+        "jensen_shannon": math.sqrt(max(bits, 0.0)),  # rounding can take it below zero
+        "wasserstein": gaps.sum() / STEPS,
     }
     return {name: round(float(value), DIGITS) for name, value in found.items()}
+
+
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+
+def _kl(p: Floats, q: Floats) -> float:
+    return float(p[p > 0] @ np.log(p[p > 0] / q[p > 0]))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.processors.blob import Blob
+from trimtab.processors.packed import Doubles
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -22,6 +23,7 @@ KEPT_BLOCKS = 48  # enough to place the onset of any sudden change
 OPEN_HOURS = 36  # more than these are sealed, if no review has done so
 
 _COLUMNS = 1 + BINS  # of a stored hour: its number, then its counts
+_ROW_BYTES = 4 * _COLUMNS
 
 
 class Rows(NamedTuple):
@@ -42,7 +44,7 @@ class History(msgspec.Struct):
     open: bytes = b""
     bins: bytearray = bytearray()
     block_sizes: bytearray = bytearray()
-    block_times: list[float] = []
+    block_times: Doubles = msgspec.field(default_factory=Doubles)
 
     def add(self, ts: float, bins: bytearray) -> None:
         """Store a block of values from one hour."""
@@ -71,10 +73,15 @@ class History(msgspec.Struct):
             self._seal(hours[kept])
 
     def _hours(self) -> Ints:
-        return _unpack((zlib.decompress(self.sealed.data) if self.sealed else b"") + self.open)
+        sealed = _transposed(zlib.decompress(self.sealed.data), _ROW_BYTES) if self.sealed else b""
+        return _unpack(sealed + self.open)
 
     def _seal(self, hours: Ints) -> None:
-        self.sealed, self.open = Blob(zlib.compress(_pack(_merged(hours)), 1)), b""
+        """Column by column, which takes a third of the room."""
+        packed = _pack(_merged(hours))
+        deflate = zlib.compressobj(strategy=zlib.Z_RLE)
+        columns = _transposed(packed, len(packed) // _ROW_BYTES)
+        self.sealed, self.open = Blob(deflate.compress(columns) + deflate.flush()), b""
 
     def _blocks(self, count: int) -> Ints:
         block = np.repeat(np.arange(count), list(self.block_sizes[:count]))
@@ -98,6 +105,10 @@ def _merged(hours: Ints) -> Ints:
     hours = hours[np.argsort(hours[:, 0])]
     firsts = np.flatnonzero(np.diff(hours[:, 0], prepend=-1))
     return np.column_stack([hours[firsts, 0], np.add.reduceat(hours[:, 1:], firsts)])
+
+
+def _transposed(data: bytes, rows: int) -> bytes:
+    return np.frombuffer(data, np.uint8).reshape(rows, -1).T.tobytes() if data else data
 
 
 def _pack(hours: Ints) -> bytes:

@@ -1,10 +1,10 @@
-import msgspec
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import jensenshannon
 
-from trimtab.processors.blob import Blob
 from trimtab.processors.monitor import Monitor, evidence, summarise
+from trimtab.processors.snapshot import Snapshots
 
 DAY = 86_400
 START = 1_750_000_000
@@ -185,19 +185,21 @@ def test_distances_agree_with_scipy_on_the_raw_values():
     assert found["ks"] == pytest.approx(stats.ks_2samp(before, now).statistic, abs=1e-4)
     assert found["wasserstein"] == pytest.approx(stats.wasserstein_distance(before, now), abs=1e-4)
     assert found["current_mean"] == pytest.approx(0.6, abs=0.02)
-    assert 0 < found["jensen_shannon"] < 1 < found["psi"]
+    p, q = np.array(signal.monitor.baseline.counts), np.array(signal.monitor.incident.counts)
+    assert found["jensen_shannon"] == pytest.approx(jensenshannon(p, q, base=2), abs=1e-4)
+    p, q = p[p + q > 0] + 0.5, q[p + q > 0] + 0.5
+    assert found["psi"] == pytest.approx(stats.entropy(p, q) + stats.entropy(q, p), abs=1e-4)
 
 
 def test_a_restored_monitor_carries_on_identically():
     def pack(monitor):
-        return msgspec.msgpack.encode(monitor, enc_hook=lambda blob: blob.data)
+        return Snapshots().dump("key", {"monitor": monitor})
 
     whole, restored = Signal(), Signal()
     for days, mean in [(0.3, 0.8), (5.01, 0.8), (0.52, 0.5), (0.11, 0.8), (3, 0.8)]:
         whole.run(days, mean)
         restored.run(days, mean)
-        restored.monitor = msgspec.msgpack.decode(
-            pack(restored.monitor), type=Monitor, dec_hook=lambda _, data: Blob(data)
-        )
+        states = Snapshots().load("key", pack(restored.monitor), {"monitor": Monitor})
+        restored.monitor = states["monitor"]
     assert whole.changes[-1] is None
     assert (whole.changes, pack(whole.monitor)) == (restored.changes, pack(restored.monitor))
