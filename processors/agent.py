@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
+from zlib import crc32
 
 from msgspec import Struct, field, structs
 
@@ -123,7 +124,10 @@ class Agent:
     def tick(self) -> None:
         state, now = self.state, self.clock.now
         self.dirty = True
-        state.due = now + min(max(now - state.last_event, BUSY_TICK), IDLE_TICK)
+        if (idle := now - state.last_event) > BUSY_TICK:
+            state.due = now + min(idle, IDLE_TICK)
+        else:  # each has a phase of its own, or a fleet's ticks would hold up its actions together
+            state.due = now + BUSY_TICK - (now + crc32(self.name.encode())) % BUSY_TICK
         for tick in self._ticks:
             tick()
         if now < state.muted_until:

@@ -4,9 +4,10 @@ Every runtime drives this class, which is why they all give the same outputs.
 """
 
 import traceback
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
@@ -23,7 +24,7 @@ from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event
 from trimtab.wire.outputs import Alert, Output, Reject
-from trimtab.wire.records import BadEvent, Forwarded, Tick, named_agent, read_entry, read_event
+from trimtab.wire.records import BadEvent, Entry, Forwarded, Tick, named_agent, read_entry, read_event
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
 
@@ -38,6 +39,9 @@ UNSIGNED = "signature: a command must be signed with the operators' token"  # `e
 
 _KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
+
+# By agent: an event, its record, its arrival, the present when it came, and its offset.
+_Waiting: TypeAlias = dict[str, list[tuple[Event, bytes, float, float, int]]]
 
 
 class Forward(NamedTuple):
@@ -99,27 +103,39 @@ class Partition:
 
         With no `arrival`, each event's own time is taken as the present.
         """
-        state = self.state
-        if offset <= state.offset:
+        if offset <= self.state.offset:
             return
-        state.offset = offset
-        if arrival is not None and arrival > self.clock.now:
-            self.clock.now = arrival
-            if arrival // TICK > state.last_tick // TICK:
-                self._tick(served=True)
+        self._advance(arrival, offset)
         try:
-            entry = read_entry(record)
-            if isinstance(entry, Event):
-                self._count(entry, record, arrival, None)
-            elif isinstance(entry, list):
-                for index, item in enumerate(entry):
-                    self._count_item(item, arrival, index)
-            elif isinstance(entry, Forwarded):
-                self._receive(entry)
-            elif not isinstance(entry, Tick):
-                self._obey(entry)
+            self._take(read_entry(record), record, arrival)
         except Exception as error:
             self._reject(error, record, None)
+
+    def apply_all(self, records: Iterable[tuple[bytes, float, int]]) -> None:
+        """Like `apply` for each, but the outputs of different agents may come in another order.
+
+        Between two ticks agents do not affect each other, so each takes its events in one go,
+        while its state is in the processor's cache.
+        """
+        state, clock = self.state, self.clock
+        waiting: _Waiting = defaultdict(list)
+        for record, arrival, offset in records:
+            if offset <= state.offset:
+                continue
+            if arrival // TICK > state.last_tick // TICK:
+                self._work_off(waiting)
+            self._advance(arrival, offset)
+            try:
+                entry = read_entry(record)
+                if isinstance(entry, Event) and entry.agent in self.agents:
+                    waiting[entry.agent].append((entry, record, arrival, clock.now, offset))
+                else:
+                    self._work_off(waiting)
+                    self._take(entry, record, arrival)
+            except Exception as error:
+                self._work_off(waiting)
+                self._reject(error, record, None)
+        self._work_off(waiting)
 
     def firing(self) -> list[Alert]:
         everyone = self._own, *self.agents.values()
@@ -143,6 +159,37 @@ class Partition:
                 writes |= self._snapshots.dump(key, {"agent": agent.state, **states})
                 agent.dirty = False
         return writes
+
+    def _advance(self, arrival: float | None, offset: int) -> None:
+        self.state.offset = offset
+        if arrival is not None and arrival > self.clock.now:
+            self.clock.now = arrival
+            if arrival // TICK > self.state.last_tick // TICK:
+                self._tick(served=True)
+
+    def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
+        if isinstance(entry, Event):
+            self._count(entry, record, arrival, None)
+        elif isinstance(entry, list):
+            for index, item in enumerate(entry):
+                self._count_item(item, arrival, index)
+        elif isinstance(entry, Forwarded):
+            self._receive(entry)
+        elif not isinstance(entry, Tick):
+            self._obey(entry)
+
+    def _work_off(self, waiting: _Waiting) -> None:
+        """Each event is counted under the clock and the offset that it came with."""
+        state, clock = self.state, self.clock
+        reached = clock.now, state.offset
+        for events in waiting.values():
+            for event, record, arrival, clock.now, state.offset in events:
+                try:
+                    self._count(event, record, arrival, None)
+                except Exception as error:
+                    self._reject(error, record, None)
+        waiting.clear()
+        clock.now, state.offset = reached
 
     def _count_item(self, item: Raw, arrival: float | None, index: int | None) -> None:
         try:

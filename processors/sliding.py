@@ -103,7 +103,7 @@ class Window(Struct, gc=False):
         bucket = Bucket(start, start + width)
         buckets.insert(at, bucket)
         # A sparse stream opens a small bucket for nearly every value, so it is pruned in bulk.
-        if len(buckets) > ENOUGH + BUCKETS or buckets[0].n > 2:
+        if len(buckets) > ENOUGH + BUCKETS or buckets[at - 1].n > 2:
             self.buckets = self.current(length, now)
         return bucket
 

@@ -10,6 +10,7 @@ from trimtab.wire.outputs import Output
 from trimtab.wire.reports import Report
 
 REPORT_ON_CHANGE = 3.0  # seconds between reports of an agent that is changing
+REPORTS_PER_SECOND = 100  # for a whole fleet, since every worker reads them all
 REPORT_ANYWAY = 60.0
 BEHIND = 20.0  # seconds of lag at which catching up comes first, and reports are that far apart
 
@@ -69,12 +70,13 @@ class Reporter:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._last: dict[str, tuple[tuple[int, ...], float]] = {}
+        self._changing = 0  # agents, in the last round
 
     def due(self, wall: float) -> Iterator[Report]:
         """Each is made as it is asked for, and records may be applied between two of them."""
         partition, before = self._partition, self._last
-        self._last = {}
-        on_change = BEHIND if wall - partition.clock.now > BEHIND else REPORT_ON_CHANGE
+        on_change = self._spacing(wall)
+        self._last, self._changing = {}, 0
         for name in list(partition.agents):
             if (agent := partition.agents.get(name)) is None:
                 continue
@@ -85,6 +87,12 @@ class Reporter:
                 action.seq if action else 0,
             )
             was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
+            self._changing += revision != was
             if wall - at >= (REPORT_ANYWAY if revision == was else on_change):
                 self._last[name] = revision, wall
                 yield partition.report(name)
+
+    def _spacing(self, wall: float) -> float:
+        partition = self._partition
+        least = BEHIND if wall - partition.clock.now > BEHIND else REPORT_ON_CHANGE
+        return min(max(self._changing * partition.of / REPORTS_PER_SECOND, least), REPORT_ANYWAY)

@@ -7,13 +7,15 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeAlias
 
-from trimtab.wire.outputs import Action, Alert, Audit, Decision, Output
+from msgspec import json
+
+from trimtab.wire.outputs import Action, Alert, Audit, Output
 from trimtab.wire.reports import Report
 
 Item: TypeAlias = Output | Report
 Labels: TypeAlias = tuple[tuple[str, str], ...]
 
-KEPT = 1000  # audit records, and decisions
+KEPT_AUDITS = 1000
 KEPT_ACTIONS = 10_000  # so that a trace can show the knobs that it ran under
 SWEEPS_UNHEARD = 5  # a live agent is reported at least once between two sweeps
 
@@ -29,23 +31,17 @@ class View:
     def __init__(self) -> None:
         self.reports: dict[str, Report] = {}
         self.actions: dict[str, Action] = {}
-        self.past_actions: deque[Action] = deque(maxlen=KEPT_ACTIONS)
-        self.audit: deque[Audit] = deque(maxlen=KEPT)
-        self.decisions: deque[Decision] = deque(maxlen=KEPT)
+        self.audit: deque[Audit] = deque(maxlen=KEPT_AUDITS)
+        self._past_actions: deque[bytes] = deque(maxlen=KEPT_ACTIONS)  # as JSON, which is smaller
         # A resolved alert stays until a later report, so that a repeat cannot revive it.
         self._alerts: dict[str, dict[Labels, Alert]] = {}
-        self._recent: dict[tuple[type, str], None] = {}
+        self._audited: dict[str, None] = {}  # ids, oldest first
         self._unheard: dict[str, int] = {}
         self._subscribers: list[Callable[[Item], None]] = []
 
-    def subscribe(self, callback: Callable[[Item], None]) -> Callable[[], None]:
-        """`callback` gets every item, stale or not, once it is folded. Returns the way to stop."""
-        self._subscribers = [*self._subscribers, callback]
-
-        def unsubscribe() -> None:
-            self._subscribers = [each for each in self._subscribers if each is not callback]
-
-        return unsubscribe
+    def subscribe(self, callback: Callable[[Item], None]) -> None:
+        """`callback` gets every item, stale or not, once it is folded."""
+        self._subscribers.append(callback)
 
     def add(self, item: Item) -> None:
         if isinstance(item, Report):
@@ -54,10 +50,8 @@ class View:
             self._add_action(item)
         elif isinstance(item, Alert):
             self._add_alert(item)
-        elif isinstance(item, Audit) and self._is_new(item):
-            self.audit.append(item)
-        elif isinstance(item, Decision) and self._is_new(item):
-            self.decisions.append(item)
+        elif isinstance(item, Audit):
+            self._add_audit(item)
         for callback in self._subscribers:
             callback(item)
 
@@ -66,6 +60,11 @@ class View:
         held = self._alerts.values() if agent is None else [self._alerts.get(agent, {})]
         alerts = [alert for each in held for alert in each.values() if alert.state == "firing"]
         return sorted(alerts, key=lambda alert: (_SEVERITY_ORDER[alert.severity], -alert.since))
+
+    def known_actions(self) -> list[Action]:
+        """The latest of those that were replaced, and each that stands."""
+        past = (json.decode(packed, type=Action) for packed in self._past_actions)
+        return [*past, *self.actions.values()]
 
     def sweep(self) -> None:
         """Forget agents that are no longer reported. Call it as often as idle ones are."""
@@ -80,7 +79,7 @@ class View:
         known = self.actions.setdefault(action.agent, action)
         if action.seq != known.seq:
             older, self.actions[action.agent] = sorted((action, known), key=lambda each: each.seq)
-            self.past_actions.append(older)
+            self._past_actions.append(json.encode(older))
 
     def _add_report(self, report: Report) -> None:
         self._unheard[report.agent] = 0
@@ -104,11 +103,9 @@ class View:
         if labels not in alerts or alert.ts >= alerts[labels].ts:
             alerts[labels] = alert
 
-    def _is_new(self, item: Audit | Decision) -> bool:
-        key = type(item), item.id
-        if key in self._recent:
-            return False
-        self._recent[key] = None
-        if len(self._recent) > 8 * KEPT:
-            del self._recent[next(iter(self._recent))]
-        return True
+    def _add_audit(self, audit: Audit) -> None:
+        if audit.id not in self._audited:
+            self.audit.append(audit)
+            self._audited[audit.id] = None
+            if len(self._audited) > 8 * KEPT_AUDITS:
+                del self._audited[next(iter(self._audited))]

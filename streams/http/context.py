@@ -22,7 +22,7 @@ class Context:
     metrics: Callable[[], Awaitable[bytes]]
 
     async def timeline(self, trace: str, agent: str | None) -> Timeline:
-        actions = [*self.view.past_actions, *self.view.actions.values()]
+        actions = self.view.known_actions()
         return await read_timeline(self.runtime.read_log(agent), trace, agent, actions)
 
 

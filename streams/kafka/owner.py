@@ -89,9 +89,7 @@ class Owner:
     async def take(self, records: list[ConsumerRecord]) -> None:
         partition = self.partition
         async with self._to_the_end(self._applying):
-            apply = partition.apply
-            for record in records:
-                apply(record.value or b"", record.timestamp / 1000, record.offset)
+            partition.apply_all((r.value or b"", r.timestamp / 1000, r.offset) for r in records)
             self._saw_events = self._saw_events or any(r.value != TICK_RECORD for r in records)
             if partition.outputs:
                 await self._emit(partition.outputs.copy())

@@ -135,3 +135,20 @@ def test_no_input_causes_an_internal_error_or_a_number_that_is_not_finite(cycle)
     bench.wait(30)
     outputs = [*bench.outputs, *map(bench.report, bench.partition.agents)]
     assert all(map(math.isfinite, numbers(msgspec.to_builtins(outputs))))
+
+
+def test_taking_each_agents_events_together_changes_no_output_and_no_state(undisturbed):
+    log, bench, _ = undisturbed
+    rng, ours = random.Random(len(log)), Bench(unruly.CONFIG).partition
+    records, at = [(record, arrival, at) for at, (arrival, record) in enumerate(log)], 0
+    while at < len(records):
+        end = at + rng.randrange(1, 400)
+        ours.apply_all(records[max(at - 3, 0) : end])  # a fetch may repeat what was applied
+        at = end
+
+    def by_agent(outputs):
+        return sorted(outputs, key=lambda output: output.agent)
+
+    assert ours.outputs != bench.outputs
+    assert by_agent(ours.outputs) == by_agent(bench.outputs)
+    assert ours.checkpoint() == bench.partition.checkpoint()

@@ -53,7 +53,7 @@ def test_the_highest_action_stands_and_a_command_is_listed_once():
     command = Command(op="pause", agent="a")
     audit = Audit(agent="a", ts=1, id="c", command=command, applied=True, result="paused")
     view = fold([action(2), audit, action(1), action(2), audit])
-    assert (view.actions, list(view.past_actions)) == ({"a": action(2)}, [action(1)])
+    assert (view.actions, view.known_actions()) == ({"a": action(2)}, [action(1), action(2)])
     assert list(view.audit) == [audit]
 
 
