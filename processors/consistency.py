@@ -163,6 +163,3 @@ def _blame(name: str, slot: SlotReport) -> str:
         f"{'absent' if value == ABSENT else repr(value[:60])} in {seen[value]:.0%} of outputs, "
         f"against {expected.get(value, 0.0):.0%} in the reference."
     )
-
-
-PROCESSORS: tuple[type[Processor[Any]], ...] = (Consistencies,)

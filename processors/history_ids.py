@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
+from trimtab.core.units import DAY
 from trimtab.processors.blob import Blob
 
-DAY = 86_400
 MAX_DAYS = 800
 UNSORTED = 4096  # ids in one day, at most
 SETTLED = 10.0  # seconds without a new id, after which a day's are sorted for storage

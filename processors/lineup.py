@@ -2,26 +2,37 @@
 
 from typing import Any
 
-from trimtab.processors import consistency, rules, safety, tasks
 from trimtab.processors.base import Processor
-from trimtab.processors.control import processor as control
-from trimtab.processors.drift import processor as drift
-from trimtab.processors.feedback import processor as feedback
-from trimtab.processors.groups import processor as groups
-from trimtab.processors.signals import processor as signals
+from trimtab.processors.consistency import Consistencies
+from trimtab.processors.control.processor import Controller
+from trimtab.processors.drift.processor import Drift
+from trimtab.processors.feedback.context import Context
+from trimtab.processors.feedback.evaluation import Evaluation
+from trimtab.processors.feedback.memory import Memories
+from trimtab.processors.groups.processor import Groups
+from trimtab.processors.rules import Rules
+from trimtab.processors.safety import Safety
+from trimtab.processors.signals.depth import DepthDecay
+from trimtab.processors.signals.errors import Errors
+from trimtab.processors.signals.outcomes import Outcomes
 from trimtab.processors.silence import Silence
+from trimtab.processors.tasks.processor import Tasks
 from trimtab.processors.windows import Windows
 
 LINEUP: tuple[type[Processor[Any]], ...] = (
     Windows,
     Silence,
-    *drift.PROCESSORS,
-    *signals.PROCESSORS,
-    *control.PROCESSORS,
-    *groups.PROCESSORS,
-    *consistency.PROCESSORS,
-    *tasks.PROCESSORS,
-    *safety.PROCESSORS,
-    *feedback.PROCESSORS,
-    *rules.PROCESSORS,
+    Drift,
+    Errors,
+    Outcomes,
+    DepthDecay,
+    Controller,
+    Groups,
+    Consistencies,
+    Tasks,
+    Safety,
+    Context,
+    Evaluation,
+    Memories,
+    Rules,
 )

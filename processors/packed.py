@@ -16,4 +16,4 @@ class Doubles(_Array):
     __slots__ = ()
 
     def __new__(cls, values: Iterable[float] | bytes = ()) -> Self:
-        return super().__new__(cls, "d", values)  # type: ignore[arg-type,return-value]
+        return super().__new__(cls, "d", values)  # type: ignore[return-value]

@@ -3,28 +3,35 @@
 Every runtime drives this class, which is why they all give the same outputs.
 """
 
-import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from pathlib import PurePath
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 from msgspec import Raw
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.admission import FRESH, Admission
 from trimtab.processors.agent import Agent, AgentState, audit
 from trimtab.processors.arbiter import Arbiter
 from trimtab.processors.base import Processor
 from trimtab.processors.lineup import LINEUP
-from trimtab.processors.rejects import Rejects
+from trimtab.processors.rejects import Rejects, reason_for
 from trimtab.processors.snapshot import Snapshots, load_partition
 from trimtab.processors.validation import check, event_time
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event
 from trimtab.wire.outputs import Alert, Output, Reject
-from trimtab.wire.records import BadEvent, Entry, Forwarded, Tick, named_agent, read_entry, read_event
+from trimtab.wire.records import (
+    BadEvent,
+    Entry,
+    Forwarded,
+    Tick,
+    named_agent,
+    read_entry,
+    read_event,
+)
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
 
@@ -32,9 +39,9 @@ TICK = 2.0  # seconds; a runtime appends a tick record this often
 OWN_NAME = "trimtab"  # the `agent` of alerts about the partition itself
 QUOTED_BYTES = 512  # of a rejected input
 BASELINE_EVENTS = 200  # with fewer, an agent has learnt nothing that is worth keeping
-EXPIRY = 7 * 86_400.0  # seconds idle after which such an agent is forgotten
-EXPIRY_WHEN_FULL = 3600.0
-LEAP = 300 * 86_400.0  # seconds; a lone event this far ahead has the wrong year
+EXPIRY = 7 * DAY  # seconds idle after which such an agent is forgotten
+EXPIRY_WHEN_FULL = HOUR
+LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
 _KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
@@ -226,7 +233,7 @@ class Partition:
         now, offset = self.clock.now, self.state.offset
         if self._doubt_leaps and now and ts - now > LEAP and offset != self._doubted + 1:
             self._doubted = offset
-            raise BadEvent(f"ts: {(ts - now) / 86_400:.0f} days ahead of the event before it")
+            raise BadEvent(f"ts: {(ts - now) / DAY:.0f} days ahead of the event before it")
 
     def _receive(self, forwarded: Forwarded) -> None:
         partition, offset, index = forwarded.source
@@ -295,7 +302,7 @@ class Partition:
         self, error: Exception, raw: bytes | Raw, index: int | None, name: str | None = None
     ) -> None:
         """A fault of our own is reported like bad input: raising would stop the log for good."""
-        name, reason = name or named_agent(raw) or "", _reason(error)
+        name, reason = name or named_agent(raw) or "", reason_for(error)
         self.outputs.append(
             Reject(
                 agent=name,
@@ -308,10 +315,3 @@ class Partition:
             )
         )
         self.agents.get(name, self._own).rejects.note(reason)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, BadEvent):
-        return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"internal error in {PurePath(frame.filename).name}, line {frame.lineno}: {error!r:.200}"

@@ -1,4 +1,4 @@
-"""Exact, compact memory of recent keys: 11 bytes an id, against 100 in a Python set.
+"""Exact, compact memory of recent keys: 10 bytes an id, against 100 in a Python set.
 
 A key is appended to a byte string as its hash. Full strings never change, so a checkpoint writes
 each once. A Bloom filter rules out nearly every absent key; the rest are settled by a substring

@@ -1,8 +1,12 @@
 """`EventsRejected`: bad input keeps arriving."""
 
+import traceback
+from pathlib import PurePath
+
 from msgspec import Struct
 
 from trimtab.processors.base import Processor
+from trimtab.wire.records import BadEvent
 
 ENOUGH = 10  # rejects in one spell; a stray few are not worth a ticket
 QUIET = 900.0  # seconds without a reject that end a spell
@@ -41,3 +45,10 @@ class Rejects(Processor[RejectsState]):
         count, reasons = self.state.count, self.state.reasons
         summary = f"{count} events were rejected and do not count; the latest: {reasons[-1]}."
         self.agent.alerts.fire("EventsRejected", summary, {"count": count, "reasons": reasons})
+
+
+def reason_for(error: Exception) -> str:
+    if isinstance(error, BadEvent):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"internal error in {PurePath(frame.filename).name}, line {frame.lineno}: {error!r:.200}"

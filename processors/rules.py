@@ -101,6 +101,3 @@ def _name(index: int, item: object) -> str:
     if isinstance(item, DriftReport):
         return ".".join(filter(None, (item.metric, item.judge, item.member, item.version)))
     return str(index)
-
-
-PROCESSORS = (Rules,)

@@ -169,6 +169,3 @@ class Safety(Processor[SafetyState]):
         self.state.cause = None
         self.agent.arbiter.propose_mode("normal", None, reason)
         self.agent.alerts.resolve(ALERT)
-
-
-PROCESSORS: tuple[type[Processor[Any]], ...] = (Safety,)

@@ -7,14 +7,13 @@ then mistaken for one of 5,000 once in 50 billion times.
 import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import cast
 
 from xxhash import xxh3_64_intdigest
 
 from trimtab.processors.recent import KEY_BYTES, MASKS, Block, Blocks, RecentState
 
 START_BYTES, SIZE_BYTES = 2, 4
-LAST_START = 256**START_BYTES - 1
+LAST_START = (1 << 8 * START_BYTES) - 1
 HASH_BITS = 2**64 - 1 - LAST_START
 
 
@@ -101,4 +100,4 @@ def _inflated(data: bytes, size: int) -> bytes:
 def _contents(block: Block) -> dict[int, bytes]:
     data, values = block.blob.data, zlib.decompress(block.blob.data[block.size :])
     keys = memoryview(data)[: block.size].cast("Q")
-    return {key & HASH_BITS: cast(bytes, _value_at(values, key & LAST_START)) for key in keys}
+    return {key & HASH_BITS: bytes(_value_at(values, key & LAST_START)) for key in keys}

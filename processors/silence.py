@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
+from trimtab.core.units import DAY
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor, Scored
 from trimtab.wire.commands import Command
 
-DAY = 86_400.0
 SHORTEST = 600.0  # seconds of silence that can count, and of scores that make a rhythm
 FAR_LONGER = 3.0  # times the longest recent gap
 ENOUGH = 20  # scores

@@ -14,13 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.partition import TICK, Partition
 from trimtab.streams import tracing
-from trimtab.streams.embedded_past import HOUR, Thinner, revive
+from trimtab.streams.embedded_past import Thinner, revive
 from trimtab.streams.embedded_store import FILE_NAME, Past, Reader, Row, Writer, claim
 from trimtab.streams.runtime import Health, Listener, Reporter, Unavailable
 from trimtab.streams.view import Item
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Alert, Audit, Reject

@@ -4,13 +4,12 @@ import zlib
 
 import msgspec
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.streams.embedded_store import Past
 from trimtab.streams.view import Item
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.outputs import Action, Alert, Audit, Decision
 from trimtab.wire.reports import Report
 
-HOUR = 3600
 # An agent's first report or action in each period is kept this long; seconds, sparsest first.
 THINNING = ((HOUR, 7 * DAY), (600, DAY), (60, 2 * HOUR), (10, 900))
 LIFETIMES: dict[type, int] = {Alert: 30 * DAY, Audit: 30 * DAY, Decision: HOUR}

@@ -23,8 +23,8 @@ from benchmarks.drift.streams import (
     applies,
     generate,
 )
+from trimtab.core.units import DAY
 from trimtab.processors.monitor import Monitor
-from trimtab.wire.config.agent import DAY
 
 STREAMS = {200: (30, 15), 5_000: (10, 7)}  # healthy and faulty ones of each kind, by scores a day
 TARGET = 0.1  # false pages per 30 days

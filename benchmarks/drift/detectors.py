@@ -8,8 +8,8 @@ from river.drift import ADWIN
 from scipy.special import kolmogi
 
 from benchmarks.drift.streams import BASELINE_DAYS, FAULTS, Floats, Ints, Kind, Stream, generate
+from trimtab.core.units import DAY
 from trimtab.processors.monitor import Monitor
-from trimtab.wire.config.agent import DAY
 
 EPOCH = 1_750_032_000  # a midnight
 STRIDE = 20  # scores between the checks of a window

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

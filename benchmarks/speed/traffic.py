@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from trimtab.core.units import DAY
 from trimtab.processors.partition import Partition
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action
 from trimtab.wire.records import encode_event
 
-DAY = 86_400
 HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 201
 HISTORY_EVENTS = HISTORY_DAYS * HISTORY_TASKS_PER_DAY * 8
 MEMBERS = ["a", "b", "c"]

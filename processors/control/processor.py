@@ -1,6 +1,6 @@
 """Routes an agent's events to its loops, its coordinator and its experiment."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, field, structs
 
@@ -224,6 +224,3 @@ def _objective(control: Control, report: Report) -> float | None:
             terms.append((weight, max(0.0, 1 - usage.mean / ceiling)))
     total = sum(weight for weight, _ in terms)
     return sum(weight * value for weight, value in terms) / total if total else None
-
-
-PROCESSORS: tuple[type[Processor[Any]], ...] = (Controller,)

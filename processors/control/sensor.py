@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from trimtab.core.units import DAY
 from trimtab.processors.base import Scored
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.control import Control
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Scores against their baselines, and whether the judge, the agent or the mix moved them."""

@@ -12,9 +12,10 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
+from trimtab.core.units import DAY
 from trimtab.processors.blob import Blob
 from trimtab.processors.drift.attribution import SMALLEST_PART, Shift
-from trimtab.processors.monitor.history import DAY, Floats
+from trimtab.processors.monitor.history import Floats
 
 REFERENCE_SCORES = 4  # per item
 RECENT_SCORES = 400  # over all items, and at least two of each

@@ -1,11 +1,11 @@
-"""The words and evidence of `ScoreDrift`."""
+"""The words and evidence of `ScoreDrift` and `JudgeDrift`."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift.segments import Tallies, Tally
-from trimtab.processors.monitor.history import HOUR
 from trimtab.processors.versions import Versions
 
 WORST_SEGMENTS = 5
@@ -95,10 +95,19 @@ def _advice(evidence: dict[str, Any]) -> str:
             f"find out why segment {top['segment'] or '(none)'} went from "
             f"{top['baseline_share']:.0%} to {top['current_share']:.0%} of traffic"
         )
-    return judge_advice(evidence)
+    return _judge_advice(evidence)
 
 
-def judge_advice(evidence: dict[str, Any]) -> str:
+def judge_summary(subject: str, judge: str, evidence: dict[str, Any]) -> str:
+    shift = evidence["shift"]
+    return (
+        f"Judge {judge} has scored {subject}'s frozen anchors {abs(shift):.2f} "
+        f"{'higher' if shift > 0 else 'lower'} since {moment(evidence['onset'])}, so it has "
+        f"changed: {_judge_advice(evidence)}."
+    )
+
+
+def _judge_advice(evidence: dict[str, Any]) -> str:
     if changes := evidence["judge_version_changes"]:
         return f"check judge version {changes[0]['judge_version']}"
     return "check the judge's model and prompt"

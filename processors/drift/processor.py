@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, structs, to_builtins
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift import explain
@@ -12,7 +13,6 @@ from trimtab.processors.drift.attribution import Shift
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
-from trimtab.processors.monitor.history import DAY, HOUR
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import AnchorReport, DriftReport
@@ -219,11 +219,7 @@ class Drift(Processor[DriftState]):
                 "items": anchors.items,
                 "judge_version_changes": self._judge_versions(metric, judge, anchors.onset),
             }
-            summary = (
-                f"Judge {judge} has scored the {metric} of {agent.name}'s frozen anchors "
-                f"{abs(shift.size):.2f} {'higher' if shift.size > 0 else 'lower'} since "
-                f"{moment(anchors.onset)}, so it has changed: {explain.judge_advice(found)}."
-            )
+            summary = explain.judge_summary(f"the {metric} of {agent.name}", judge, found)
             agent.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
         for key, stream in self._streams_of(metric, judge):
             for version, track in stream.tracks():
@@ -307,6 +303,3 @@ def _labels(key: Key, version: str | None) -> dict[str, Any]:
 
 def _names(command: Command, key: tuple[str | None, ...]) -> bool:
     return command.metric in (None, key[0]) and command.judge in (None, key[1])
-
-
-PROCESSORS = (Drift,)

@@ -9,8 +9,9 @@ import numpy as np
 from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
+from trimtab.core.units import DAY
 from trimtab.processors.blob import Blob
-from trimtab.processors.monitor.history import DAY, Floats, Mask
+from trimtab.processors.monitor.history import Floats, Mask
 
 OTHER = ""  # scores with no segment, or with one too many
 KEPT_SCORES = 200  # at least this many of the newest keep their own times

@@ -2,10 +2,10 @@
 
 from msgspec import Struct, field
 
+from trimtab.core.units import DAY
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import EvaluationReport
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from trimtab.core.units import DAY
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.feedback.tallies import EXAMPLES, Sums, ratio, section
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.events import Memory, Outcome
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import MemoryReport

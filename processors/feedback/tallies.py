@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import FeedbackReport
 

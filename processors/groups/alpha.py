@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from trimtab.core.units import DAY
 from trimtab.wire.config.agent import Settings
-from trimtab.wire.config.feedback import DAY, Feedback
+from trimtab.wire.config.feedback import Feedback
 from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Outcome
 

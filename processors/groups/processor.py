@@ -5,15 +5,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from trimtab.core.fusion import Tally, fuse
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.base import Processor
 from trimtab.processors.groups.alpha import Standing
 from trimtab.processors.groups.rounds import Closed, PastRounds, Round, storable
 from trimtab.processors.groups.state import GroupsState
 from trimtab.processors.groups.teams import Teams
 from trimtab.processors.groups.weights import differs
-from trimtab.processors.monitor.history import HOUR
 from trimtab.wire.commands import Command
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Call, Event, Outcome, Vote
 from trimtab.wire.outputs import Decision, output_id
@@ -279,6 +278,3 @@ class Groups(Processor[GroupsState]):
                 alerts.resolve(ALERT, member=named)
                 named = member
             alerts.fire(ALERT, finding.summary, finding.evidence, member=named)
-
-
-PROCESSORS: tuple[type[Processor[Any]], ...] = (Groups,)

@@ -7,8 +7,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor import noise
-from trimtab.processors.monitor.history import BINS, DAY, GRID, HOUR, Floats, Rows
+from trimtab.processors.monitor.history import BINS, GRID, Floats, Rows
 from trimtab.processors.monitor.noise import Noise, Prior
 from trimtab.processors.packed import Doubles
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.blob import Blob
 from trimtab.processors.packed import Doubles
 
@@ -14,8 +15,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-HOUR = 3_600
-DAY = 86_400
 STEPS = 20  # a grid of 0.05 holds pass/fail, 1-5 and 0-10 ratings exactly
 BINS = STEPS + 1
 GRID = np.linspace(0, 1, BINS)

@@ -8,8 +8,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from trimtab.core.units import DAY
 from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD, Baseline
-from trimtab.processors.monitor.history import DAY, Rows
+from trimtab.processors.monitor.history import Rows
 
 Kind = Literal["rose", "fell", "widened", "narrowed"]
 KINDS: tuple[Kind, ...] = ("rose", "fell", "widened", "narrowed")  # by side

@@ -5,8 +5,9 @@ from operator import gt, truediv
 import msgspec
 import numpy as np
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
-from trimtab.processors.monitor.history import DAY, HOUR, STEPS, Floats, History, Mask, Rows
+from trimtab.processors.monitor.history import STEPS, Floats, History, Mask, Rows
 from trimtab.processors.monitor.incident import Incident, begin
 from trimtab.processors.monitor.noise import BURSTY, STEADY
 

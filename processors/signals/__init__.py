@@ -1,0 +1,1 @@
+"""The signals that are watched beside scores."""

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.base import Processor
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Monitor, evidence, summarise
 from trimtab.processors.monitor.examples import SHOWN
-from trimtab.processors.monitor.history import DAY, HOUR
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool, Turn

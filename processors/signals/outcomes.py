@@ -4,12 +4,12 @@ import math
 
 from msgspec import Struct, field
 
+from trimtab.core.units import DAY
 from trimtab.core.wording import moment
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.drift.segments import Tally
 from trimtab.processors.monitor import Examples, Incident, Monitor, evidence, summarise
-from trimtab.processors.monitor.history import DAY
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Outcome

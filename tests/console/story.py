@@ -5,10 +5,9 @@ import random
 
 from tests.support.panel import Panel
 from trimtab import Engine
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY, HOUR
 from trimtab.wire.outputs import Action
 
-HOUR = 3600
 KNOBS = {
     "examples": {"from": 1, "to": 10},
     "model": {"values": ["small", "large"], "band": [0, 1]},

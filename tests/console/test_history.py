@@ -7,7 +7,7 @@ import msgspec
 from trimtab.console import views
 from trimtab.console.history import FIGURE_ROWS, History
 from trimtab.console.series import MAX_COLUMNS, Series
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY
 from trimtab.wire.outputs import Action, Alert
 from trimtab.wire.reports import Counts, Report
 

@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
+from trimtab.core.units import DAY
 from trimtab.processors.monitor import Monitor, evidence, summarise
 from trimtab.processors.snapshot import Snapshots
 
-DAY = 86_400
 START = 1_750_000_000
 SEEDS = range(5)
 

@@ -7,8 +7,8 @@ from collections import deque
 
 import trimtab
 from tests.support.processes import wait_until
+from trimtab.core.units import DAY
 
-DAY = 86_400
 CONTROL = {
     "setpoint": 0.85,
     "start": 2 / 9,

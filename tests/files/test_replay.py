@@ -10,10 +10,10 @@ from click.testing import CliRunner
 import trimtab
 from tests.support.otlp import CAPTURES, as_json, capture
 from trimtab.cli import main
+from trimtab.core.units import DAY
 from trimtab.offline.files import read_files
 from trimtab.processors.partition import Partition
 from trimtab.wire.commands import Command, sign
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.records import TICK_RECORD

@@ -8,9 +8,9 @@ from tests.support.otlp import CAPTURES
 from tests.support.processes import free_port
 from tests.support.service import Served
 from trimtab.cli import main
+from trimtab.core.units import DAY
 from trimtab.offline.files import Layout, read_files
 from trimtab.offline.send import Sender
-from trimtab.wire.config.agent import DAY
 
 CONFIG = {"agents": {"starred": {"judges": {"default": {"scale": [1, 5]}}}}}
 MONTH_AGO = int(time.time()) - 30 * DAY

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.partition import TICK, Partition
 from trimtab.wire.commands import Command, sign
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action, Alert, Reject
 from trimtab.wire.records import TICK_RECORD
@@ -12,7 +12,6 @@ from trimtab.wire.records import TICK_RECORD
 __all__ = ["DAY", "HOUR", "SECRET", "START", "Bench"]
 
 START = 1_750_000_000.0
-HOUR = 3600
 SECRET = "operators-only"
 
 

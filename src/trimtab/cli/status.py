@@ -65,7 +65,8 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
     if body := remote.get(f"/v1/control/{quoted}"):
         action = msgspec.json.decode(body, type=Action)
         knobs = "".join(f", {name}={value}" for name, value in action.knobs.items())
-        click.echo(printable(f"Action: mode {action.mode}{knobs}"))
+        shadow = " (in shadow: the knobs are not applied)" * action.shadow
+        click.echo(printable(f"Action: mode {action.mode}{knobs}{shadow}"))
     _show_alerts(report.alerts)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from trimtab.alerts.catalogue import CATALOGUE
 from trimtab.console.figures import QUALITY
 from trimtab.console.history import AgentHistory, History
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY
 from trimtab.wire.outputs import Alert
 from trimtab.wire.reports import Report
 

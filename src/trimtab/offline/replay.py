@@ -7,6 +7,7 @@ from itertools import chain
 
 import msgspec
 
+from trimtab.core.units import DAY
 from trimtab.offline.files import FileError, History, Layout, Row, read_files
 from trimtab.offline.files.exports import export_header, logged_records
 from trimtab.offline.files.layout import BadValue
@@ -19,7 +20,6 @@ from trimtab.offline.files.reader import (
 )
 from trimtab.processors.partition import TICK, Partition
 from trimtab.processors.validation import MAX_AHEAD, YEAR_2200
-from trimtab.wire.config.agent import DAY
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.outputs import Output, Reject

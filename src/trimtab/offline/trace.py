@@ -7,9 +7,10 @@ from collections.abc import AsyncIterable, Iterable
 import msgspec
 from msgspec import Struct
 
+from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files.exports import events_in
 from trimtab.wire.commands import KnobValue, Mode
-from trimtab.wire.events import UNSTEERED, AnyEvent, Event, Gate, Tool, Turn
+from trimtab.wire.events import AnyEvent, Event, Gate, Tool, Turn
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Action, Setting
 

@@ -24,8 +24,6 @@ Slots = Annotated[
     Meta(max_length=64),
 ]
 
-UNSTEERED = "unsteered"  # the arm of a turn that applied no action
-
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag=str.lower):
     agent: AgentName

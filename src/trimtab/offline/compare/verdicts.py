@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from trimtab.core import sequential
 from trimtab.core.sequential import Estimate, Interval, mean_of
+from trimtab.core.units import DAY
 from trimtab.offline.compare.samples import CannotCompare, Figure, Measure, Sample
-from trimtab.wire.config.agent import DAY
 
 ALPHA = 0.05  # shared among the scores, so that more metrics do not mean more false alarms
 FEWEST_UNITS = 6  # with fewer, even a fall in every one could be chance

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trimtab.client.client import Client
-from trimtab.wire.config.agent import DAY
+from trimtab.core.units import DAY
 
 STEERED, TWIN, SUMMARISER, PANEL = "support", "support-twin", "summariser", "review-panel"
 AGENTS = STEERED, TWIN, SUMMARISER, PANEL

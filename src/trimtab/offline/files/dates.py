@@ -8,8 +8,8 @@ from typing import Literal
 
 from dateutil import parser, tz
 
+from trimtab.core.units import DAY
 from trimtab.offline.files.layout import BadValue, FileError, Layout, quote
-from trimtab.wire.config.agent import DAY
 
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _COMPACT = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")

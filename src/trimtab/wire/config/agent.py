@@ -5,6 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
+from trimtab.core.units import DAY
 from trimtab.wire.config.base import Count, Duration, Section
 from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.config.control import Control
@@ -15,7 +16,6 @@ from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Fraction, Number
 
-DAY = 86_400
 LONGEST_WINDOW = 7 * DAY
 
 AlertName = Literal[

@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from trimtab.core.units import DAY
 from trimtab.wire.config.base import Duration, Section
 from trimtab.wire.events import Fraction
-
-DAY = 86_400
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 

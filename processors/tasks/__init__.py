@@ -1,0 +1,1 @@
+"""Follows each trace across processes, and stops those that run away."""

@@ -1,0 +1,51 @@
+import random
+
+import pytest
+
+from trimtab.processors.recent import Recent, RecentState
+from trimtab.processors.shelf import Shelf, ShelfState, hash_of
+from trimtab.processors.snapshot import Snapshots
+
+HORIZONS = [1, 7, 100, 3000]
+
+
+def restored(state):
+    stored = Snapshots().dump("key", {"state": state})
+    return Snapshots().load("key", stored, {"state": type(state)})["state"]
+
+
+@pytest.mark.parametrize("horizon", HORIZONS)
+def test_keys_within_the_horizon_are_held_and_those_well_past_it_are_not(horizon):
+    rng, state = random.Random(horizon), RecentState()
+    recent, slack = Recent(state, horizon), max(horizon // 4, 1)
+    for number in range(3 * horizon + 50):
+        assert not recent.seen(f"k{number}", number)
+        assert recent.seen(f"k{max(number - rng.randrange(horizon), 0)}", number)
+        assert f"k{number - horizon - slack}" not in recent
+        if rng.random() < 0.01:
+            recent = Recent(state := restored(state), horizon)
+    assert horizon - 1 <= recent.span(number) < horizon + slack
+
+
+@pytest.mark.parametrize("horizon", HORIZONS)
+@pytest.mark.parametrize("longest", [20, 9000])
+def test_a_shelf_gives_back_each_value_under_each_of_its_keys(horizon, longest):
+    rng, state, values = random.Random(horizon), ShelfState(), []
+    shelf, slack = Shelf(state, horizon), max(horizon // 4, 1)
+    for number in range(2 * horizon + 50):
+        values.append(rng.randbytes(4) * (rng.randrange(longest) // 4))
+        shelf.put([f"id{number}", f"trace{number}"], values[-1], number)
+        back = max(number - rng.randrange(horizon), 0)
+        assert shelf.get(f"id{back}") == shelf.get(f"trace{back}") == values[back]
+        assert shelf.get(f"id{number - horizon - slack}") is None
+        if rng.random() < 0.01:
+            shelf = Shelf(state := restored(state), horizon)
+
+
+def test_a_shelf_keeps_every_value_of_a_key_and_amendments_push_nothing_out():
+    shelf = Shelf(ShelfState(), horizon=16)
+    for number in range(16):
+        shelf.put([f"k{number}"], b"first", 0)
+        shelf.put([f"k{number}"], b"x" * 70_000, 0, counts=False)
+        shelf.put([f"k{number}"], b"last", 0, counts=False)
+    assert list(shelf.find(hash_of("k0"))) == [b"last", b"x" * 70_000, b"first"]
