@@ -36,7 +36,9 @@ def peers(address: str, size: float) -> None:
 
 
 def scale(address: str, size: float) -> None:
-    for agents, events in (100, EVENTS // 10), (100, EVENTS), (1000, EVENTS):
+    # The pair that is compared takes turns, since a machine's speed drifts.
+    agents_grow = [(100, EVENTS), (1000, EVENTS)] * 3
+    for agents, events in *agents_grow, (100, EVENTS * 3 // 10), (100, EVENTS * 3):
         cost = backlog.work_off(Deployment(address, agents), int(events * size))
         label = f"{agents:,} agents, {int(events * size):,} events"
         say(label, f"{cost.microseconds:.1f} µs an event, {cost.megabytes:.0f} MB")

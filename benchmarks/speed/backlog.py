@@ -50,6 +50,7 @@ def sustain(deployment: Deployment, seconds: float, per_second: int) -> tuple[fl
     """Megabytes under live load; then, after `kill -9`, seconds to catch up, and megabytes."""
     with deployment.worker() as worker:
         deployment.publish(int(seconds * per_second), per_second)
+        assert worker.request("/metrics").status == 200  # a scrape takes memory too
         memory = megabytes(worker)
         worker.child.kill()
     killed = time.monotonic()

@@ -189,7 +189,7 @@ def test_a_recreated_log_is_refused_by_a_running_worker_and_by_the_next(worker, 
     "broken",
     [
         "streams.runtime.Reporter.due",  # in a timer
-        "processors.partition.Partition.apply",  # in the agent
+        "processors.partition.Partition.apply_all",  # in the agent
         "processors.partition.Partition.checkpoint",  # in a partition's own task
     ],
 )
