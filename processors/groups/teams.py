@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field, msgpack
 
-from trimtab.processors.shelf import Shelf, ShelfState, hash_of
+from trimtab.processors.shelf import Shelf, ShelfState
 
 LATEST_TRACES = 8  # that are kept unpacked
 
@@ -20,12 +20,20 @@ class Teams:
         team = self._latest.get(trace)
         if team is None:
             if len(self._latest) >= LATEST_TRACES:
-                oldest = next(iter(self._latest))
-                self._older.put([oldest], msgpack.encode(self._latest.pop(oldest)), now=0.0)
+                self._shelve(next(iter(self._latest)))
             self._latest[trace] = [member]
         elif member not in team:
             team.append(member)
 
     def of(self, trace: str) -> list[str]:
-        older = [name for team in self._older.find(hash_of(trace)) for name in msgpack.decode(team)]
-        return older + self._latest.get(trace, [])
+        return self._shelved(trace) + self._latest.get(trace, [])
+
+    def _shelve(self, trace: str) -> None:
+        """Traces that overlap come and go many times, and each must take one place."""
+        team, known = self._latest.pop(trace), self._shelved(trace)
+        if new := [member for member in team if member not in known]:
+            self._older.put([trace], msgpack.encode(known + new), now=0.0, counts=not known)
+
+    def _shelved(self, trace: str) -> list[str]:
+        team = self._older.get(trace)
+        return [] if team is None else msgpack.decode(team, type=list[str])

@@ -133,6 +133,15 @@ def test_an_action_reaches_just_the_members_on_its_trace(action, cycle, expected
     assert [alpha(bench, member) for member in "xyz"] == approx([expected, expected, None])
 
 
+def test_overlapping_traces_each_take_one_place_in_the_horizon():
+    bench = pipeline(freeze=0)
+    for member in "xyzyzyz":
+        for trace in range(490):
+            bench.send("turn", member=member, trace=str(trace))
+    bench.send("outcome", trace="0", success=False)
+    assert [alpha(bench, member) for member in "xyz"] == approx([0.92] * 3)
+
+
 def test_junk_members_leave_room_for_those_in_the_config():
     bench = pipeline(freeze=0)
     for member in [*map(str, range(500)), "x"]:
