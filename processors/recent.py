@@ -56,10 +56,10 @@ class Blocks:
         state = self._state
         blob = Blob(bytes(state.keys) + values)
         state.full.append(Block(state.since, entries, len(state.keys), blob))
+        self._refilter_at -= len(state.keys)
         state.keys, gone = bytearray(), []
         while sum(block.entries for block in state.full[1:]) >= self._horizon:
             gone.append(state.full.pop(0))
-        self._refilter()
         return gone
 
     def _refilter(self) -> None:
@@ -107,7 +107,7 @@ class Recent(Blocks):
         state = self._state
         if (entries := len(state.keys) // KEY_BYTES) >= self._block:
             self._seal(entries)
-        elif entries:
+        if entries:
             self._refilter()
         if not state.keys:
             state.since = now

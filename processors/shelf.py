@@ -48,13 +48,13 @@ class Shelf(Blocks):
         if state.entries >= self._block or len(state.values) > LAST_START:
             gone = self._seal(state.entries, zlib.compress(state.values, 1))
             state.entries, state.values = 0, bytearray()
-        elif len(state.keys) >= self._refilter_at:
+        if len(state.keys) >= self._refilter_at:
             self._refilter()
         bloom, start = self._filter, len(state.values)
         if not start:
             state.since = now
         for key in keys:
-            hashed = xxh3_64_intdigest(key.encode()) & HASH_BITS
+            hashed = hash_of(key)
             bloom[hashed % len(bloom)] |= MASKS[hashed >> 56]
             state.keys += (hashed | start).to_bytes(KEY_BYTES, "little")
         state.values += len(value).to_bytes(SIZE_BYTES) + value
@@ -65,7 +65,7 @@ class Shelf(Blocks):
 
     def get(self, key: str) -> bytes | bytearray | None:
         """The newest value under `key`."""
-        hashed, bloom = xxh3_64_intdigest(key.encode()) & HASH_BITS, self._filter
+        hashed, bloom = hash_of(key), self._filter
         mask = MASKS[hashed >> 56]
         if bloom[hashed % len(bloom)] & mask != mask:
             return None

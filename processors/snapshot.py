@@ -71,7 +71,9 @@ class Snapshots:
             if kind is Doubles:
                 return Doubles(part)
             blob = Blob(stored[f"blob/{part}/{key}"])
-            digests.append(blob.digest)
+            if blob.digest != part:
+                raise ValueError(f"blob {part} does not match its digest")
+            digests.append(part)
             return blob
 
         try:

@@ -122,6 +122,16 @@ def test_newer_or_damaged_state_is_refused():
             Partition(bench.config, bench.stored | change)
 
 
+def test_a_changed_blob_is_refused():
+    bench = Bench({"defaults": {"limits": {"ids": 80}}})
+    for number in range(15):
+        bench.send("call", id=str(number))
+    bench.restart()
+    key, blob = max(bench.stored.items(), key=lambda item: item[0].startswith("blob/"))
+    with pytest.raises(SnapshotError, match="does not match its digest"):
+        Partition(bench.config, bench.stored | {key: blob + b"x"})
+
+
 def test_a_fault_in_a_processor_is_reported_and_does_not_stop_the_log(monkeypatch):
     monkeypatch.setattr(Windows, "on_turn", lambda *_: 1 / 0)
     partition = Bench().partition
