@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
+from trimtab.core.units import HOUR
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.history_ids import HistoryIds
 from trimtab.processors.joins import NO_TURN, TurnFacts, remember, turn_of
@@ -17,7 +18,7 @@ from trimtab.wire.reports import Horizons, Report
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
-FRESH = 3600.0  # seconds behind the present at which an event becomes history
+FRESH = HOUR  # behind the present at which an event becomes history
 
 
 class AdmissionState(Struct):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from trimtab.core.units import DAY
 from trimtab.processors.base import Processor
 from trimtab.processors.control import knobs
 from trimtab.processors.control.operator import WHOLE, Hold, addressed, allows, signature, steerable
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
-OPEN_MODE = 86_400.0  # seconds for which an operator's mode with no end outlasts the service
+OPEN_MODE = DAY  # for which an operator's mode with no end outlasts the service
 OWN_KNOBS = -1.0  # in a timeline of efforts: no action applied
 
 

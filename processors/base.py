@@ -11,6 +11,8 @@ from trimtab.wire.reports import Report
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
+EXAMPLES = 5  # traces that an alert names
+
 S = TypeVar("S", bound=Struct)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from trimtab.core.slots import ABSENT, Observed, kl_divergence, observe, shares_of
-from trimtab.processors.base import Processor
+from trimtab.processors.base import EXAMPLES, Processor
 from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.events import Slots, Turn
 from trimtab.wire.reports import Report
@@ -24,7 +24,6 @@ SURELY = 3.5  # standard errors
 STRANGERS = 8  # values outside the reference that are counted by name
 OTHER = "(other)"
 TRACE_AMOUNT = 0.01  # of an output; a stranger that has faded to this is forgotten
-EXAMPLES = 5
 
 
 class ConsistencyState(Struct):

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct, field
 
+from trimtab.core.units import HOUR
 from trimtab.processors.admission import FRESH
-from trimtab.processors.base import Processor, Scored
+from trimtab.processors.base import EXAMPLES, Processor, Scored
 from trimtab.processors.sliding import ENOUGH, Moments, Window
-from trimtab.processors.windows import EXAMPLES, SURELY
+from trimtab.processors.windows import SURELY
 from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.events import Gate
 from trimtab.wire.reports import Report
@@ -22,7 +23,7 @@ ALERT = "ReadOnlyEngaged"
 BLOCK_ONLY = ("mode", "budget", "loop", "invariant")
 GATE_RELEASE = 2 / 3  # of the limit
 QUALITY_RELEASE = 0.02  # over the floor
-LEASE = 3600.0  # seconds for which the mode outlasts the service; renewed when half is left
+LEASE = HOUR  # for which the mode outlasts the service; renewed when half is left
 
 
 class GateState(Struct):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from trimtab.core.units import DAY
+from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import duration
 from trimtab.processors.base import Processor, Scored
 from trimtab.wire.commands import Command
@@ -12,7 +12,7 @@ FAR_LONGER = 3.0  # times the longest recent gap
 ENOUGH = 20  # scores
 MEMORY = 8 * DAY  # a gap is remembered for one to two of these, which spans a weekend
 LONGEST_HISTORY_GAP = 3 * DAY  # longer ones are holes in an export, not habits
-NEVER_SCORED = 3600.0  # seconds for which a weighted metric may lag the first score
+NEVER_SCORED = HOUR  # for which a weighted metric may lag the first score
 RETIRED = 7 * DAY  # of being missed, after which a judge is taken to be gone
 
 

@@ -2,9 +2,10 @@
 
 from msgspec import Struct
 
+from trimtab.core.units import HOUR
 from trimtab.wire.reports import VersionReport
 
-REPLACED_AFTER = 3600.0  # seconds of work only from other versions
+REPLACED_AFTER = HOUR  # of work only from other versions
 SHARE_MEMORY = 500.0  # turns over which shares are taken
 
 

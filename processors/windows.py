@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
-from trimtab.processors.base import Processor, Scored
+from trimtab.processors.base import EXAMPLES, Processor, Scored
 from trimtab.processors.sliding import ENOUGH, Moments, Window
 from trimtab.wire.events import Call, Turn
 from trimtab.wire.reports import Report, ScoreTable
@@ -16,7 +16,6 @@ ZERO_BIN = -10_000
 SURELY = 3.0  # standard errors under the floor
 RECOVERED = 2.0  # and over it, so that one lucky window does not end an alert
 CHECK_EVERY = 10  # scores
-EXAMPLES = 5
 
 _Stream: TypeAlias = tuple[str, str, str | None]  # metric, judge, and a member or a version
 

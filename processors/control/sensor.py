@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from trimtab.core.units import DAY
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.base import Scored
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # A step costs as much as a hundred scores do to pool, so steps are rationed by a token bucket.
 STEERED_PERIOD = 1.0  # seconds per step
-WATCHED_PERIOD = 6 * 3600.0  # the same, where the estimate only goes into reports
+WATCHED_PERIOD = 6 * HOUR  # the same, where the estimate only goes into reports
 RESTING_PERIOD = 5.0  # for a busy loop in which nothing is happening
 BUSY_POOL = 4  # scores
 BURST = 8  # steps

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, structs, to_builtins
 
-from trimtab.core.units import DAY, HOUR
+from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift import explain
@@ -121,15 +121,12 @@ class Drift(Processor[DriftState]):
             self.agent.counts.overflow += 1
             return None
         stream = self.state.streams[key] = Stream()
-        stream.whole.monitor.days = self._baseline_days()
+        stream.whole.monitor.days = self.settings.baseline_days
         return stream
 
     def _capacity(self) -> int:
         settings = self.settings
         return settings.limits.streams * (1 + len({*settings.members, *settings.pipeline}))
-
-    def _baseline_days(self) -> int:
-        return round(self.settings.baseline / DAY)
 
     def _update(self, key: Key, version: str | None, track: Track) -> None:
         """Bring the alert into line with the monitor."""
@@ -266,7 +263,7 @@ class Drift(Processor[DriftState]):
 
     def _tidy(self, now: float) -> None:
         """Follow the config, drop what the monitors have dropped, and forget idle judges."""
-        state, days = self.state, self._baseline_days()
+        state, days = self.state, self.settings.baseline_days
         state.tidied, crowded = now, len(state.streams) >= self._capacity()
         for key, stream in list(state.streams.items()):
             for _, track in stream.tracks():

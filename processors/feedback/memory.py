@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from trimtab.core.units import DAY
-from trimtab.processors.base import Processor, Scored
-from trimtab.processors.feedback.tallies import EXAMPLES, Sums, ratio, section
+from trimtab.processors.base import EXAMPLES, Processor, Scored
+from trimtab.processors.feedback.tallies import Sums, ratio, section
 from trimtab.wire.events import Memory, Outcome
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import MemoryReport

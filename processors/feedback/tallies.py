@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from trimtab.core.units import DAY
+from trimtab.processors.base import EXAMPLES
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import FeedbackReport
 
@@ -11,7 +12,6 @@ EXCESS = 10.0  # bad events beyond the limit's share, to fire
 MOST_EXCESS = 15.0  # so that a long fault is soon over once mended
 TASKS = 8  # that they must come from: one long task can be bad throughout
 QUIET = DAY  # seconds without a bad event that end a spell
-EXAMPLES = 5
 
 
 class Sums(Struct, gc=False):

@@ -14,6 +14,7 @@ from msgspec import Struct, field
 
 from trimtab.core.fusion import Tally
 from trimtab.core.wording import moment
+from trimtab.processors.base import EXAMPLES
 from trimtab.processors.groups.rounds import Round
 from trimtab.processors.groups.voters import KEPT, Voter
 from trimtab.processors.monitor import Monitor, evidence
@@ -23,7 +24,6 @@ WINDOW, ENOUGH = 50, 30  # rounds with two answers or more
 LATEST = 10  # rounds that set the regime; one alone would flip it at every split vote
 HIGH_BITS, LOW_BITS = 1.8, 0.5
 PAGE_Z, NAME_Z = 3.0, 2.25  # to page for a member; to name one when the group pages anyway
-EXAMPLES = 5
 
 
 def regime_of(entropies: list[float], before: Regime) -> Regime:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from trimtab.core.fusion import Tally, fuse
-from trimtab.core.units import DAY, HOUR
+from trimtab.core.units import HOUR
 from trimtab.processors.base import Processor
 from trimtab.processors.groups.alpha import Standing
 from trimtab.processors.groups.rounds import Closed, PastRounds, Round, storable
@@ -235,7 +235,7 @@ class Groups(Processor[GroupsState]):
         self._fold()
         monitors = state.divergence.monitors(state.voters)
         for monitor in monitors:
-            monitor.days = round(self.settings.baseline / DAY)
+            monitor.days = self.settings.baseline_days
         if any(monitor.incident for monitor in monitors):
             self._check_divergence()
         alphas = state.alphas.values() if self._steers else {}

@@ -128,7 +128,7 @@ class Errors(Processor[ErrorsState]):
             rate.failed += 1
             rate.share += 1 / OUTRIGHT_MEMORY
             rate.failures = [*rate.failures[1 - KEPT_FAILURES :], failure]
-            monitor.days = round(self.settings.baseline / DAY)
+            monitor.days = self.settings.baseline_days
             if rate.share > OUTRIGHT and kind != "tools" and not (rate.outright or rate.tolerated):
                 changed = rate.outright = ts >= monitor.newest - DAY
             changed |= rate.failed >= rate.explain_at and bool(rate.outright or monitor.incident)

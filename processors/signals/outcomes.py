@@ -4,7 +4,6 @@ import math
 
 from msgspec import Struct, field
 
-from trimtab.core.units import DAY
 from trimtab.core.wording import moment
 from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift.explain import version_changes
@@ -37,7 +36,7 @@ class Outcomes(Processor[OutcomesState]):
         state = self.state
         monitor = state.monitor = state.monitor or Monitor(watch="fall")
         if not outcome.success:
-            monitor.days = round(self.settings.baseline / DAY)
+            monitor.days = self.settings.baseline_days
             if outcome.trace is not None:
                 state.examples.add(outcome.trace, ts, 0.0)
         if monitor.observe(ts, float(outcome.success)) and monitor.incident is None:

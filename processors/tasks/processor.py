@@ -6,10 +6,11 @@ from msgspec import Struct, field
 
 from trimtab.core.budgets import Spending
 from trimtab.core.loops import USUAL_REPEATS, signature
-from trimtab.processors.base import Processor
+from trimtab.core.units import HOUR
+from trimtab.processors.base import EXAMPLES, Processor
 from trimtab.processors.shelf import Shelf, ShelfState, hash_of
 from trimtab.processors.tasks.resting import pack, unpack, was_going
-from trimtab.processors.tasks.runaways import EXAMPLES, REASONS, Runaway, Runaways, RunawaysState
+from trimtab.processors.tasks.runaways import REASONS, Runaway, Runaways, RunawaysState
 from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Call, Gate, Tool, Turn
 from trimtab.wire.reports import Report
@@ -18,7 +19,7 @@ from trimtab.wire.reports.tasks import TasksReport
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
 
-IDLE = 3600.0  # seconds after which a silent task is forgotten, and a stop is lifted
+IDLE = HOUR  # after which a silent task is forgotten, and a stop is lifted
 BUSY = 10.0  # seconds of silence after which a task is put to rest
 NEWEST_RUNAWAYS = 100  # bounds the size of an action
 STOPS_PER_SECOND = 10  # more share one action

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from trimtab.core.units import HOUR
 from trimtab.core.wording import duration
+from trimtab.processors.base import EXAMPLES
 
 if TYPE_CHECKING:
     from trimtab.processors.agent import Agent
@@ -18,7 +19,6 @@ SURE = 8.0  # nats
 ENOUGH_TASKS = 50  # the window stretches to hold this many,
 LONGEST_WINDOW = 6 * HOUR  # but no further than this many seconds
 PERIODS = 5  # in a window of its configured length
-EXAMPLES = 5
 
 REASONS = {
     "loop": "repeated the same tool calls",

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from aiokafka import TopicPartition
 
 from trimtab.streams.kafka.cluster import Cluster, close, read_to_end, send
+from trimtab.wire.records import MAX_RECORD_BYTES
 
-PIECE_BYTES = 900_000  # a value is cut into pieces that fit Kafka's default record limit
 _TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
 
 
@@ -71,7 +71,8 @@ class Changelog:
         pieces: list[bytes | None] = []
         if value is not None:
             pieces += (
-                value[at : at + PIECE_BYTES] for at in range(0, len(value) or 1, PIECE_BYTES)
+                value[at : at + MAX_RECORD_BYTES]
+                for at in range(0, len(value) or 1, MAX_RECORD_BYTES)
             )
         before = self._pieces.pop(key, 1)
         if len(pieces) > 1:

@@ -5,9 +5,10 @@ import pytest
 from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.admin import prepare_topics
-from trimtab.streams.kafka.changelog import PIECE_BYTES, Changelog
+from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.topics import Topics
 
 
@@ -32,7 +33,7 @@ def run(kafka, kafka_env):
 
 
 def test_values_of_any_size_grow_shrink_and_vanish_across_owners(run):
-    large = random.Random(1).randbytes(2 * PIECE_BYTES + 5)  # it does not compress
+    large = random.Random(1).randbytes(2 * MAX_RECORD_BYTES + 5)  # it does not compress
 
     async def scenario(take):
         owner, found = await take()
@@ -41,9 +42,9 @@ def test_values_of_any_size_grow_shrink_and_vanish_across_owners(run):
         await owner.write(first, 1)
         owner, found = await take()
         assert found == first
-        await owner.write({"a": b"small", "b": None, "1:a": large[:PIECE_BYTES]}, 2)
+        await owner.write({"a": b"small", "b": None, "1:a": large[:MAX_RECORD_BYTES]}, 2)
         _, found = await take()
-        assert found == {"a": b"small", "1:a": large[:PIECE_BYTES], "客服": b""}
+        assert found == {"a": b"small", "1:a": large[:MAX_RECORD_BYTES], "客服": b""}
 
     run(scenario)
 

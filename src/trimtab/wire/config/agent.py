@@ -117,6 +117,10 @@ class Settings(Section, frozen=True):
                 raise ValueError(f"`rules`: {name!r} must be a new alert name, like LatencyHigh")
 
     @property
+    def baseline_days(self) -> int:
+        return round(self.baseline / DAY)
+
+    @property
     def metric_weights(self) -> dict[str, float]:
         """The metrics that make up quality, with weights that sum to 1."""
         total = sum(self.quality.values())
