@@ -1,6 +1,6 @@
 """Measures a worker on a real broker: `python -m benchmarks.speed [PART ...] [--size X]`.
 
-Needs the `dev` and `benchmarks` extras, Java, Maven, and an otherwise idle machine.
+Needs the `benchmarks` extra, Java, Maven, and an otherwise idle machine.
 """
 
 import argparse
