@@ -14,7 +14,7 @@ from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
 RETRY_SECONDS = 1.0
-FETCH_WAIT_MS = 1500  # a fetch returns as soon as there is a record, so this adds no latency
+FETCH_WAIT_MS = 2500  # outlasts a tick; a fetch returns at the first record, so it adds no latency
 _CLOSE_SECONDS = 3.0
 _BULK_FETCH_BYTES = 4 << 20
 _FORBIDDEN = (
@@ -41,6 +41,7 @@ class Cluster:
             "isolation_level": "read_committed",
             "auto_offset_reset": "earliest",
             "fetch_max_wait_ms": FETCH_WAIT_MS,
+            "consumer_timeout_ms": FETCH_WAIT_MS,  # or it wakes five times a second for nothing
         }
         return AIOKafkaConsumer(
             *topics,

@@ -20,7 +20,14 @@ from faust.transport.drivers import aiokafka as faust_aiokafka
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
-from trimtab.streams.kafka.cluster import RETRY_SECONDS, close, fetch, raise_if_forbidden
+from trimtab.core.units import HOUR
+from trimtab.streams.kafka.cluster import (
+    FETCH_WAIT_MS,
+    RETRY_SECONDS,
+    close,
+    fetch,
+    raise_if_forbidden,
+)
 
 if TYPE_CHECKING:
     from trimtab.streams.kafka.group import Group
@@ -72,6 +79,7 @@ class App(faust.App):
             topic_disable_leader=True,
             stream_wait_empty=False,
             stream_recovery_delay=0,
+            broker_commit_interval=HOUR,  # it has nothing to commit
         )
 
     def _create_directories(self) -> None:
@@ -174,7 +182,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
     async def next_batches(self) -> Batches:
         fetched: dict[TopicPartition, list[ConsumerRecord] | None]
         try:
-            fetched = dict(await fetch(self._ensure_consumer(), limit=_FETCH_RECORDS))
+            fetched = dict(await fetch(self._ensure_consumer(), FETCH_WAIT_MS, _FETCH_RECORDS))
         except errors.OffsetOutOfRangeError as error:
             fetched = dict.fromkeys(error.args[0])
             self._park(fetched)
@@ -205,7 +213,6 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             group_id=cluster.topics.group,
             partition_assignment_strategy=[StickyPartitionAssignor],
             auto_offset_reset="none",  # records lost to retention must be noticed
-            fetch_max_wait_ms=500,  # a resumed partition waits for the fetch that is under way
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(_HEARTBEAT_SECONDS * 1000),
             rebalance_timeout_ms=int(_REBALANCE_SECONDS * 1000),

@@ -27,6 +27,7 @@ SAMPLE_RECORDS = 1000  # enough to hold a report of every busy agent in a partit
 _SAMPLE_BYTES = 256 << 10
 _SAMPLE_PAUSE_SECONDS = 0.25  # events come first
 _FETCH_RECORDS = 200
+_WAIT_MS = 30_000  # waking up is most of what an idle worker does
 
 _REPORT = b'{"type":"report"'
 _decode = msgspec.json.Decoder(Output | Report).decode
@@ -93,7 +94,7 @@ class Follower:
         self._history = {place: end[place] for place in places if end[place] > first[place]}
 
     async def _follow(self, consumer: AIOKafkaConsumer) -> None:
-        fetched = await fetch(consumer, limit=_FETCH_RECORDS)
+        fetched = await fetch(consumer, _WAIT_MS if self.caught_up else 1000, _FETCH_RECORDS)
         for place, records in fetched.items():
             self._publish(records)
             if self._agents is not None and place in self._older:
