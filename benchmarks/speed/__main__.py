@@ -6,7 +6,9 @@ Needs the `benchmarks` extra, Java, Maven, and an otherwise idle machine.
 import argparse
 import contextlib
 import io
+import statistics
 import sys
+from collections import defaultdict
 
 import numpy as np
 
@@ -15,6 +17,12 @@ from benchmarks.speed.deployment import Deployment
 from trimtab.streams.kafka.broker import LocalBroker
 
 EVENTS = 1_000_000
+ROUNDS = 3  # what is compared takes turns, since a machine's speed drifts
+PEERS = {
+    "bare": "bare aiokafka and json.loads",
+    "quix": "Quix Streams, hopping mean",
+    "faust": "usual Faust, hopping table",
+}
 
 
 def say(label: str, figure: str) -> None:
@@ -22,22 +30,25 @@ def say(label: str, figure: str) -> None:
 
 
 def peers(address: str, size: float) -> None:
-    deployment, events = Deployment(address, 200), int(EVENTS * size)
-    ours = backlog.work_off(deployment, events).microseconds
-    say("CPU per event: Trimtab, every processor on", f"{ours:.1f} µs")
-    for name, label in (
-        ("bare", "bare aiokafka and json.loads"),
-        ("quix", "Quix Streams, hopping mean"),
-        ("faust", "usual Faust, hopping table"),
-    ):
-        theirs = backlog.peer(name, deployment, events)
-        ratio = f"{ours / theirs:.1f} times" if ours > theirs else f"{theirs / ours:.1f} times less"
-        say(f"CPU per event: {label}", f"{theirs:.1f} µs; Trimtab takes {ratio}")
+    events, shares = int(EVENTS * size), defaultdict(list)
+    for _ in range(ROUNDS):
+        deployment = Deployment(address, 200)
+        ours = backlog.work_off(deployment, events).microseconds
+        say("CPU per event: Trimtab, every processor on", f"{ours:.1f} µs")
+        for name, label in PEERS.items():
+            theirs = backlog.peer(name, deployment, events)
+            shares[label].append(ours / theirs)
+            say(f"CPU per event: {label}", f"{theirs:.1f} µs; {_taking(ours / theirs)}")
+    for label, each in shares.items():
+        say(f"Median against {label}", _taking(statistics.median(each)))
+
+
+def _taking(share: float) -> str:
+    return "Trimtab takes " + (f"{share:.1f} times" if share > 1 else f"{1 / share:.1f} times less")
 
 
 def scale(address: str, size: float) -> None:
-    # The pair that is compared takes turns, since a machine's speed drifts.
-    agents_grow = [(100, EVENTS), (1000, EVENTS)] * 3
+    agents_grow = [(100, EVENTS), (1000, EVENTS)] * ROUNDS
     for agents, events in *agents_grow, (100, EVENTS * 3 // 10), (100, EVENTS * 3):
         cost = backlog.work_off(Deployment(address, agents), int(events * size))
         label = f"{agents:,} agents, {int(events * size):,} events"
