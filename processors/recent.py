@@ -1,10 +1,10 @@
 """Exact, compact memory of recent keys: 10 bytes an id, against 100 in a Python set.
 
 A key is appended to a byte string as its hash. Full strings never change, so a checkpoint writes
-each once. A Bloom filter rules out nearly every absent key; the rest are settled by a substring
-search, newest first.
+each once. A Bloom filter rules out nearly every absent key, and a search settles the rest.
 """
 
+from bisect import bisect_left
 from itertools import combinations
 
 import numpy as np
@@ -75,7 +75,7 @@ class Blocks:
 
 
 class Recent(Blocks):
-    """Keys alone, as their 64-bit hashes."""
+    """Keys alone, as their 64-bit hashes. Those of a full block are sorted."""
 
     __slots__ = ()
 
@@ -100,12 +100,16 @@ class Recent(Blocks):
         return bloom[hashed % len(bloom)] & mask == mask and self._search(hashed)
 
     def _search(self, hashed: int) -> bool:
-        needle, state = hashed.to_bytes(KEY_BYTES, "little"), self._state
-        return needle in state.keys or any(needle in each.blob.data for each in state.full[::-1])
+        for block in self._state.full:
+            keys = memoryview(block.blob.data).cast("Q")
+            if keys[bisect_left(keys, hashed, hi=len(keys) - 1)] == hashed:
+                return True
+        return hashed.to_bytes(KEY_BYTES, "little") in self._state.keys
 
     def _make_room(self, now: float) -> None:
         state = self._state
         if (entries := len(state.keys) // KEY_BYTES) >= self._block:
+            state.keys = bytearray(np.sort(np.frombuffer(state.keys, "<u8")).data)
             self._seal(entries)
         if entries:
             self._refilter()
