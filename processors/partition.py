@@ -5,7 +5,7 @@ Every runtime drives this class, which is why they all give the same outputs.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -24,6 +24,7 @@ from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event
 from trimtab.wire.outputs import Alert, Output, Reject
 from trimtab.wire.records import (
+    Arrived,
     BadEvent,
     Entry,
     Forwarded,
@@ -31,6 +32,7 @@ from trimtab.wire.records import (
     named_agent,
     read_entry,
     read_event,
+    single_event_agent,
 )
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
@@ -46,9 +48,6 @@ UNSIGNED = "signature: a command must be signed with the operators' token"  # `e
 
 _KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
-
-# By agent: an event, its record, its arrival, the present when it came, and its offset.
-_Waiting: TypeAlias = dict[str, list[tuple[Event, bytes, float, float, int]]]
 
 
 class Forward(NamedTuple):
@@ -112,37 +111,38 @@ class Partition:
         """
         if offset <= self.state.offset:
             return
-        self._advance(arrival, offset)
+        self.state.offset = offset
+        if arrival is not None and arrival > self.clock.now:
+            self.clock.now = arrival
+            if arrival // TICK > self.state.last_tick // TICK:
+                self._tick(served=True)
         try:
             self._take(read_entry(record), record, arrival)
         except Exception as error:
             self._reject(error, record, None)
 
-    def apply_all(self, records: Iterable[tuple[bytes, float, int]]) -> None:
+    def apply_all(self, records: Iterable[Arrived]) -> None:
         """Like `apply` for each, but the outputs of different agents may come in another order.
 
         Between two ticks agents do not affect each other, so each takes its events in one go,
-        while its state is in the processor's cache.
+        while its state is in the processor's cache. They wait unread, which keeps them small.
         """
-        state, clock = self.state, self.clock
-        waiting: _Waiting = defaultdict(list)
-        for record, arrival, offset in records:
-            if offset <= state.offset:
+        state, agents = self.state, self.agents
+        waiting: dict[str, list[Arrived]] = defaultdict(list)
+        now, applied, next_tick = self.clock.now, state.offset, 0.0
+        for arrived in records:
+            record, arrival, offset = arrived
+            if offset <= applied:
                 continue
-            if arrival // TICK > state.last_tick // TICK:
-                self._work_off(waiting)
-            self._advance(arrival, offset)
-            try:
-                entry = read_entry(record)
-                if isinstance(entry, Event) and entry.agent in self.agents:
-                    waiting[entry.agent].append((entry, record, arrival, clock.now, offset))
-                else:
-                    self._work_off(waiting)
-                    self._take(entry, record, arrival)
-            except Exception as error:
-                self._work_off(waiting)
-                self._reject(error, record, None)
-        self._work_off(waiting)
+            if now <= arrival < next_tick and (agent := single_event_agent(record)) in agents:
+                waiting[agent].append(arrived)
+                now, applied = arrival, offset
+            else:
+                self._work_off(waiting, now, applied)
+                self.apply(record, arrival, offset)
+                now, applied = self.clock.now, offset
+                next_tick = (state.last_tick // TICK + 1) * TICK
+        self._work_off(waiting, now, applied)
 
     def firing(self) -> list[Alert]:
         everyone = self._own, *self.agents.values()
@@ -167,13 +167,6 @@ class Partition:
                 agent.dirty = False
         return writes
 
-    def _advance(self, arrival: float | None, offset: int) -> None:
-        self.state.offset = offset
-        if arrival is not None and arrival > self.clock.now:
-            self.clock.now = arrival
-            if arrival // TICK > self.state.last_tick // TICK:
-                self._tick(served=True)
-
     def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
         if isinstance(entry, Event):
             self._count(entry, record, arrival, None)
@@ -185,20 +178,17 @@ class Partition:
         elif not isinstance(entry, Tick):
             self._obey(entry)
 
-    def _work_off(self, waiting: _Waiting) -> None:
-        """Each event is counted under the clock and the offset that it came with."""
+    def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
+        """Each is counted under the clock and the offset that it came with. Then these follow."""
         state, clock = self.state, self.clock
-        reached = clock.now, state.offset
         for events in waiting.values():
-            for event, record, arrival, clock.now, state.offset in events:
-                try:
-                    self._count(event, record, arrival, None)
-                except Exception as error:
-                    self._reject(error, record, None)
+            for record, arrival, state.offset in events:
+                clock.now = arrival
+                self._count_item(record, arrival, None)
         waiting.clear()
-        clock.now, state.offset = reached
+        clock.now, state.offset = now, offset
 
-    def _count_item(self, item: Raw, arrival: float | None, index: int | None) -> None:
+    def _count_item(self, item: bytes | Raw, arrival: float | None, index: int | None) -> None:
         try:
             self._count(read_event(item), item, arrival, index)
         except Exception as error:

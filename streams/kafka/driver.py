@@ -28,6 +28,7 @@ from trimtab.streams.kafka.cluster import (
     fetch,
     raise_if_forbidden,
 )
+from trimtab.wire.records import Arrived
 
 if TYPE_CHECKING:
     from trimtab.streams.kafka.group import Group
@@ -38,14 +39,15 @@ T = TypeVar("T")
 SESSION_SECONDS = 10.0  # of silence, after which the group gives a worker's partitions away
 _HEARTBEAT_SECONDS = 1.0  # also how soon a worker hears of a rebalance
 _REBALANCE_SECONDS = 120.0  # for every worker to write its last checkpoints
-_FETCH_RECORDS = 4000  # bounds how long one fetch keeps the event loop from anything else
+_FETCH_RECORDS = 16000  # bounds how long one fetch keeps the event loop from anything else
+_FETCH_BYTES = 4 << 20  # of each partition; in a backlog, an agent then takes long runs of events
 _FETCH_SPACING_SECONDS = 0.02  # the most latency that this adds; a fetch costs about a millisecond
 
 
 class Reader(Protocol):
     """Takes one partition's records, in order, from the offset that it asked for."""
 
-    async def take(self, records: list[ConsumerRecord]) -> None: ...
+    async def take(self, records: list[Arrived]) -> None: ...
 
     def out_of_range(self) -> None:
         """The log no longer has the next offset. Nothing more comes until `read_from`."""
@@ -58,7 +60,7 @@ class Subscription(NamedTuple):
     reader: Reader
 
 
-Batches = list[tuple[Subscription, list[ConsumerRecord] | None]]  # None: out of range
+Batches = list[tuple[Subscription, list[Arrived] | None]]  # None: out of range
 
 
 class App(faust.App):
@@ -114,10 +116,11 @@ class Consumer(faust_aiokafka.Consumer):
             raise
         await group.deliver(batches)
         if batches and (records := batches[0][1]):
-            place = TP(records[0].topic, records[0].partition)
+            place = TP(group.cluster.topics.events, batches[0][0].number)
             if self.flow_active and place in self.assignment():
                 self._read_offset.pop(place, None)  # or Faust drops a wake-up after a seek back
-                yield place, self._to_message(place, records[0])
+                blank = ConsumerRecord(*place, records[0][2], 0, 0, None, b"", None, 0, 0, [])
+                yield place, self._to_message(place, blank)
 
     async def perform_seek(self) -> None:
         """Stored state says where to read, not the group's offsets."""
@@ -158,6 +161,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
                 await asyncio.sleep(RETRY_SECONDS)
         _note_heartbeats(self._ensure_consumer(), self.group)
         _space_fetches(self._ensure_consumer())
+        _fetch_bare_records(self._ensure_consumer())
 
     async def on_thread_stop(self) -> None:
         consumer, self._consumer = self._consumer, None
@@ -180,7 +184,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             self._reading[place] = subscription
 
     async def next_batches(self) -> Batches:
-        fetched: dict[TopicPartition, list[ConsumerRecord] | None]
+        fetched: dict[TopicPartition, list[Arrived] | None]
         try:
             fetched = dict(await fetch(self._ensure_consumer(), FETCH_WAIT_MS, _FETCH_RECORDS))
         except errors.OffsetOutOfRangeError as error:
@@ -213,6 +217,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             group_id=cluster.topics.group,
             partition_assignment_strategy=[StickyPartitionAssignor],
             auto_offset_reset="none",  # records lost to retention must be noticed
+            max_partition_fetch_bytes=_FETCH_BYTES,
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(_HEARTBEAT_SECONDS * 1000),
             rebalance_timeout_ms=int(_REBALANCE_SECONDS * 1000),
@@ -245,3 +250,21 @@ def _space_fetches(consumer: AIOKafkaConsumer) -> None:
         return bool(await request(assignment, broker, body))
 
     consumer._fetcher._proc_fetch_request = spaced
+
+
+def _fetch_bare_records(consumer: AIOKafkaConsumer) -> None:
+    """A ConsumerRecord has eleven fields, of which the engine needs three."""
+    fetcher = consumer._fetcher
+    request = fetcher._proc_fetch_request
+
+    def bare(_: TopicPartition, record: Any) -> Arrived:
+        return record.value or b"", record.timestamp / 1000, record.offset
+
+    async def requested(*arguments: object) -> bool:
+        has_records = bool(await request(*arguments))
+        for result in fetcher._records.values():
+            if unpacker := getattr(result, "_partition_records", None):  # or else it is an error
+                unpacker._consumer_record = bare
+        return has_records
+
+    fetcher._proc_fetch_request = requested

@@ -8,7 +8,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 import msgspec
-from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from trimtab.processors.partition import Partition
@@ -19,7 +18,7 @@ from trimtab.streams.kafka.cluster import Refused
 from trimtab.streams.kafka.outbox import Outbox
 from trimtab.streams.runtime import Reporter
 from trimtab.wire.outputs import Alert, Output, Reject
-from trimtab.wire.records import TICK_RECORD
+from trimtab.wire.records import TICK_RECORD, Arrived
 
 log = logging.getLogger(__name__)
 
@@ -86,11 +85,11 @@ class Owner:
             await self._emit([notice])
         return max(wanted, first)
 
-    async def take(self, records: list[ConsumerRecord]) -> None:
+    async def take(self, records: list[Arrived]) -> None:
         partition = self.partition
         async with self._to_the_end(self._applying):
-            partition.apply_all((r.value or b"", r.timestamp / 1000, r.offset) for r in records)
-            self._saw_events = self._saw_events or any(r.value != TICK_RECORD for r in records)
+            partition.apply_all(records)
+            self._saw_events = self._saw_events or any(r[0] != TICK_RECORD for r in records)
             if partition.outputs:
                 await self._emit(partition.outputs.copy())
                 partition.outputs.clear()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sized
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct
@@ -36,6 +36,7 @@ class Forwarded(Struct, tag="forwarded"):
     event: Raw
 
 
+Arrived: TypeAlias = tuple[bytes, float, int]  # a record, its arrival and its offset
 Entry: TypeAlias = AnyEvent | Tick | Signed | Forwarded | list[Raw]
 
 _entries: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
@@ -72,6 +73,14 @@ def encode_event(event: object) -> bytes:
         raise BadEvent(f"not JSON: {error}") from None
 
 
+def single_event_agent(record: bytes) -> str | None:
+    """Whose it is, if it claims to be one event. It may yet be a bad one."""
+    try:
+        return _headings.decode(record).agent
+    except _UNREADABLE:
+        return None
+
+
 def named_agent(item: bytes | Raw) -> str | None:
     """The agent that a bad event seems to be from."""
     try:
@@ -86,6 +95,13 @@ class _Sender(Struct):
     @classmethod
     def of(cls, item: bytes | Raw) -> "_Sender":
         return msgspec.json.decode(item, type=cls)
+
+
+class _Heading(_Sender, gc=False):
+    type: Literal["turn", "call", "tool", "score", "vote", "outcome", "gate", "memory"]
+
+
+_headings = msgspec.json.Decoder(_Heading)
 
 
 def _plain(value: Any) -> object:
