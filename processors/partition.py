@@ -89,6 +89,7 @@ class Partition:
         stored = stored or {}
         self.state = load_partition(stored)
         self.clock = self.state.clock
+        self._plan_tick()
         self.agents: dict[str, Agent] = {}
         for key in stored:
             kind, _, name = key.partition("/")
@@ -114,7 +115,7 @@ class Partition:
         self.state.offset = offset
         if arrival is not None and arrival > self.clock.now:
             self.clock.now = arrival
-            if arrival // TICK > self.state.last_tick // TICK:
+            if arrival >= self._tick_at:
                 self._tick(served=True)
         try:
             self._take(read_entry(record), record, arrival)
@@ -127,21 +128,19 @@ class Partition:
         Between two ticks agents do not affect each other, so each takes its events in one go,
         while its state is in the processor's cache. They wait unread, which keeps them small.
         """
-        state, agents = self.state, self.agents
         waiting: dict[str, list[Arrived]] = defaultdict(list)
-        now, applied, next_tick = self.clock.now, state.offset, 0.0
+        now, applied, agents = self.clock.now, self.state.offset, self.agents
         for arrived in records:
             record, arrival, offset = arrived
             if offset <= applied:
                 continue
-            if now <= arrival < next_tick and (agent := single_event_agent(record)) in agents:
+            if now <= arrival < self._tick_at and (agent := single_event_agent(record)) in agents:
                 waiting[agent].append(arrived)
                 now, applied = arrival, offset
             else:
                 self._work_off(waiting, now, applied)
                 self.apply(record, arrival, offset)
                 now, applied = self.clock.now, offset
-                next_tick = (state.last_tick // TICK + 1) * TICK
         self._work_off(waiting, now, applied)
 
     def firing(self) -> list[Alert]:
@@ -201,7 +200,7 @@ class Partition:
         if arrival is None and ts is not None and ts > clock.now:
             self._check_leap(event, ts)
             clock.now = ts
-            if ts // TICK > self.state.last_tick // TICK:
+            if ts >= self._tick_at:
                 self._tick(served=False)
         agent = self.agents.get(event.agent)
         if agent is None:
@@ -248,6 +247,11 @@ class Partition:
         else:
             self.outputs.append(audit(command, now, "no such agent", applied=False))
 
+    def _plan_tick(self) -> None:
+        """Each partition has its own phase, or a worker's ticks would hold up actions together."""
+        phase = TICK * self.number / self.of
+        self._tick_at = ((self.state.last_tick - phase) // TICK + 1) * TICK + phase
+
     def _tick(self, served: bool) -> None:
         state, now = self.state, self.clock.now
         elapsed = now - state.last_tick if state.last_tick else 0.0
@@ -256,6 +260,7 @@ class Partition:
         if not state.last_tick:
             self._own.alerts.fire("Watchdog", "Trimtab is running.", {})
         state.last_tick = now
+        self._plan_tick()
         due = [agent for agent in (self._own, *self.agents.values()) if agent.state.due <= now]
         crowded = len(self.agents) >= self.config.max_agents
         # By name, because a restored partition does not know the order in which agents came.
