@@ -39,7 +39,7 @@ T = TypeVar("T")
 SESSION_SECONDS = 10.0  # of silence, after which the group gives a worker's partitions away
 _HEARTBEAT_SECONDS = 1.0  # also how soon a worker hears of a rebalance
 _REBALANCE_SECONDS = 120.0  # for every worker to write its last checkpoints
-_FETCH_RECORDS = 16000  # bounds how long one fetch keeps the event loop from anything else
+_FETCH_RECORDS = 16_000  # bounds how long one fetch keeps the event loop from anything else
 _FETCH_BYTES = 4 << 20  # of each partition; in a backlog, an agent then takes long runs of events
 _FETCH_SPACING_SECONDS = 0.02  # the most latency that this adds; a fetch costs about a millisecond
 

@@ -139,3 +139,14 @@ def test_a_fault_in_a_processor_is_reported_and_does_not_stop_the_log(monkeypatc
     partition.apply(b'{"type":"call","agent":"a"}', 1e9, 1)
     assert "internal error" in partition.outputs[-1].reason
     assert partition.report("a").counts.calls == 1
+
+
+def test_partitions_tick_in_turn_and_each_keeps_its_pace():
+    config, ticks = Bench().config, []
+    for number in range(4):
+        partition, times = Partition(config, number=number, of=4), set()
+        for offset in range(24):
+            partition.apply(b'{"type":"tick"}', 1000 + offset / 4, offset)
+            times.add(partition.state.last_tick - 1000)
+        ticks.append(sorted(times))
+    assert ticks == [[0, 2, 4], [0, 0.5, 2.5, 4.5], [0, 1, 3, 5], [0, 1.5, 3.5, 5.5]]
