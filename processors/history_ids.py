@@ -1,13 +1,12 @@
 """The ids of backfilled events. An export reaches far further back than the recent ids do."""
 
-from bisect import bisect_left
-
 import numpy as np
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from trimtab.core.units import DAY
 from trimtab.processors.blob import Blob
+from trimtab.processors.recent import among_sorted
 
 MAX_DAYS = 800
 UNSORTED = 4096  # ids in one day, at most
@@ -24,9 +23,7 @@ class DayOfIds(Struct):
     def __contains__(self, hashed: int) -> bool:
         if self.ordered is None or hashed in self.fresh:
             return hashed in self.fresh
-        hashes = memoryview(self.ordered.data).cast("Q")
-        at = bisect_left(hashes, hashed)
-        return at < len(hashes) and hashes[at] == hashed
+        return among_sorted(self.ordered, hashed)
 
     def count(self) -> int:
         return len(self.fresh) + (len(self.ordered.data) // 8 if self.ordered else 0)

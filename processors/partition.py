@@ -115,7 +115,7 @@ class Partition:
         self.state.offset = offset
         if arrival is not None and arrival > self.clock.now:
             self.clock.now = arrival
-            if arrival >= self._tick_at:
+            if arrival >= self.tick_at:
                 self._tick(served=True)
         try:
             self._take(read_entry(record), record, arrival)
@@ -134,7 +134,7 @@ class Partition:
             record, arrival, offset = arrived
             if offset <= applied:
                 continue
-            if now <= arrival < self._tick_at and (agent := single_event_agent(record)) in agents:
+            if now <= arrival < self.tick_at and (agent := single_event_agent(record)) in agents:
                 waiting[agent].append(arrived)
                 now, applied = arrival, offset
             else:
@@ -200,7 +200,7 @@ class Partition:
         if arrival is None and ts is not None and ts > clock.now:
             self._check_leap(event, ts)
             clock.now = ts
-            if ts >= self._tick_at:
+            if ts >= self.tick_at:
                 self._tick(served=False)
         agent = self.agents.get(event.agent)
         if agent is None:
@@ -250,7 +250,7 @@ class Partition:
     def _plan_tick(self) -> None:
         """Each partition has its own phase, or a worker's ticks would hold up actions together."""
         phase = TICK * self.number / self.of
-        self._tick_at = ((self.state.last_tick - phase) // TICK + 1) * TICK + phase
+        self.tick_at = ((self.state.last_tick - phase) // TICK + 1) * TICK + phase
 
     def _tick(self, served: bool) -> None:
         state, now = self.state, self.clock.now

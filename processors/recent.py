@@ -36,6 +36,12 @@ class RecentState(Struct, gc=False):
     keys: bytearray = bytearray()
 
 
+def among_sorted(blob: Blob, hashed: int) -> bool:
+    hashes = memoryview(blob.data).cast("Q")
+    at = bisect_left(hashes, hashed)
+    return at < len(hashes) and hashes[at] == hashed
+
+
 class Blocks:
     """Holds the last `horizon` entries, and up to a quarter more."""
 
@@ -100,11 +106,8 @@ class Recent(Blocks):
         return bloom[hashed % len(bloom)] & mask == mask and self._search(hashed)
 
     def _search(self, hashed: int) -> bool:
-        for block in self._state.full:
-            keys = memoryview(block.blob.data).cast("Q")
-            if keys[bisect_left(keys, hashed, hi=len(keys) - 1)] == hashed:
-                return True
-        return hashed.to_bytes(KEY_BYTES, "little") in self._state.keys
+        needle, state = hashed.to_bytes(KEY_BYTES, "little"), self._state
+        return needle in state.keys or any(among_sorted(each.blob, hashed) for each in state.full)
 
     def _make_room(self, now: float) -> None:
         state = self._state

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.partition import TICK, Partition
+from trimtab.processors.partition import Partition
 from trimtab.streams import tracing
 from trimtab.streams.embedded_past import Thinner, revive
 from trimtab.streams.embedded_store import FILE_NAME, Past, Reader, Row, Writer, claim
@@ -154,7 +154,7 @@ class EmbeddedRuntime:
             await asyncio.sleep(CHECK_EVERY)
 
     def _tick_is_due(self) -> bool:
-        return time.time() // TICK > self._partition.state.last_tick // TICK
+        return time.time() >= self._partition.tick_at
 
     async def _commit(self) -> list[Row]:
         """Log all that is waiting in one transaction, so that one sync serves every sender."""
