@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from collections.abc import Coroutine, Mapping, Sequence
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -26,6 +25,7 @@ from trimtab.streams.kafka.follower import Follower
 from trimtab.streams.kafka.group import Group
 from trimtab.streams.kafka.outbox import Outbox
 from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
+from trimtab.streams.kafka.reporting import publish_paced
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 _APPEND_SECONDS = 10.0
 _LAST_CHECKPOINT_SECONDS = 15.0  # at exit; without one the next owner only has more to apply
 _REPORT_SECONDS = 1.0
-_REPORTS_AT_ONCE, _REPORT_PAUSE_SECONDS = 10, 0.01  # so that no score waits for a whole round
 _CANCEL_SECONDS = 5.0
 _RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
 
@@ -214,11 +213,9 @@ class Member:
 
     async def _report(self) -> None:
         self._announce()
-        for owner in list(self.owners().values()):
-            due = owner.reporter.due(time.time())
-            while reports := list(islice(due, _REPORTS_AT_ONCE)):
-                await self._outbox.publish(reports)
-                await asyncio.sleep(_REPORT_PAUSE_SECONDS)
+        reporters = [owner.reporter for owner in self.owners().values()]
+        due = (report for reporter in reporters for report in reporter.due(time.time()))
+        await publish_paced(due, self._outbox.publish)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task whose error ends the worker."""

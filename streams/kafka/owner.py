@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import random
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
@@ -103,10 +102,11 @@ class Owner:
 
     async def keep_checkpoints(self) -> None:
         """Returns when reading has lost its place. Raises KafkaError when this owner is fenced."""
+        # Partitions that checkpointed together would hold up every action together.
+        phase = CHECKPOINT_SECONDS * self.partition.number / self.partition.of
         while not self._adrift:
             with contextlib.suppress(TimeoutError):
-                # Partitions that checkpointed together would hold up every action together.
-                async with asyncio.timeout(CHECKPOINT_SECONDS * random.uniform(0.7, 1)):
+                async with asyncio.timeout((phase - time.time()) % CHECKPOINT_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
             overdue = time.monotonic() - self.checkpointed >= IDLE_CHECKPOINT_SECONDS
