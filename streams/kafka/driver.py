@@ -160,8 +160,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
                 await close(self._consumer)
                 await asyncio.sleep(RETRY_SECONDS)
         _note_heartbeats(self._ensure_consumer(), self.group)
-        _space_fetches(self._ensure_consumer())
-        _fetch_bare_records(self._ensure_consumer())
+        _make_fetches_cheap(self._ensure_consumer())
 
     async def on_thread_stop(self) -> None:
         consumer, self._consumer = self._consumer, None
@@ -236,35 +235,28 @@ def _note_heartbeats(consumer: AIOKafkaConsumer, group: "Group") -> None:
     consumer._coordinator._do_heartbeat = noted
 
 
-def _space_fetches(consumer: AIOKafkaConsumer) -> None:
-    """Left alone, it would spend a whole core on fetching a steady stream record by record."""
-    request = consumer._fetcher._proc_fetch_request
+def _make_fetches_cheap(consumer: AIOKafkaConsumer) -> None:
+    """Spaces them, or a steady stream would take a whole core, fetched record by record.
+
+    Each record is also unpacked to the three fields that the engine needs, not to eleven.
+    """
+    fetcher = consumer._fetcher
+    request = fetcher._proc_fetch_request
     earliest: dict[int, float] = {}  # by broker
 
-    async def spaced(assignment: object, broker: int, body: object) -> bool:
+    def bare(_: TopicPartition, record: Any) -> Arrived:
+        return record.value or b"", record.timestamp / 1000, record.offset
+
+    async def cheap(assignment: object, broker: int, body: object) -> bool:
         try:
             await asyncio.sleep(earliest.get(broker, 0) - time.monotonic())
         except asyncio.CancelledError:
             return False  # as aiokafka expects
         earliest[broker] = time.monotonic() + _FETCH_SPACING_SECONDS
-        return bool(await request(assignment, broker, body))
-
-    consumer._fetcher._proc_fetch_request = spaced
-
-
-def _fetch_bare_records(consumer: AIOKafkaConsumer) -> None:
-    """A ConsumerRecord has eleven fields, of which the engine needs three."""
-    fetcher = consumer._fetcher
-    request = fetcher._proc_fetch_request
-
-    def bare(_: TopicPartition, record: Any) -> Arrived:
-        return record.value or b"", record.timestamp / 1000, record.offset
-
-    async def requested(*arguments: object) -> bool:
-        has_records = bool(await request(*arguments))
+        has_records = bool(await request(assignment, broker, body))
         for result in fetcher._records.values():
             if unpacker := getattr(result, "_partition_records", None):  # or else it is an error
                 unpacker._consumer_record = bare
         return has_records
 
-    fetcher._proc_fetch_request = requested
+    fetcher._proc_fetch_request = cheap

@@ -41,6 +41,16 @@ def worker(serve, kafka, kafka_env):
     return start
 
 
+@pytest.fixture
+def patched_worker(spawn, kafka, kafka_env):
+    def start(patch):
+        program = f"import trimtab.cli, trimtab.streams.kafka.worker\n{patch}\ntrimtab.cli.main()"
+        flags = "--kafka", kafka, "--env", kafka_env, "--partitions", 1, "--listen", "127.0.0.1:0"
+        return spawn([sys.executable, "-c", program, "serve", *flags])
+
+    return start
+
+
 def scores(count, agent="a", value=0.5):
     """They have no ids, so nothing but the runtime can keep them from counting twice."""
     return [{"type": "score", "agent": agent, "value": value}] * count
@@ -193,16 +203,22 @@ def test_a_recreated_log_is_refused_by_a_running_worker_and_by_the_next(worker, 
         "processors.partition.Partition.checkpoint",  # in a partition's own task
     ],
 )
-def test_a_fault_anywhere_ends_the_process(spawn, kafka, kafka_env, broken):
-    program = (
-        "import trimtab.cli, trimtab.streams.runtime\n"
-        f"trimtab.{broken} = lambda *_: 1 / 0\n"
-        "trimtab.cli.main()"
-    )
-    flags = "--kafka", kafka, "--env", kafka_env, "--partitions", 1, "--listen", "127.0.0.1:0"
-    child = spawn([sys.executable, "-c", program, "serve", *flags])
+def test_a_fault_anywhere_ends_the_process(patched_worker, broken):
+    child = patched_worker(f"trimtab.{broken} = lambda *_: 1 / 0")
     assert child.wait() == 1
     assert "ZeroDivisionError" in child.output()
+
+
+def test_the_agent_is_woken_for_each_fetch(patched_worker):
+    """The next fetch would apply what the agent left, so a lost wake-up only shows as delay."""
+    child = patched_worker(
+        "group = trimtab.streams.kafka.group.Group\n"
+        "async def deliver(self, batches, deliver=group.deliver):\n"
+        "    print('left over' if self._inbox else 'all taken' * bool(batches), flush=True)\n"
+        "    await deliver(self, batches)\n"
+        "group.deliver = deliver"
+    )
+    child.wait_for(lambda: child.output().count("all taken") >= 4, "four fetches of ticks")
 
 
 def test_the_collectors_topics_become_events(worker, kafka, kafka_env, topics):
