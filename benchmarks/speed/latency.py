@@ -42,7 +42,7 @@ def measure(address: str, seconds: float) -> tuple[list[float], list[float]]:
     deployment, actions, echoes = Deployment(address, AGENTS, config), [], []
     with contextlib.ExitStack() as stack:
         stack.enter_context(deployment.worker())
-        events = int((seconds + 60) * PER_SECOND)
+        events = int((2 * seconds + 60) * PER_SECOND)  # more than the probes have time for
         stack.enter_context(_beside(deployment.publish, events, PER_SECOND))
         echo = stack.enter_context(_echo(address, deployment.env))
         url, env = f"kafka://{address}", deployment.env
@@ -71,6 +71,7 @@ def _beside(work: Callable[..., None], *arguments: Any) -> Iterator[None]:
     process.start()
     try:
         yield
+        assert process.is_alive(), f"{work} stopped before the measurement did"
     finally:
         process.kill()
         process.join()
