@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 
 import numpy as np
+import psutil
 
 from benchmarks.speed import backlog, latency
 from benchmarks.speed.deployment import Deployment
@@ -56,10 +57,13 @@ def scale(address: str, size: float) -> None:
 
 
 def delay(address: str, size: float) -> None:
+    psutil.cpu_times_percent()
     timings = latency.measure(address, 120 * size)
+    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)  # only Linux has it
     for label, seconds in zip(("Score to action", "Bare Kafka echo"), timings, strict=True):
         p50, p99 = np.percentile(seconds, [50, 99]) * 1000
         say(f"{label}, {len(seconds)} times", f"p50 {p50:.0f} ms, p99 {p99:.0f} ms")
+    say("CPU time that the host took away meanwhile", f"{stolen:.1f}%")
 
 
 def recovery(address: str, size: float) -> None:
