@@ -14,7 +14,7 @@ from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
 RETRY_SECONDS = 1.0
-FETCH_WAIT_MS = 2500  # outlasts a tick; a fetch returns at the first record, so it adds no latency
+FETCH_WAIT_MS = 2500  # outlasts a tick; only a partition that was just resumed ever waits for it
 _CLOSE_SECONDS = 3.0
 _BULK_FETCH_BYTES = 4 << 20
 _FORBIDDEN = (

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -31,6 +31,7 @@ from trimtab.streams.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.otlp.telemetry import Signal
 from trimtab.wire.records import TICK_RECORD
+from trimtab.wire.reports import Report
 
 log = logging.getLogger(__name__)
 
@@ -187,7 +188,8 @@ class Member:
                 stamped = msgspec.json.decode(stamp, type=Source)
                 require_same(self._cluster.topics, stamped, self.source)
             on_failure.pop_all()
-        return Owner(partition, self.source, changelog, self._outbox, self._listener.produced)
+        produced = self._listener.produced
+        return Owner(partition, self.source, changelog, self._outbox, produced, self._announce)
 
     async def _start_offset(self, owner: Owner) -> int:
         first, end = await self._watch.bounds(owner.partition.number)
@@ -213,9 +215,14 @@ class Member:
 
     async def _report(self) -> None:
         self._announce()
-        reporters = [owner.reporter for owner in self.owners().values()]
-        due = (report for reporter in reporters for report in reporter.due(time.time()))
-        await publish_paced(due, self._outbox.publish)
+        await publish_paced(self._due_reports(), self._outbox.publish)
+
+    def _due_reports(self) -> Iterator[Report]:
+        for number, owner in list(self.owners().items()):
+            for report in owner.reporter.due(time.time()):
+                if self.owners().get(number) is not owner:  # a round outlasts a rebalance
+                    break
+                yield report
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task whose error ends the worker."""

@@ -35,11 +35,12 @@ class Owner:
         changelog: Changelog,
         outbox: Outbox,
         produced: Callable[[Sequence[Output]], None],
+        on_caught_up: Callable[[], None],
     ) -> None:
         self.partition, self.changelog = partition, changelog
         self.reporter = Reporter(partition)
         self.checkpointed = time.monotonic()
-        self._outbox, self._produced = outbox, produced
+        self._outbox, self._produced, self._on_caught_up = outbox, produced, on_caught_up
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
         self._taken_over_at: int | None = None  # the end of the log, then
         self._alerts_changed = False
@@ -85,7 +86,7 @@ class Owner:
         return max(wanted, first)
 
     async def take(self, records: list[Arrived]) -> None:
-        partition = self.partition
+        partition, was_behind = self.partition, not self.caught_up
         async with self._to_the_end(self._applying):
             partition.apply_all(records)
             self._saw_events = self._saw_events or any(r[0] != TICK_RECORD for r in records)
@@ -95,6 +96,8 @@ class Owner:
             if partition.forwards:
                 await self._outbox.append(partition.forwards)
                 partition.forwards.clear()
+        if was_behind and self.caught_up:
+            self._on_caught_up()
 
     def out_of_range(self) -> None:
         self._adrift = True
@@ -109,8 +112,8 @@ class Owner:
                 async with asyncio.timeout((phase - time.time()) % CHECKPOINT_SECONDS):
                     await self._wake.wait()
             self._wake.clear()
-            overdue = time.monotonic() - self.checkpointed >= IDLE_CHECKPOINT_SECONDS
-            if self._alerts_changed or self._saw_events or overdue:
+            age_next_time = time.monotonic() - self.checkpointed + CHECKPOINT_SECONDS
+            if self._alerts_changed or self._saw_events or age_next_time > IDLE_CHECKPOINT_SECONDS:
                 await self.checkpoint()
                 await asyncio.sleep(_CHECKPOINT_GAP_SECONDS)
 

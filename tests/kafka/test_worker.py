@@ -214,11 +214,14 @@ def test_the_agent_is_woken_for_each_fetch(patched_worker):
     child = patched_worker(
         "group = trimtab.streams.kafka.group.Group\n"
         "async def deliver(self, batches, deliver=group.deliver):\n"
-        "    print('left over' if self._inbox else 'all taken' * bool(batches), flush=True)\n"
+        "    batches and print('inbox:', 'full' if self._inbox else 'empty', flush=True)\n"
         "    await deliver(self, batches)\n"
         "group.deliver = deliver"
     )
-    child.wait_for(lambda: child.output().count("all taken") >= 4, "four fetches of ticks")
+    child.wait_for(
+        lambda: re.findall(r"inbox: (\w+)", child.output())[-4:] == ["empty"] * 4,
+        "the agent to take four fetches of ticks in a row",
+    )
 
 
 def test_the_collectors_topics_become_events(worker, kafka, kafka_env, topics):
