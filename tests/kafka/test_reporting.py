@@ -44,14 +44,14 @@ def test_reports_are_made_one_at_a_time_and_written_together(run_round):
     assert writes == [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9], [10, 11]]
 
 
-def test_reports_wait_out_a_busy_second_and_do_not_burst_after_it(run_round):
-    _, made_at = run_round(10, other_work=[0.02] * 50)
-    assert made_at[1] > 1
+def test_reports_wait_out_a_busy_spell_and_do_not_burst_after_it(run_round):
+    _, made_at = run_round(10, other_work=[0.02] * 40)
+    assert made_at[1] > 0.8
     assert len(set(made_at)) == 10
 
 
 def test_a_backlog_does_not_starve_a_round(run_round):
     writes, made_at = run_round(1000, other_work=repeat(0.5))
     assert sum(map(len, writes)) == 1000
-    assert made_at[-1] <= 1000 / REPORTS_PER_SECOND + 3
+    assert made_at[-1] <= 1000 / REPORTS_PER_SECOND + 2
     assert len(set(made_at)) >= 20
