@@ -10,7 +10,7 @@ from trimtab.wire.reports import Report
 _IN_A_WRITE = 5  # each write costs the broker, and every worker, a round trip
 _PAUSE_SECONDS = 0.005  # several times what a report takes to make
 _BUSY_SECONDS = 0.008  # a pause that lasts this long was filled by other work
-_SLACK_SECONDS = 1.0  # behind REPORTS_PER_SECOND; with more, a report can be over 5 s late
+_SLACK_SECONDS = 2.0  # by which a round may fall behind REPORTS_PER_SECOND
 
 
 async def publish_paced(

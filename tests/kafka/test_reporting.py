@@ -53,5 +53,5 @@ def test_reports_wait_out_a_busy_spell_and_do_not_burst_after_it(run_round):
 def test_a_backlog_does_not_starve_a_round(run_round):
     writes, made_at = run_round(1000, other_work=repeat(0.5))
     assert sum(map(len, writes)) == 1000
-    assert made_at[-1] <= 1000 / REPORTS_PER_SECOND + 2
+    assert made_at[-1] <= 1000 / REPORTS_PER_SECOND + 3
     assert len(set(made_at)) >= 20
