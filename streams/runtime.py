@@ -9,7 +9,7 @@ from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Output
 from trimtab.wire.reports import Report
 
-REPORT_ON_CHANGE = 2.5  # seconds, at least; the wait for a round and its length must fit in 5
+REPORT_ON_CHANGE = 3.0  # seconds between reports of an agent that is changing
 REPORTS_PER_SECOND = 100  # for a whole fleet, since every worker reads them all
 REPORT_ANYWAY = 60.0
 BEHIND = 20.0  # seconds of lag at which catching up comes first, and reports are that far apart

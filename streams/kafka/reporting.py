@@ -1,4 +1,4 @@
-"""Publishing a round of reports in the time that scores leave over."""
+"""Publishing a round of reports without holding up the scores that arrive meanwhile."""
 
 import asyncio
 import time
@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable, Iterable
 from trimtab.streams.runtime import REPORTS_PER_SECOND
 from trimtab.wire.reports import Report
 
-_IN_A_WRITE = 5  # each write costs the broker, and every worker, a round trip
+_IN_A_WRITE = 10  # each write costs the broker, and every worker, a round trip
 _PAUSE_SECONDS = 0.005  # several times what a report takes to make
-_BUSY_SECONDS = 0.008  # a pause that lasts this long was filled by other work
-_SLACK_SECONDS = 2.0  # by which a round may fall behind REPORTS_PER_SECOND
+_SLACK_SECONDS = 1.0  # by which a round may fall behind REPORTS_PER_SECOND
 
 
 async def publish_paced(
     due: Iterable[Report], publish: Callable[[list[Report]], Awaitable[None]]
 ) -> None:
-    """Waits for a lull after each report, since a score needs many turns of the event loop.
+    """Pauses after each report, since a score needs many turns of the event loop.
 
-    A backlog has no lulls, so a round that is late stops waiting until it has caught up.
+    In a backlog each pause lasts a whole fetch, so a round that is late skips some. Waiting for
+    an idle loop instead would make reports over 5 s late.
     """
     made: list[Report] = []
     late_at = time.monotonic() + _SLACK_SECONDS
@@ -28,12 +28,6 @@ async def publish_paced(
             await publish(made)
             made = []
         late_at += 1 / REPORTS_PER_SECOND
-        await _lull(late_at)
+        if time.monotonic() < late_at:
+            await asyncio.sleep(_PAUSE_SECONDS)
     await publish(made)
-
-
-async def _lull(deadline: float) -> None:
-    while (began := time.monotonic()) < deadline:
-        await asyncio.sleep(_PAUSE_SECONDS)
-        if time.monotonic() - began < _BUSY_SECONDS:
-            return
