@@ -9,7 +9,7 @@ from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 EXAMPLES = 5  # traces that an alert names
 

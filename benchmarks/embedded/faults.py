@@ -20,9 +20,9 @@ import click
 import msgspec
 
 from tests.support.service import Served
-from trimtab.processors.partition import Partition
-from trimtab.streams.embedded_past import revive
-from trimtab.streams.embedded_store import Reader
+from trimtab.processors.engine.partition import Partition
+from trimtab.streams.embedded.past import revive
+from trimtab.streams.embedded.store import Reader
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Alert
 

@@ -14,7 +14,7 @@ import click
 from prometheus_client import ProcessCollector
 
 from tests.support.service import Served
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import Config
 
 BATCH = 100  # events in a request, all of one agent, as the client sends them

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from tests.support.kafka import read_topic
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action, Alert, Reject
 from trimtab.wire.topics import Topics

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from trimtab.core.units import DAY
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action
 from trimtab.wire.records import encode_event

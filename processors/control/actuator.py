@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.arbiter import OWN_KNOBS, Proposal
 from trimtab.processors.control import knobs
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.operator import Hold
 from trimtab.processors.control.troubles import Troubles
+from trimtab.processors.engine.arbiter import OWN_KNOBS, Proposal
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Tool, Turn
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 APPLIED_MEMORY = 50  # turns
 APPLIED_TURNS = 20  # fewest that give a share

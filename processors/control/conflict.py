@@ -15,7 +15,7 @@ from trimtab.processors.control.loop import Loop
 from trimtab.processors.control.timeline import Timeline
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 BUSY = 0.2  # effort above the start, under which a member is not worth testing
 BLOCK = 3  # steps of the whole

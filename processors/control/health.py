@@ -14,7 +14,7 @@ from trimtab.wire.config.control import Control
 from trimtab.wire.outputs import Severity
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 ALERTS = ("DisturbanceHigh", "ControlSaturated", "ControlIneffective", "ControlOscillating")
 

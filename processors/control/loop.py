@@ -18,7 +18,7 @@ from trimtab.wire.config.control import Control
 from trimtab.wire.reports.control import LoopReport, Status
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 
 class LoopState(Struct):

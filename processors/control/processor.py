@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field, structs
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.admission import FRESH
 from trimtab.processors.base import Handler, Processor, Scored
 from trimtab.processors.control.experiment import Experiment, ExperimentState
 from trimtab.processors.control.health import ALERTS
 from trimtab.processors.control.loop import Loop, LoopState, digest
 from trimtab.processors.control.operator import WHOLE
 from trimtab.processors.control.pipeline import Coordinator, CoordinatorState, as_lever
+from trimtab.processors.engine.admission import FRESH
 from trimtab.wire.commands import Command
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Tool, Turn
@@ -19,7 +19,7 @@ from trimtab.wire.reports import Report
 from trimtab.wire.reports.control import ControlReport
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 _WATCH_ONLY = Control()
 

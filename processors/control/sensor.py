@@ -12,7 +12,7 @@ from trimtab.processors.control.observer import Belief, Observer
 from trimtab.wire.config.control import Control
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 # A step costs as much as a hundred scores do to pool, so steps are rationed by a token bucket.
 STEERED_PERIOD = 1.0  # seconds per step

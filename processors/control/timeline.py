@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 from msgspec import Struct, field
 
-from trimtab.processors.packed import Doubles
+from trimtab.processors.store.packed import Doubles
 
 CHANGES = 512  # kept; at one a second, far longer than a judge that steers is late
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
 from trimtab.core.units import DAY
-from trimtab.processors.blob import Blob
 from trimtab.processors.drift.attribution import SMALLEST_PART, Shift
 from trimtab.processors.monitor.history import Floats
+from trimtab.processors.store.blob import Blob
 
 REFERENCE_SCORES = 4  # per item
 RECENT_SCORES = 400  # over all items, and at least two of each

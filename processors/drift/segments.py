@@ -10,8 +10,8 @@ from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
 from trimtab.core.units import DAY
-from trimtab.processors.blob import Blob
 from trimtab.processors.monitor.history import Floats, Mask
+from trimtab.processors.store.blob import Blob
 
 OTHER = ""  # scores with no segment, or with one too many
 KEPT_SCORES = 200  # at least this many of the newest keep their own times

@@ -19,7 +19,7 @@ from trimtab.wire.outputs import Decision, output_id
 from trimtab.wire.reports import Report
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 ALERT = "GroupDivergence"
 REVIEW_SHARE = 20  # weights are reviewed once there are a 20th more rounds or true answers

@@ -4,8 +4,8 @@ from msgspec import Struct, field, msgpack
 
 from trimtab.core.answers import Answer
 from trimtab.core.fusion import Ballot
-from trimtab.processors.recent import Recent, RecentState
-from trimtab.processors.shelf import Shelf, ShelfState
+from trimtab.processors.store.recent import Recent, RecentState
+from trimtab.processors.store.shelf import Shelf, ShelfState
 from trimtab.wire.config.agent import Limits
 
 

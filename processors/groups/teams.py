@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field, msgpack
 
-from trimtab.processors.shelf import Shelf, ShelfState
+from trimtab.processors.store.shelf import Shelf, ShelfState
 
 LATEST_TRACES = 8  # that are kept unpacked
 

@@ -11,7 +11,7 @@ from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor import noise
 from trimtab.processors.monitor.history import BINS, GRID, Floats, Rows
 from trimtab.processors.monitor.noise import Noise, Prior
-from trimtab.processors.packed import Doubles
+from trimtab.processors.store.packed import Doubles
 
 Watch = Literal["both", "rise", "fall"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.blob import Blob
-from trimtab.processors.packed import Doubles
+from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.packed import Doubles
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -8,7 +8,7 @@ from trimtab.core.budgets import Spending
 from trimtab.core.loops import USUAL_REPEATS, signature
 from trimtab.core.units import HOUR
 from trimtab.processors.base import EXAMPLES, Processor
-from trimtab.processors.shelf import Shelf, ShelfState, hash_of
+from trimtab.processors.store.shelf import Shelf, ShelfState, hash_of
 from trimtab.processors.tasks.resting import pack, unpack, was_going
 from trimtab.processors.tasks.runaways import REASONS, Runaway, Runaways, RunawaysState
 from trimtab.wire.config.tasks import Budget
@@ -17,7 +17,7 @@ from trimtab.wire.reports import Report
 from trimtab.wire.reports.tasks import TasksReport
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 IDLE = HOUR  # after which a silent task is forgotten, and a stop is lifted
 BUSY = 10.0  # seconds of silence after which a task is put to rest

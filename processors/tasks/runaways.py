@@ -11,7 +11,7 @@ from trimtab.core.wording import duration
 from trimtab.processors.base import EXAMPLES
 
 if TYPE_CHECKING:
-    from trimtab.processors.agent import Agent
+    from trimtab.processors.engine.agent import Agent
 
 TOLERATED_SHARE = 0.05  # of tasks; some always run away, and stopping them is enough
 FEWEST_RUNAWAYS = 5

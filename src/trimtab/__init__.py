@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from trimtab.client.consistency import Reference
     from trimtab.client.errors import ToolError
     from trimtab.client.turn import Turn, current_turn
-    from trimtab.processors.engine import Engine
+    from trimtab.processors.engine.library import Engine
 
 __all__ = [
     "Anchors",
@@ -26,7 +26,7 @@ __all__ = [
 _HOMES = {
     "Anchors": "client.anchors",
     "Client": "client.client",
-    "Engine": "processors.engine",
+    "Engine": "processors.engine.library",
     "Reference": "client.consistency",
     "ToolError": "client.errors",
     "Turn": "client.turn",

@@ -10,7 +10,7 @@ from kafka.admin import ConfigResource
 from msgspec import Struct
 
 from trimtab.streams.kafka.cluster import Cluster, Refused
-from trimtab.streams.runtime import Unavailable
+from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.topics import Topics
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
-from trimtab.streams.local import LocalServer, free_port
+from trimtab.streams.local.servers import LocalServer, free_port
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from aiokafka.errors import KafkaError
 
-from trimtab.processors.partition import TICK, Partition
+from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.streams.kafka.admin import Source, check_source, require_same
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import (
@@ -27,7 +27,7 @@ from trimtab.streams.kafka.outbox import Outbox
 from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
 from trimtab.streams.kafka.reporting import publish_paced
 from trimtab.streams.kafka.watch import Watch
-from trimtab.streams.runtime import Listener, Unavailable
+from trimtab.streams.service.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.otlp.telemetry import Signal
 from trimtab.wire.records import TICK_RECORD

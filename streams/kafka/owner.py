@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 import msgspec
 from aiokafka.errors import KafkaError
 
-from trimtab.processors.partition import Partition
-from trimtab.streams import tracing
+from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka.admin import Source
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import Refused
 from trimtab.streams.kafka.outbox import Outbox
-from trimtab.streams.runtime import Reporter
+from trimtab.streams.service import tracing
+from trimtab.streams.service.runtime import Reporter
 from trimtab.wire.outputs import Alert, Output, Reject
 from trimtab.wire.records import TICK_RECORD, Arrived
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
-from trimtab.streams.runtime import REPORTS_PER_SECOND
+from trimtab.streams.service.runtime import REPORTS_PER_SECOND
 from trimtab.wire.reports import Report
 
 _IN_A_WRITE = 10  # each write costs the broker, and every worker, a round trip

@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.admin import Source, check_source, prepare_topics
 from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, raise_if_forbidden, started
-from trimtab.streams.runtime import Unavailable
+from trimtab.streams.service.runtime import Unavailable
 
 log = logging.getLogger(__name__)
 

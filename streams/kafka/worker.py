@@ -10,12 +10,12 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, ProducerFenced
 
-from trimtab.processors.partition import UNSIGNED, Partition
+from trimtab.processors.engine.partition import UNSIGNED, Partition
 from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
 from trimtab.streams.kafka.member import Member
 from trimtab.streams.kafka.watch import Watch
-from trimtab.streams.runtime import Health, Listener, Unavailable
+from trimtab.streams.service.runtime import Health, Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.kafka import KafkaConnection

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 import yaml
 
 from tests.support.processes import Child, free_port, missing
-from trimtab.streams.alertmanager import INSTALL, program
+from trimtab.streams.local.alertmanager import INSTALL, program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 DEAD_MAN = '# webhook_configs: [{url: "https://heartbeat.example/your-check"'

@@ -7,7 +7,7 @@ import yaml
 
 from tests.deploy.servers import DEPLOY, tool
 from trimtab.cli.serve import command as serve_command
-from trimtab.streams.metrics import HELP
+from trimtab.streams.service.metrics import HELP
 from trimtab.wire.config.loader import load_config
 
 

@@ -4,8 +4,8 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
 from trimtab.core.units import DAY
+from trimtab.processors.engine.snapshot import Snapshots
 from trimtab.processors.monitor import Monitor, evidence, summarise
-from trimtab.processors.snapshot import Snapshots
 
 START = 1_750_000_000
 SEEDS = range(5)

@@ -3,7 +3,7 @@ import pytest
 
 import trimtab
 from tests.support.engine import DAY, HOUR, START, Bench
-from trimtab.processors.windows import Windows
+from trimtab.processors.signals.windows import Windows
 from trimtab.wire.records import MAX_EVENT_BYTES
 
 

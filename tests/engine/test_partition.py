@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from tests.support.engine import DAY, HOUR, SECRET, Bench
-from trimtab.processors.partition import Partition
-from trimtab.processors.snapshot import FORMAT, SnapshotError
-from trimtab.processors.windows import Windows
+from trimtab.processors.engine.partition import Partition
+from trimtab.processors.engine.snapshot import FORMAT, SnapshotError
+from trimtab.processors.signals.windows import Windows
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.outputs import Audit
 from trimtab.wire.topics import home_partition

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from trimtab.processors.recent import Recent, RecentState
-from trimtab.processors.shelf import Shelf, ShelfState, hash_of
-from trimtab.processors.snapshot import Snapshots
+from trimtab.processors.engine.snapshot import Snapshots
+from trimtab.processors.store.recent import Recent, RecentState
+from trimtab.processors.store.shelf import Shelf, ShelfState, hash_of
 
 HORIZONS = [1, 7, 100, 3000]
 

@@ -12,7 +12,7 @@ from tests.support.otlp import as_json, capture, pairs, span, spans
 from trimtab.offline.files import FileError, History, Layout
 from trimtab.offline.files.reader import read_lines
 from trimtab.offline.trace import Collector
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.otlp import protobuf

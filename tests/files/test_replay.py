@@ -12,7 +12,7 @@ from tests.support.otlp import CAPTURES, as_json, capture
 from trimtab.cli import main
 from trimtab.core.units import DAY
 from trimtab.offline.files import read_files
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.export import ExportHeader, Logged

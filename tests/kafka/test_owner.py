@@ -7,7 +7,7 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from trimtab.processors.partition import Partition
+from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka import owner as module
 from trimtab.streams.kafka.owner import CHECKPOINT_SECONDS, IDLE_CHECKPOINT_SECONDS, Owner
 from trimtab.wire.config.loader import Config

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from trimtab.streams.kafka import reporting
-from trimtab.streams.runtime import REPORTS_PER_SECOND
+from trimtab.streams.service.runtime import REPORTS_PER_SECOND
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from tests.support.kafka import admin, publish, read_topic
 from tests.support.otlp import AGENT, as_json, as_protobuf, capture, pairs, truth
 from tests.support.processes import trimtab, wait_until
-from trimtab.processors.snapshot import FORMAT
+from trimtab.processors.engine.snapshot import FORMAT
 from trimtab.wire.topics import Topics, home_partition
 
 YEAR_2100 = 4_102_444_800

@@ -22,9 +22,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from tests.support.otlp import as_json, as_protobuf, capture, span, spans
 from tests.support.service import Served
-from trimtab.streams import otlp
-from trimtab.streams.http.context import CONTEXT
-from trimtab.streams.runtime import Unavailable
+from trimtab.streams.service.http import otlp
+from trimtab.streams.service.http.context import CONTEXT
+from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.config.loader import Config
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
@@ -188,5 +188,7 @@ def test_the_service_exports_its_own_spans_when_given_an_endpoint(serve):
 
 
 def test_without_an_endpoint_the_sdk_is_not_even_imported():
-    code = "import sys, trimtab.streams.service; sys.exit('opentelemetry.sdk' in sys.modules)"
+    code = (
+        "import sys, trimtab.streams.service.service; sys.exit('opentelemetry.sdk' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -16,7 +16,13 @@ FOLDERS = {
     for path in (ROOT / "src/trimtab").iterdir()
     if (path / "__init__.py").exists()
 }
-TIERS = [{"wire", "core"}, {"client", "processors", "alerts"}, {"streams", "offline", "console"}]
+TIERS = [
+    {"wire", "core"},
+    {"client", "processors", "alerts"},
+    {"offline", "console"},
+    {"streams"},
+    {"demo"},
+]
 
 
 def test_every_subpackage_is_listed_for_the_wheel():

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from tests.support.service import Served
 from trimtab.cli import main
-from trimtab.streams.http.access import Access
+from trimtab.streams.service.http.access import Access
 
 AGENT, OPERATOR = "agent-secret", "operator-secret"
 TOKENS = {"TRIMTAB_AGENT_TOKEN": AGENT, "TRIMTAB_OPERATOR_TOKEN": OPERATOR}

@@ -18,8 +18,8 @@ from tests.support.processes import missing, wait_until
 from trimtab.alerts import delivery
 from trimtab.alerts.delivery import Alertmanager, Delivery
 from trimtab.core.units import DAY
-from trimtab.streams.runtime import Health
-from trimtab.streams.service import Options, Service
+from trimtab.streams.service.runtime import Health
+from trimtab.streams.service.service import Options, Service
 from trimtab.wire.outputs import Alert
 
 PASSWORD = "pager-secret"

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from tests.support.processes import missing, trimtab
 from trimtab.cli import main
-from trimtab.streams.embedded_store import FILE_NAME
+from trimtab.streams.embedded.store import FILE_NAME
 
 STEERED = {"control": {"setpoint": 0.85, "min_interval": 0, "knobs": {"n": {"from": 1, "to": 9}}}}
 CONFIG = {"agents": {"support": {**STEERED, "floor": 0.6}}}

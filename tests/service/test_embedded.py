@@ -6,11 +6,12 @@ from collections import Counter
 import pytest
 
 from trimtab.core.units import DAY
-from trimtab.streams import embedded, embedded_store
-from trimtab.streams.embedded import EmbeddedRuntime
-from trimtab.streams.embedded_past import Thinner, revive
-from trimtab.streams.embedded_store import Past, Reader, Writer
-from trimtab.streams.runtime import Listener, Unavailable
+from trimtab.streams.embedded import runtime as embedded
+from trimtab.streams.embedded import store as embedded_store
+from trimtab.streams.embedded.past import Thinner, revive
+from trimtab.streams.embedded.runtime import EmbeddedRuntime
+from trimtab.streams.embedded.store import Past, Reader, Writer
+from trimtab.streams.service.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.reports import Counts, Report
 

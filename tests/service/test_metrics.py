@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import missing
 from trimtab import Engine
-from trimtab.streams import metrics
-from trimtab.streams.metrics import HELP, Scrape
+from trimtab.streams.service import metrics
+from trimtab.streams.service.metrics import HELP, Scrape
 
 NAME = 'a "b"\\\n客服'
 KNOBS = {"n": {"from": 1, "to": 9}, "model": {"values": ["small", "large"]}}

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from tests.support.kafka import publish
 from tests.support.processes import wait_until
 from trimtab.cli import main
-from trimtab.processors.partition import UNSIGNED
+from trimtab.processors.engine.partition import UNSIGNED
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.topics import Topics
 

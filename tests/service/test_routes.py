@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.service import Served
-from trimtab.processors.partition import Partition
-from trimtab.streams.http.intake import (
+from trimtab.processors.engine.partition import Partition
+from trimtab.streams.service.http.intake import (
     MAX_BODY_BYTES,
     MAX_EXPLAINED,
     MAX_ITEMS,

@@ -1,7 +1,7 @@
 import itertools
 
-from trimtab.streams.http.follow import BACKLOG, Followers
-from trimtab.streams.view import SWEEPS_UNHEARD, View
+from trimtab.streams.service.http.follow import BACKLOG, Followers
+from trimtab.streams.service.view import SWEEPS_UNHEARD, View
 from trimtab.wire.commands import Command
 from trimtab.wire.outputs import Action, Alert, Audit
 from trimtab.wire.reports import Counts, Report

@@ -12,9 +12,9 @@ import msgspec
 
 from tests.support import unruly
 from tests.support.engine import Bench
-from trimtab.processors.snapshot import FORMAT
-from trimtab.streams.embedded_past import Thinner
-from trimtab.streams.embedded_store import FILE_NAME, Writer
+from trimtab.processors.engine.snapshot import FORMAT
+from trimtab.streams.embedded.past import Thinner
+from trimtab.streams.embedded.store import FILE_NAME, Writer
 
 CHECKPOINT_AT, LOG_ENDS_AT = 0.75, 0.76  # of the log: in the midst of its incidents
 

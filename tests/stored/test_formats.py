@@ -9,10 +9,10 @@ import msgspec
 import pytest
 
 from tests.support.service import Served
-from trimtab.processors.partition import Partition
-from trimtab.processors.snapshot import FORMAT
-from trimtab.streams.embedded_past import revive
-from trimtab.streams.embedded_store import Reader
+from trimtab.processors.engine.partition import Partition
+from trimtab.processors.engine.snapshot import FORMAT
+from trimtab.streams.embedded.past import revive
+from trimtab.streams.embedded.store import Reader
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action, Alert, Output
 from trimtab.wire.reports import Report

@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from tests.support.processes import missing
-from trimtab.streams.alertmanager import INSTALL, LocalAlertmanager, Webhook, program
+from trimtab.streams.local.alertmanager import INSTALL, LocalAlertmanager, Webhook, program
 
 
 class Pager(LocalAlertmanager):

@@ -3,7 +3,7 @@
 import msgspec
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.partition import TICK, Partition
+from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action, Alert, Reject

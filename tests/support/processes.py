@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from trimtab.streams.local import free_port
+from trimtab.streams.local.servers import free_port
 
 __all__ = ["Child", "free_port", "missing", "spawn", "trimtab", "wait_until"]
 

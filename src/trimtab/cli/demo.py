@@ -19,10 +19,10 @@ import click
 )
 def command(kafka: str | None, stay: bool, html: Path) -> None:
     """Run simulated agents through the real pipeline, and tell what happens."""
-    from trimtab.offline.demo.stage import run_demo
-    from trimtab.offline.demo.story import DemoError
+    from trimtab.demo.stage import run_demo
+    from trimtab.demo.story import DemoError
     from trimtab.streams.kafka.broker import BrokerError
-    from trimtab.streams.runtime import Unavailable
+    from trimtab.streams.service.runtime import Unavailable
 
     try:
         run_demo(kafka, html, stay)

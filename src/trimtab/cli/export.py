@@ -25,7 +25,7 @@ def command(
     output: BinaryIO, data: Path | None, kafka: str | None, env: str | None, remote: Remote
 ) -> None:
     """Write the retained log, with arrival times and ticks, for `replay`."""
-    from trimtab.streams.runtime import Unavailable
+    from trimtab.streams.service.runtime import Unavailable
 
     if data and kafka:
         raise click.UsageError("give --data or --kafka, not both")
@@ -46,7 +46,7 @@ def command(
 
 
 def _from_folder(folder: Path, output: BinaryIO) -> None:
-    from trimtab.streams.embedded_store import Reader
+    from trimtab.streams.embedded.store import Reader
 
     encoder = msgspec.json.Encoder()
     with closing(Reader(folder)) as reader:
@@ -56,8 +56,8 @@ def _from_folder(folder: Path, output: BinaryIO) -> None:
 
 
 async def _from_kafka(address: str, env: str | None, output: BinaryIO) -> None:
-    from trimtab.streams.export import export_chunks
     from trimtab.streams.kafka.worker import KafkaRuntime
+    from trimtab.streams.service.export import export_chunks
     from trimtab.wire.config.loader import Config
     from trimtab.wire.kafka import KafkaConnection
 

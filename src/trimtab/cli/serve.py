@@ -17,8 +17,8 @@ from trimtab.cli._types import DURATION
 
 if TYPE_CHECKING:
     from trimtab.alerts.delivery import Alertmanager
-    from trimtab.streams.http.access import Access
-    from trimtab.streams.service import Options
+    from trimtab.streams.service.http.access import Access
+    from trimtab.streams.service.service import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,8 +54,8 @@ def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
 @option("--no-auth", "Listen beyond loopback without tokens.", is_flag=True)
 def command(**given: Any) -> None:
     """Run the service: embedded on SQLite, or as a worker on Kafka."""
-    from trimtab.processors.snapshot import SnapshotError
-    from trimtab.streams.runtime import Unavailable
+    from trimtab.processors.engine.snapshot import SnapshotError
+    from trimtab.streams.service.runtime import Unavailable
 
     # By default, batches of records set off full collections over every agent's state.
     gc.set_threshold(50_000, 20, 100)
@@ -79,7 +79,7 @@ def command(**given: Any) -> None:
 
 
 async def _serve(options: "Options") -> None:
-    from trimtab.streams.service import Service
+    from trimtab.streams.service.service import Service
 
     running = asyncio.create_task(Service(options).run())
     for stop in signal.SIGTERM, signal.SIGINT:
@@ -89,7 +89,7 @@ async def _serve(options: "Options") -> None:
 
 
 def _options(given: dict[str, Any]) -> "Options":
-    from trimtab.streams.service import Options
+    from trimtab.streams.service.service import Options
     from trimtab.wire.config.loader import load_config
     from trimtab.wire.kafka import KafkaConnection
     from trimtab.wire.topics import Topics
@@ -119,7 +119,7 @@ def _options(given: dict[str, Any]) -> "Options":
 
 
 def _access(given: dict[str, Any], host: str, external_url: str | None) -> "Access":
-    from trimtab.streams.http.access import Access
+    from trimtab.streams.service.http.access import Access
 
     agent, operator = _token(given, "agent_token"), _token(given, "operator_token")
     names = [host, urlsplit(external_url or "").hostname, *_listed(given["allow_host"])]

@@ -18,8 +18,8 @@ from trimtab.offline.files.reader import (
     read_lines,
     suffix_of,
 )
-from trimtab.processors.partition import TICK, Partition
-from trimtab.processors.validation import MAX_AHEAD, YEAR_2200
+from trimtab.processors.engine.partition import TICK, Partition
+from trimtab.processors.engine.validation import MAX_AHEAD, YEAR_2200
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.outputs import Output, Reject

@@ -7,7 +7,7 @@ import msgspec
 
 from trimtab.client.transport import Queued, Refusal, Transport
 from trimtab.offline.files import FileError, History, Row
-from trimtab.processors.validation import check, event_time
+from trimtab.processors.engine.validation import check, event_time
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Score, Turn
 from trimtab.wire.records import BadEvent

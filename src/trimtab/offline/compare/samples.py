@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files.history import History
-from trimtab.processors.validation import DEFAULT_JUDGE, DEFAULT_METRIC, unit_value
+from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC, unit_value
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Call, Event, Score, Turn
 from trimtab.wire.records import BadEvent

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from trimtab.offline.files.layout import BadValue, Entry, FileError
-from trimtab.processors.validation import YEAR_2200, event_time
+from trimtab.processors.engine.validation import YEAR_2200, event_time
 from trimtab.wire.events import AnyEvent, Event
 from trimtab.wire.export import EXPORT_FORMAT, ExportHeader, Logged
 from trimtab.wire.records import BadEvent, Forwarded, read_entry, read_event

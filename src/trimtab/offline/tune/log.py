@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files import Row
-from trimtab.processors.validation import DEFAULT_JUDGE, DEFAULT_METRIC, unit_value
+from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC, unit_value
 from trimtab.wire.config.control import Control
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Score, Turn

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.offline.tune.fit import Fit
-from trimtab.processors.engine import Engine
+from trimtab.processors.engine.library import Engine
 from trimtab.wire.outputs import Action
 
 TURNS = 1500  # a longer log is thinned to this many

@@ -1,0 +1,178 @@
+"""One agent: its processors, and the services that they share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+from zlib import crc32
+
+from msgspec import Struct, field, structs
+
+from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
+from trimtab.processors.base import Clock, Handler, Processor, Readings, Refused
+from trimtab.processors.engine.admission import FRESH, Admission
+from trimtab.processors.engine.arbiter import Arbiter
+from trimtab.processors.engine.rejects import Rejects
+from trimtab.processors.engine.validation import unit_value
+from trimtab.wire.commands import Command
+from trimtab.wire.config.agent import Settings
+from trimtab.wire.events import Call, Event, Gate, Memory, Outcome, Score, Tool, Turn, Vote
+from trimtab.wire.outputs import Audit, Output
+from trimtab.wire.reports import Counts, Report
+
+P = TypeVar("P", bound=Processor[Any])
+
+BUSY_TICK = 15.0  # seconds from an event to the agent's next tick, at most
+IDLE_TICK = 300.0  # the longest between ticks
+MUTE = 10.0  # seconds for which alerts are held after history has moved on
+REMEMBERED_COMMANDS = 256  # far more than are issued within one command's lifetime
+
+
+class AgentState(Struct):
+    counts: Counts = field(default_factory=Counts)
+    readings: Readings = field(default_factory=Readings)
+    alerts: LifecycleState = field(default_factory=LifecycleState)
+    last_event: float = 0.0
+    due: float = 0.0  # the next tick
+    history_mark: float = 0.0  # event time at which the backfill last extended the mute
+    muted_until: float = 0.0
+    commands: list[str] = []
+
+
+class Agent:
+    """`states` holds what was stored, by processor key; the agent's own is under `agent`."""
+
+    def __init__(
+        self,
+        identity: dict[str, str],
+        settings: Settings,
+        clock: Clock,
+        emit: Callable[[Output], None],
+        lineup: Sequence[type[Processor[Any]]],
+        states: Mapping[str, Any],
+    ) -> None:
+        self.name = identity["agent"]
+        self.settings = settings
+        self.clock = clock
+        self.emit = emit
+        self.state: AgentState = states.get("agent") or AgentState(last_event=clock.now)
+        self.counts, self.readings = self.state.counts, self.state.readings
+        self.alerts = Lifecycle(
+            self.state.alerts, settings, identity, lambda: clock.now, self._circumstances, emit
+        )
+        self.dirty = not states  # changed since the last checkpoint
+
+        def make(kind: type[P]) -> P:
+            return kind(self, states[kind.key] if kind.key in states else kind.State())
+
+        self.admission, self.rejects, self.arbiter = make(Admission), make(Rejects), make(Arbiter)
+        self._seen = self.admission.ids.seen  # spares most events a call
+        self.versions = self.admission.state.versions
+        self.processors = [self.admission, *map(make, lineup), self.rejects, self.arbiter]
+        self._on_score, self._on_anchor = self._handlers("score"), self._handlers("anchor")
+        self._on: dict[type[Event], list[Handler]] = {
+            kind: self._handlers(kind.__name__.lower())
+            for kind in (Turn, Call, Tool, Vote, Outcome, Gate, Memory)
+        }
+        self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
+
+    def is_fresh(self, ts: float) -> bool:
+        """History fills baselines; only what is fresh may steer or stop."""
+        return self.clock.now - ts < FRESH
+
+    def wake_at(self, when: float) -> None:
+        """Ask for a tick at `when` or just after. Each tick forgets earlier requests."""
+        if when < self.state.due:
+            self.state.due = when
+
+    def observe(self, event: Event, ts: float) -> None:
+        """Raises BadEvent, before anything has changed."""
+        admission, state, now = self.admission, self.state, self.clock.now
+        value = unit_value(event, self.settings) if type(event) is Score else 0.0
+        self.dirty = True
+        state.last_event = now
+        if state.due > now + BUSY_TICK:
+            state.due = now + BUSY_TICK
+        name = event.id
+        if name is not None and (
+            self._seen(name, now) if now - ts < FRESH else admission.is_repeat(name, ts)
+        ):
+            self.counts.duplicates += 1
+            return
+        admitted: object = event
+        if type(event) is not Score:
+            handlers = self._on[type(event)]
+        elif joined := admission.admit_score(event, value, ts):
+            admitted, ts = joined
+            handlers = self._on_score if event.anchor is None else self._on_anchor
+        else:
+            self.counts.duplicates += 1
+            return
+        self.counts.events += 1
+        for handle in handlers:
+            handle(admitted, ts)
+
+    def mute_for_history(self, ts: float) -> None:
+        """Hold alerts while a backfill races through time.
+
+        Only progress extends the hold, so a judge that is always hours late can still page.
+        """
+        state = self.state
+        if not state.alerts.muted or ts > state.history_mark + FRESH:
+            state.alerts.muted, state.history_mark = True, ts
+            state.muted_until = self.clock.now + MUTE
+            self.wake_at(state.muted_until)
+
+    def tick(self) -> None:
+        state, now = self.state, self.clock.now
+        self.dirty = True
+        if (idle := now - state.last_event) > BUSY_TICK:
+            state.due = now + min(idle, IDLE_TICK)
+        else:  # each has a phase of its own, or a fleet's ticks would hold up its actions together
+            state.due = now + BUSY_TICK - (now + crc32(self.name.encode())) % BUSY_TICK
+        for tick in self._ticks:
+            tick()
+        if now < state.muted_until:
+            self.wake_at(state.muted_until)
+        else:
+            state.alerts.muted = False
+            if state.alerts.holding or state.alerts.announced:
+                self.alerts.reconcile()
+
+    def command(self, command: Command) -> None:
+        state = self.state
+        if command.id in state.commands:
+            return
+        self.dirty = True
+        state.commands = [*state.commands[-REMEMBERED_COMMANDS:], command.id]
+        self.wake_at(self.clock.now)
+        try:
+            done = [result for each in self.processors if (result := each.command(command))]
+            outcome = "; ".join(done) or "nothing to do"
+        except Refused as refusal:
+            done, outcome = [], str(refusal)
+        self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
+
+    def report(self) -> Report:
+        report = Report(
+            agent=self.name,
+            ts=self.clock.now,
+            counts=structs.replace(self.counts),
+            last_event=self.state.last_event,
+            alerts=self.alerts.firing(),
+            disturbance=self.readings.disturbance,
+            effort=self.readings.effort,
+        )
+        for processor in self.processors:
+            processor.report(report)
+        return report
+
+    def _handlers(self, kind: str) -> list[Handler]:
+        return [handler for p in self.processors if (handler := getattr(p, f"on_{kind}", None))]
+
+    def _circumstances(self) -> dict[str, Any]:
+        return {"effort": self.readings.effort, "disturbance": self.readings.disturbance}
+
+
+def audit(command: Command, now: float, result: str, applied: bool) -> Audit:
+    return Audit(
+        agent=command.agent, ts=now, id=command.id, command=command, applied=applied, result=result
+    )

@@ -1,0 +1,312 @@
+"""The state of one log, and the one way in which a record changes it.
+
+Every runtime drives this class, which is why they all give the same outputs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from trimtab.core.units import DAY, HOUR
+from trimtab.processors.base import Processor
+from trimtab.processors.engine.admission import FRESH, Admission
+from trimtab.processors.engine.agent import Agent, AgentState, audit
+from trimtab.processors.engine.arbiter import Arbiter
+from trimtab.processors.engine.lineup import LINEUP
+from trimtab.processors.engine.rejects import Rejects, reason_for
+from trimtab.processors.engine.snapshot import Snapshots, load_partition
+from trimtab.processors.engine.validation import check, event_time
+from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
+from trimtab.wire.config.loader import Config
+from trimtab.wire.events import Event
+from trimtab.wire.outputs import Alert, Output, Reject
+from trimtab.wire.records import (
+    Arrived,
+    BadEvent,
+    Entry,
+    Forwarded,
+    Tick,
+    named_agent,
+    read_entry,
+    read_event,
+    single_event_agent,
+)
+from trimtab.wire.reports import Report
+from trimtab.wire.topics import home_partition
+
+TICK = 2.0  # seconds; a runtime appends a tick record this often
+OWN_NAME = "trimtab"  # the `agent` of alerts about the partition itself
+QUOTED_BYTES = 512  # of a rejected input
+BASELINE_EVENTS = 200  # with fewer, an agent has learnt nothing that is worth keeping
+EXPIRY = 7 * DAY  # seconds idle after which such an agent is forgotten
+EXPIRY_WHEN_FULL = HOUR
+LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
+UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
+
+_KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
+_STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
+
+
+class Forward(NamedTuple):
+    """A record to append to another partition."""
+
+    partition: int
+    agent: str
+    record: bytes
+
+
+class Partition:
+    """Partition `number` of `of`. Results pile up in `outputs` and `forwards` until cleared.
+
+    Commands must be signed with `secret`. With none they are refused, unless `trust_commands`,
+    which is for replaying an export. `doubt_leaps` is for a caller with no clock to check `ts` by.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        stored: Mapping[str, bytes] | None = None,
+        *,
+        number: int = 0,
+        of: int = 1,
+        env: str | None = None,
+        secret: str | None = None,
+        trust_commands: bool = False,
+        doubt_leaps: bool = False,
+    ) -> None:
+        """Raises SnapshotError if `stored`, the sum of all checkpoints, cannot be opened."""
+        self.config, self.number, self.of = config, number, of
+        self.outputs: list[Output] = []
+        self.forwards: list[Forward] = []
+        self._labels = {"env": env} if env else {}
+        self._secret, self.trust_commands = secret, trust_commands
+        self._doubt_leaps, self._doubted = doubt_leaps, -1
+        self._snapshots = Snapshots()
+        self._expired: list[str] = []
+        stored = stored or {}
+        self.state = load_partition(stored)
+        self.clock = self.state.clock
+        self._plan_tick()
+        self.agents: dict[str, Agent] = {}
+        for key in stored:
+            kind, _, name = key.partition("/")
+            if kind == "agent":
+                self.agents[name] = self._agent(name, self._snapshots.load(key, stored, _STATES))
+        own_key = f"own/{OWN_NAME}"
+        self._own = Agent(
+            {"agent": OWN_NAME, "partition": str(number), **self._labels},
+            config.defaults,
+            self.clock,
+            self.outputs.append,
+            (),
+            self._snapshots.load(own_key, stored, _STATES) if own_key in stored else {},
+        )
+
+    def apply(self, record: bytes, arrival: float | None, offset: int) -> None:
+        """Never raises. A record at or before the last offset applied is skipped.
+
+        With no `arrival`, each event's own time is taken as the present.
+        """
+        if offset <= self.state.offset:
+            return
+        self.state.offset = offset
+        if arrival is not None and arrival > self.clock.now:
+            self.clock.now = arrival
+            if arrival >= self.tick_at:
+                self._tick(served=True)
+        try:
+            self._take(read_entry(record), record, arrival)
+        except Exception as error:
+            self._reject(error, record, None)
+
+    def apply_all(self, records: Iterable[Arrived]) -> None:
+        """Like `apply` for each, but the outputs of different agents may come in another order.
+
+        Between two ticks agents do not affect each other, so each takes its events in one go,
+        while its state is in the processor's cache. They wait unread, which keeps them small.
+        """
+        waiting: dict[str, list[Arrived]] = defaultdict(list)
+        now, applied, agents = self.clock.now, self.state.offset, self.agents
+        for arrived in records:
+            record, arrival, offset = arrived
+            if offset <= applied:
+                continue
+            if now <= arrival < self.tick_at and (agent := single_event_agent(record)) in agents:
+                waiting[agent].append(arrived)
+                now, applied = arrival, offset
+            else:
+                self._work_off(waiting, now, applied)
+                self.apply(record, arrival, offset)
+                now, applied = self.clock.now, offset
+        self._work_off(waiting, now, applied)
+
+    def firing(self) -> list[Alert]:
+        everyone = self._own, *self.agents.values()
+        return [alert for agent in everyone for alert in agent.alerts.firing()]
+
+    def report(self, name: str) -> Report:
+        report = self.agents[name].report()
+        report.partition = self.number
+        return report
+
+    def checkpoint(self) -> dict[str, bytes | None]:
+        """What has changed since the last call. Store it atomically, or drop this object."""
+        writes: dict[str, bytes | None] = {"partition": msgspec.msgpack.encode(self.state)}
+        for name in self._expired:
+            writes |= self._snapshots.dump(f"agent/{name}", None)
+        self._expired.clear()
+        for agent in self._own, *self.agents.values():
+            if agent.dirty:
+                key = f"{'own' if agent is self._own else 'agent'}/{agent.name}"
+                states = {each.key: each.state for each in agent.processors}
+                writes |= self._snapshots.dump(key, {"agent": agent.state, **states})
+                agent.dirty = False
+        return writes
+
+    def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
+        if isinstance(entry, Event):
+            self._count(entry, record, arrival, None)
+        elif isinstance(entry, list):
+            for index, item in enumerate(entry):
+                self._count_item(item, arrival, index)
+        elif isinstance(entry, Forwarded):
+            self._receive(entry)
+        elif not isinstance(entry, Tick):
+            self._obey(entry)
+
+    def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
+        """Each is counted under the clock and the offset that it came with. Then these follow."""
+        state, clock = self.state, self.clock
+        for events in waiting.values():
+            for record, arrival, state.offset in events:
+                clock.now = arrival
+                self._count_item(record, arrival, None)
+        waiting.clear()
+        clock.now, state.offset = now, offset
+
+    def _count_item(self, item: bytes | Raw, arrival: float | None, index: int | None) -> None:
+        try:
+            self._count(read_event(item), item, arrival, index)
+        except Exception as error:
+            self._reject(error, item, index)
+
+    def _count(
+        self, event: Event, raw: bytes | Raw, arrival: float | None, index: int | None
+    ) -> None:
+        ts, clock = event_time(event, arrival), self.clock
+        if arrival is None and ts is not None and ts > clock.now:
+            self._check_leap(event, ts)
+            clock.now = ts
+            if ts >= self.tick_at:
+                self._tick(served=False)
+        agent = self.agents.get(event.agent)
+        if agent is None:
+            if (home := home_partition(event.agent, self.of)) != self.number:
+                source = self.number, self.state.offset, index or 0
+                envelope = Forwarded(event.agent, source, arrival or clock.now, Raw(raw))
+                self.forwards.append(Forward(home, event.agent, msgspec.json.encode(envelope)))
+                return
+            agent = self._welcome(event.agent)
+        if ts is None:
+            ts = clock.now if arrival is None else arrival
+        elif clock.now - ts >= FRESH and arrival is not None:
+            agent.mute_for_history(ts)
+        agent.observe(event, ts)
+
+    def _check_leap(self, event: Event, ts: float) -> None:
+        """A bad event must not move the present, since nothing moves it back."""
+        check(event, self.config.of(event.agent), None)
+        now, offset = self.clock.now, self.state.offset
+        if self._doubt_leaps and now and ts - now > LEAP and offset != self._doubted + 1:
+            self._doubted = offset
+            raise BadEvent(f"ts: {(ts - now) / DAY:.0f} days ahead of the event before it")
+
+    def _receive(self, forwarded: Forwarded) -> None:
+        partition, offset, index = forwarded.source
+        if partition >= self.of or partition == self.number:
+            raise BadEvent(f"source: nothing is forwarded from partition {partition}")
+        if (offset, index) > self.state.forwarded.get(partition, (-1, 0)):
+            self.state.forwarded[partition] = offset, index
+            self._count_item(forwarded.event, min(forwarded.arrival, self.clock.now), None)
+
+    def _obey(self, signed: Signed) -> None:
+        if not (signed.is_by(self._secret) if self._secret else self.trust_commands):
+            raise BadEvent(UNSIGNED)
+        command, now = msgspec.json.decode(signed.command, type=Command), self.clock.now
+        if abs(now - command.ts) > COMMAND_LIFETIME:
+            raise BadEvent(f"ts: the command was signed {now - command.ts:.0f} s ago, and is void")
+        if home_partition(command.agent, self.of) != self.number:
+            raise BadEvent("agent: a command must be published to its agent's home partition")
+        if command.agent in self.agents:
+            self.agents[command.agent].command(command)
+        elif command.agent in self.config.agents:
+            self._welcome(command.agent).command(command)
+        else:
+            self.outputs.append(audit(command, now, "no such agent", applied=False))
+
+    def _plan_tick(self) -> None:
+        """Each partition has its own phase, or a worker's ticks would hold up actions together."""
+        phase = TICK * self.number / self.of
+        self.tick_at = ((self.state.last_tick - phase) // TICK + 1) * TICK + phase
+
+    def _tick(self, served: bool) -> None:
+        state, now = self.state, self.clock.now
+        elapsed = now - state.last_tick if state.last_tick else 0.0
+        # A gap in a served log is an outage of ours, not every agent falling silent.
+        self.clock.watched += min(elapsed, 2 * TICK) if served else elapsed
+        if not state.last_tick:
+            self._own.alerts.fire("Watchdog", "Trimtab is running.", {})
+        state.last_tick = now
+        self._plan_tick()
+        due = [agent for agent in (self._own, *self.agents.values()) if agent.state.due <= now]
+        crowded = len(self.agents) >= self.config.max_agents
+        # By name, because a restored partition does not know the order in which agents came.
+        for agent in sorted(due, key=lambda agent: agent.name):
+            try:
+                agent.tick()
+            except Exception as error:
+                self._reject(error, b"", None, agent.name)
+            if served or crowded:
+                self._expire_if_idle(agent, EXPIRY_WHEN_FULL if crowded else EXPIRY)
+
+    def _expire_if_idle(self, agent: Agent, idle: float) -> None:
+        if (
+            self.clock.now - agent.state.last_event > idle
+            and agent.counts.events < BASELINE_EVENTS
+            and agent is not self._own
+            and agent.name not in self.config.agents
+            and not agent.alerts.firing()
+        ):
+            del self.agents[agent.name]
+            self._expired.append(agent.name)
+
+    def _welcome(self, name: str) -> Agent:
+        if len(self.agents) >= self.config.max_agents and name not in self.config.agents:
+            raise BadEvent(f"agent: over `max_agents` ({self.config.max_agents}) are known already")
+        agent = self.agents[name] = self._agent(name, {})
+        return agent
+
+    def _agent(self, name: str, states: Mapping[str, Any]) -> Agent:
+        identity, settings = {"agent": name, **self._labels}, self.config.of(name)
+        return Agent(identity, settings, self.clock, self.outputs.append, LINEUP, states)
+
+    def _reject(
+        self, error: Exception, raw: bytes | Raw, index: int | None, name: str | None = None
+    ) -> None:
+        """A fault of our own is reported like bad input: raising would stop the log for good."""
+        name, reason = name or named_agent(raw) or "", reason_for(error)
+        self.outputs.append(
+            Reject(
+                agent=name,
+                ts=self.clock.now,
+                reason=reason,
+                input=bytes(raw)[:QUOTED_BYTES].decode(errors="replace"),
+                partition=self.number,
+                offset=self.state.offset,
+                index=index,
+            )
+        )
+        self.agents.get(name, self._own).rejects.note(reason)

@@ -1,0 +1,101 @@
+"""The stored form of a partition: a few keys, of which a checkpoint rewrites those that changed.
+
+partition           the format version, the offset applied, and the clock
+agent/NAME          each processor's state, by its key
+own/NAME            the same, for alerts about the partition itself
+blob/DIGEST/KEY     a Blob that the state under KEY holds
+
+Values are MessagePack. A checkpoint's keys must be stored all together or not at all.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Raw, Struct, field, msgpack
+
+from trimtab.processors.base import Clock
+from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.packed import Doubles
+
+FORMAT = 1
+
+
+class SnapshotError(Exception):
+    """Stored state that this release cannot open. It is left as it is."""
+
+
+class PartitionState(Struct):
+    format: int = FORMAT
+    offset: int = -1  # of the last record applied
+    clock: Clock = field(default_factory=Clock)
+    last_tick: float = 0.0
+    forwarded: dict[int, tuple[int, int]] = {}  # by source partition: the last offset and index
+
+
+class _Header(Struct):
+    format: int
+
+
+class Snapshots:
+    """Knows which blobs are stored, so that each is written once and deleted when unused."""
+
+    def __init__(self) -> None:
+        self._blobs: dict[str, list[str]] = {}  # digests, by key
+
+    def dump(self, key: str, states: Mapping[str, Struct] | None) -> dict[str, bytes | None]:
+        """The writes that store `states`, or delete them. None is a deletion."""
+        held: dict[str, bytes] = {}
+
+        def store(part: Any) -> str | bytes:
+            if isinstance(part, Doubles):
+                return part.tobytes()
+            if not isinstance(part, Blob):
+                raise TypeError(f"a {type(part).__name__} cannot be stored")
+            held[part.digest] = part.data
+            return part.digest
+
+        stored = dict.fromkeys(self._blobs.pop(key, ()))
+        writes = {key: None if states is None else msgpack.encode(states, enc_hook=store)}
+        writes |= {f"blob/{each}/{key}": held[each] for each in held if each not in stored}
+        writes |= {f"blob/{each}/{key}": None for each in stored if each not in held}
+        if held:
+            self._blobs[key] = list(held)
+        return writes
+
+    def load(
+        self, key: str, stored: Mapping[str, bytes], kinds: Mapping[str, type[Struct]]
+    ) -> dict[str, Struct]:
+        digests = self._blobs[key] = []
+
+        def fetch(kind: type, part: Any) -> Blob | Doubles:
+            if kind is Doubles:
+                return Doubles(part)
+            blob = Blob(stored[f"blob/{part}/{key}"])
+            if blob.digest != part:
+                raise ValueError(f"blob {part} does not match its digest")
+            digests.append(part)
+            return blob
+
+        try:
+            parts = msgpack.decode(stored[key], type=dict[str, Raw])
+            return {
+                part: msgpack.decode(raw, type=kinds[part], dec_hook=fetch)
+                for part, raw in parts.items()
+            }
+        except (ValueError, KeyError) as error:
+            raise SnapshotError(f"the stored state of {key!r} is damaged: {error!r}") from error
+
+
+def load_partition(stored: Mapping[str, bytes]) -> PartitionState:
+    if not stored:
+        return PartitionState()
+    try:
+        found = msgpack.decode(stored["partition"], type=_Header).format
+        if found > FORMAT:
+            raise SnapshotError(
+                f"the stored state has format {found}, and this release reads up to {FORMAT}; "
+                "run the newer release that wrote it"
+            )
+        return msgpack.decode(stored["partition"], type=PartitionState)
+    except (ValueError, KeyError) as error:
+        raise SnapshotError(f"the stored state is damaged: {error!r}") from error

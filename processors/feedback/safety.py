@@ -1,0 +1,172 @@
+"""Which gate catches what; and `ReadOnlyEngaged`, when gates or quality say to stop writing."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct, field
+
+from trimtab.core.units import HOUR
+from trimtab.processors.base import EXAMPLES, Processor, Scored
+from trimtab.processors.engine.admission import FRESH
+from trimtab.processors.signals.windows import SURELY
+from trimtab.processors.store.sliding import ENOUGH, Moments, Window
+from trimtab.wire.config.safety import ReadOnly
+from trimtab.wire.events import Gate
+from trimtab.wire.reports import Report
+from trimtab.wire.reports.safety import Cause, GateReport, SafetyReport
+
+if TYPE_CHECKING:
+    from trimtab.processors.engine.agent import Agent
+
+ALERT = "ReadOnlyEngaged"
+# The guard reports these only when they block, so they have no rate. The first is our own doing.
+BLOCK_ONLY = ("mode", "budget", "loop", "invariant")
+GATE_RELEASE = 2 / 3  # of the limit
+QUALITY_RELEASE = 0.02  # over the floor
+LEASE = HOUR  # for which the mode outlasts the service; renewed when half is left
+
+
+class GateState(Struct):
+    verdicts: dict[str, int] = {}
+    passes: Window = field(default_factory=Window)  # 1 for a pass, and 0 otherwise
+    last: float = 0.0  # watched time
+
+
+class SafetyState(Struct):
+    gates: dict[str, GateState] = {}
+    last_score: float = -FRESH  # watched time
+    cause: Cause | None = None
+    since: float = 0.0
+    until: float = 0.0
+
+
+class Trouble(NamedTuple):
+    cause: Cause
+    words: str
+    evidence: dict[str, Any]
+
+
+class Safety(Processor[SafetyState]):
+    key = "safety"
+    State = SafetyState
+
+    def __init__(self, agent: "Agent", state: SafetyState) -> None:
+        super().__init__(agent, state)
+        if self.settings.read_only is None:  # it need not pay for a handler of scores
+            vars(self).update(on_score=None)
+
+    def on_gate(self, event: Gate, ts: float) -> None:
+        agent, settings, gates = self.agent, self.settings, self.state.gates
+        gate = gates.get(event.gate)
+        if gate is None:
+            if len(gates) >= settings.limits.names:
+                agent.counts.overflow += 1
+                return
+            gate = gates[event.gate] = GateState()
+        gate.verdicts[event.verdict] = gate.verdicts.get(event.verdict, 0) + 1
+        if not agent.is_fresh(ts) or event.gate in BLOCK_ONLY:
+            return
+        passed, clock = event.verdict == "pass", agent.clock
+        gate.last = clock.watched
+        example = None if passed else event.trace
+        gate.passes.add(ts, float(passed), 0, example, settings.window, clock.now)
+        if not passed and settings.read_only and self.state.cause is None:
+            self._act(self._gate_trouble(settings.read_only, [event.gate]))
+
+    def on_score(self, score: Scored, ts: float) -> None:
+        if self.agent.is_fresh(ts):
+            self.state.last_score = self.agent.clock.watched
+
+    def tick(self) -> None:
+        config, state, now = self.settings.read_only, self.state, self.agent.clock.now
+        if config is None:
+            if state.cause:
+                self._release("read_only is no longer configured")
+            return
+        trouble = self._gate_trouble(config, list(state.gates)) or self._quality_trouble(config)
+        self._act(trouble)
+        if state.cause is None:
+            return
+        if trouble is None and now >= state.since + config.hold:
+            self._release("back to normal: gates and quality are within their limits")
+        elif now >= state.until - LEASE / 2:
+            self._restrict("still read-only")
+        if now < state.since + config.hold:
+            self.agent.wake_at(state.since + config.hold)
+
+    def report(self, report: Report) -> None:
+        state = self.state
+        if state.gates or self.settings.read_only:
+            gates = {name: self._gate_report(gate) for name, gate in state.gates.items()}
+            since = state.since if state.cause else None
+            report.safety = SafetyReport(state.cause is not None, since, state.cause, gates)
+
+    def _gate_report(self, gate: GateState) -> GateReport:
+        passed, corrected, blocked = (
+            gate.verdicts.get(v, 0) for v in ("pass", "corrected", "blocked")
+        )
+        passes = self._passes(gate)
+        return GateReport(passed, corrected, blocked, 1 - passes.mean if passes else None)
+
+    def _passes(self, gate: GateState) -> Moments | None:
+        return gate.passes.moments(self.settings.window, self.agent.clock.now)
+
+    def _gate_trouble(self, config: ReadOnly, names: list[str]) -> Trouble | None:
+        """The worst gate, if one is surely over the limit or has yet to get well under it."""
+        limit, clock, over = config.gate_rate, self.agent.clock, []
+        for name in names:
+            gate = self.state.gates[name]
+            # Read-only may starve a gate of calls, and its last few must not hold for ever.
+            if name in config.ignore_gates or clock.watched - gate.last > FRESH:
+                continue
+            if (passes := self._passes(gate)) and passes.n >= ENOUGH:
+                sure = limit + SURELY * math.sqrt(limit * (1 - limit) / passes.n)
+                if 1 - passes.mean > (GATE_RELEASE * limit if self._is("gates") else sure):
+                    over.append((1 - passes.mean, passes.n, name))
+        if not over:
+            return None
+        rate, n, name = max(over)
+        traces = self.state.gates[name].passes.worst_traces(self.settings.window, clock.now)
+        return Trouble(
+            "gates",
+            f"the {name} gate blocked or corrected {rate:.0%} of its last {n} steps "
+            f"(the limit is {limit:.0%})",
+            {"gate": name, "rate": rate, "limit": limit, "n": n, "traces": traces[-EXAMPLES:]},
+        )
+
+    def _quality_trouble(self, config: ReadOnly) -> Trouble | None:
+        readings = self.agent.readings
+        floor = self.settings.floor if config.floor is None else config.floor
+        if floor is None or (quality := readings.quality) is None:
+            return None
+        if self._is("quality"):
+            low = quality < min(floor + QUALITY_RELEASE, 1.0)
+        else:  # neither old scores nor a judge that has drifted may degrade an agent
+            current = self.agent.clock.watched - self.state.last_score < FRESH
+            trusted = current and not readings.drifting_judges
+            low = trusted and quality + SURELY * readings.quality_error < floor
+        words = f"its quality is {quality:.2f} (the floor is {floor:g})"
+        return Trouble("quality", words, {"quality": quality, "floor": floor}) if low else None
+
+    def _is(self, cause: Cause) -> bool:
+        return self.state.cause == cause
+
+    def _act(self, trouble: Trouble | None) -> None:
+        if trouble is None:
+            return
+        agent, state = self.agent, self.state
+        if state.cause is None:
+            state.since = agent.clock.now
+            self._restrict(f"read-only, as {trouble.words}")
+        state.cause = trouble.cause
+        summary = f"{agent.name} is read-only, as {trouble.words}."
+        agent.alerts.fire(ALERT, summary, {"cause": trouble.cause, **trouble.evidence})
+
+    def _restrict(self, reason: str) -> None:
+        self.state.until = self.agent.clock.now + LEASE
+        self.agent.arbiter.propose_mode("read_only", self.state.until, reason)
+
+    def _release(self, reason: str) -> None:
+        self.state.cause = None
+        self.agent.arbiter.propose_mode("normal", None, reason)
+        self.agent.alerts.resolve(ALERT)

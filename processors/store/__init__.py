@@ -1,0 +1,1 @@
+"""Bounded containers for what processors remember."""

@@ -1,0 +1,1 @@
+"""The embedded runtime: the engine, one SQLite file, and nothing else to run."""

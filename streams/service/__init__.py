@@ -1,0 +1,1 @@
+"""What both runtimes share: the view, the HTTP routes, metrics and paging."""
