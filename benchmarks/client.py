@@ -26,6 +26,7 @@ from trimtab.wire.topics import Topics
 
 EVENTS, ROUNDS = 2_000, 7
 PROBES, PROBE_GAP = 200, 0.11  # seconds; the engine publishes at most ten stops a second
+CLOSE_TIMEOUT = 0.1  # seconds
 SCORE = {"type": "score", "agent": "bench", "trace": "t-17", "judge": "gpt-judge", "value": 0.9}
 CONFIG = {"agents": {"probe": {"budget": {"tools": 0}}}}
 
@@ -89,6 +90,16 @@ def delays(url, env=None):
     return f"median {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms"
 
 
+def closing_time(url):
+    """How long `close(CLOSE_TIMEOUT)` really takes when nothing can be sent, over that timeout."""
+    tab = trimtab.connect(url, "bench")
+    tab.emit(SCORE)
+    tab.flush(1)  # by now the sender is stuck in its connection
+    began = time.perf_counter()
+    tab.close(CLOSE_TIMEOUT)
+    return (time.perf_counter() - began) / CLOSE_TIMEOUT
+
+
 @click.command(help=__doc__)
 @click.option("--kafka", metavar="ADDRESS")
 def main(kafka):
@@ -105,7 +116,9 @@ def main(kafka):
             print(f"Event to action, Kafka: {delays(f'kafka://{kafka}', env)}")
         rows["Kafka, up"], plain = costs(f"kafka://{kafka}", env), plain_producer(kafka, env)
         for scheme, name in ("http", "HTTP"), ("kafka", "Kafka"):
-            rows[f"{name}, down"] = costs(f"{scheme}://127.0.0.1:{free_port()}")
+            down = f"{scheme}://127.0.0.1:{free_port()}"
+            rows[f"{name}, down"] = costs(down)
+            print(f"Closing with {name} down: {closing_time(down):.2f} times its timeout")
     print(f"\n{'µs for each event':20}{'emit':>8}{'in a turn':>12}{'emit / plain':>15}")
     for name, (emit, in_turn) in rows.items():
         print(f"{name:20}{emit:8.1f}{in_turn:12.1f}{emit / plain:15.2f}")

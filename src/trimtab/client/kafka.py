@@ -1,6 +1,5 @@
 """Reaching the service through its Kafka topics."""
 
-import atexit
 import encodings.idna  # noqa: F401 (or the first look-up of a host imports it in the background)
 import time
 from collections import defaultdict
@@ -10,6 +9,7 @@ from typing import Any
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
+from trimtab.client import kafka_internals as internals
 from trimtab.client.transport import Queued, json_array, log
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.outputs import Action
@@ -46,15 +46,11 @@ class KafkaTransport:
     def stop_sending(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            try:
-                producer.close(timeout=0)
-            except Exception:  # it gives up, before it stops its thread, if anything is unsent
-                producer._sender.force_close()
-                producer._closed = True
+            internals.abandon(producer)
 
     def follow(self, agent: str) -> Generator[Action | None, None, None]:
         # Kept on self so that a forked child never finalises its parent's sockets.
-        self._consumer = consumer = _open(
+        self._consumer = consumer = internals.construct(
             KafkaConsumer, self._options(), auto_offset_reset="earliest", enable_auto_commit=False
         )
         try:
@@ -94,11 +90,10 @@ class KafkaTransport:
                     newest = action
 
     def _open_producer(self) -> Any:
-        self._producer = _open(
+        self._producer = internals.construct(
             KafkaProducer, self._options(), max_block_ms=CONNECT_MS, delivery_timeout_ms=DELIVERY_MS
         )
-        # Its own exit hook would close it before the client's last flush.
-        atexit.unregister(self._producer._cleanup)
+        internals.keep_open_at_exit(self._producer)
         return self._producer
 
     def _options(self) -> dict[str, Any]:
@@ -111,22 +106,6 @@ class KafkaTransport:
             "allow_auto_create_topics": False,  # the broker's defaults would be the wrong ones
             "metrics_enabled": False,
         }
-
-
-def _open(kind: Any, shared: dict[str, Any], **options: Any) -> Any:
-    """A constructor that cannot reach the broker leaves its thread and sockets open; close them."""
-    opened = []
-
-    def network(**config: Any) -> Any:
-        opened.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
-        return opened[0]
-
-    try:
-        return kind(kafka_client=network, **shared, **options)
-    except Exception:
-        for client in opened:
-            client.close()
-        raise
 
 
 def _read_action(value: bytes | None) -> Action | None:
