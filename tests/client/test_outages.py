@@ -100,9 +100,9 @@ def test_a_blocking_client_waits_for_room(server):
 
 STALLED = """
 import os, sys
-from trimtab.client import client
+from trimtab.client import client, session
 
-client.PATIENCE = 0.2
+session.PATIENCE = 0.2
 tab = client.connect(sys.argv[1], "support", knobs={"examples": 3}, queue_size=100)
 for _ in range(150):
     with tab.turn() as turn:

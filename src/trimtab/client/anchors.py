@@ -6,13 +6,11 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from secrets import randbelow
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+from trimtab.client.client import Client
 from trimtab.client.transport import log
 from trimtab.wire.config.base import Duration
-
-if TYPE_CHECKING:
-    from trimtab.client.client import Client
 
 
 class Anchors:
@@ -23,7 +21,7 @@ class Anchors:
     """
 
     def __init__(
-        self, client: "Client", items: Mapping[str, Any], rate: Callable[[Any], Any], **fields: Any
+        self, client: Client, items: Mapping[str, Any], rate: Callable[[Any], Any], **fields: Any
     ) -> None:
         if not items:
             raise ValueError("an anchor set needs at least one item")

@@ -1,23 +1,17 @@
 """`connect`, and the client that it returns."""
 
 import os
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from trimtab.client import panel
-from trimtab.client.link import Link
 from trimtab.client.memory import MemoryGate
-from trimtab.client.outbox import Stats
-from trimtab.client.transport import Transport, choose_transport
+from trimtab.client.session import PATIENCE, Session
+from trimtab.client.transport import choose_transport
 from trimtab.client.turn import Turn
-from trimtab.wire.commands import Mode
 from trimtab.wire.events import MAX_NAME, Answer
-from trimtab.wire.outputs import Action
 
 QUEUE_SIZE = 100_000  # events; about 30 MB, or over an hour of an agent that sends 25 a second
-PATIENCE = 5.0  # seconds that a flush, a close or an exit waits
-BLOCKING_PATIENCE = 60.0  # the same, for a job that would rather wait than drop
 
 
 def connect(
@@ -48,38 +42,8 @@ def connect(
     return Client(transport, agent, knobs or {}, version, block, queue_size)
 
 
-class Client:
+class Client(Session):
     """Made by `connect`. Safe to share among threads and tasks, and to use after a fork."""
-
-    def __init__(
-        self,
-        transport: Callable[[], Transport],
-        agent: str | None,
-        knobs: Mapping[str, Any],
-        version: str | None,
-        block: bool,
-        queue_size: int,
-    ) -> None:
-        self.agent, self.version = agent, version
-        self._defaults = dict(knobs)
-        self._transport, self._block, self._queue_size = transport, block, queue_size
-        self._patience = BLOCKING_PATIENCE if block else PATIENCE
-        self._closed = False
-        self._links: dict[int, Link] = {}  # by process id
-        self._link()
-
-    @property
-    def action(self) -> Action | None:
-        """The action in force; None before the first and once it has expired."""
-        return self._link().follower.action()
-
-    @property
-    def mode(self) -> Mode:
-        return self._link().follower.mode()
-
-    @property
-    def stats(self) -> Stats:
-        return self._link().outbox.stats()
 
     def turn(
         self,
@@ -91,14 +55,16 @@ class Client:
         segment: str | None = None,
         version: str | None = None,
         case: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> Turn:
         """Begin one reply, in a `with` or `async with` block. Its knobs are fixed from now on.
 
         With no `trace`, it takes that of the enclosing turn or the active span, or else a new one.
+        `attributes`, such as a tenant or a language, let alerts say where a change is.
         """
         if self.agent is None:
             raise ValueError("a turn needs an agent: pass agent= to connect")
-        return Turn(self, trace, conversation, member, index, segment, version, case)
+        return Turn(self, trace, conversation, member, index, segment, version, case, attributes)
 
     def score(
         self,
@@ -133,20 +99,6 @@ class Client:
         """A check that admits items scoring `threshold`, and marks the share `review` of them."""
         return MemoryGate(self, threshold, review)
 
-    def emit(self, event: Mapping[str, Any]) -> None:
-        """Publish any event. It is copied at once; `agent`, `id`, `ts` and `version` are filled in.
-
-        A verdict on earlier work keeps the time and version of that work, which the engine knows.
-        """
-        fields = {name: value for name, value in event.items() if value is not None}
-        kind, agent = fields.get("type"), fields.setdefault("agent", self.agent)
-        in_hindsight = kind in ("score", "outcome") and ("trace" in fields or "turn" in fields)
-        if self.version is not None and agent == self.agent and not in_hindsight:
-            fields.setdefault("version", self.version)
-        if "ts" not in fields and not (in_hindsight and kind == "score"):
-            fields["ts"] = time.time()
-        self._link().publish(fields)
-
     def ready(self, timeout: float = PATIENCE) -> bool:
         """Wait until the current action, or that there is none, is known. For short-lived jobs."""
         return self._link().follower.caught_up.wait(timeout)
@@ -177,21 +129,3 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    def _link(self) -> Link:
-        return self._links.get(os.getpid()) or self._new_link()
-
-    def _new_link(self) -> Link:
-        """Takes no lock, since a fork may copy one that is held."""
-        inherited = [link for link in list(self._links.values()) if link.pid != os.getpid()]
-        action = inherited[0].follower.newest if inherited else None
-        link = Link(self._transport(), self.agent, self._queue_size, self._block, action)
-        winner = self._links.setdefault(link.pid, link)
-        if winner is link:
-            for ancestor in inherited:
-                del self._links[ancestor.pid]  # its process id may be given out again
-            if self._closed:
-                link.close(0)
-            else:
-                link.start(self._patience)
-        return winner

@@ -8,20 +8,24 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
+from trimtab.client.attributes import without_bad_attributes
 from trimtab.client.control import Follower
 from trimtab.client.outbox import Outbox
 from trimtab.client.transport import Transport
 from trimtab.wire.outputs import Action
-from trimtab.wire.records import MAX_EVENT_BYTES, BadEvent, encode_event, oversized
-
-if TYPE_CHECKING:
-    from trimtab.client.turn import Turn
+from trimtab.wire.records import MAX_EVENT_BYTES, encode_event, oversized
 
 # Closing a parent's connections in a child would disturb the parent, so inherited links stay here
 # and are never collected.
 _unclosed: list["Link"] = []
+
+
+class OpenTurn(Protocol):
+    def end(self) -> None: ...
+
+    def _hold(self, score: bytes) -> bool: ...
 
 
 class Link:
@@ -40,7 +44,7 @@ class Link:
         self.is_running = False
         self.outbox = Outbox(transport, capacity, block)
         self.follower = Follower(transport, inherited)
-        self.open_turns: dict[str, Turn] = {}  # by id, and the latest of each trace by trace
+        self.open_turns: dict[str, OpenTurn] = {}  # by id, and the latest of each trace by trace
         self.random_bits = random.Random().getrandbits  # the global one may be seeded alike
         self.patience = 0.0  # seconds for which the process may still be kept from exiting
 
@@ -60,15 +64,18 @@ class Link:
         agent = fields["agent"]
         if "id" not in fields:
             fields["id"] = self.random_bits(64).to_bytes(8).hex()
+        if not isinstance(agent, str):
+            self.outbox.reject("agent: must be text, given in the event or to connect")
+            return
         try:
-            if not isinstance(agent, str):
-                raise BadEvent("agent: must be text, given in the event or to connect")
             event = encode_event(fields)
             if len(event) > MAX_EVENT_BYTES:
                 raise oversized(event)
-        except BadEvent as error:
-            self.outbox.reject(str(error))
-            return
+        except Exception as error:  # a value's own `tolist` or `items` may raise anything
+            if not (event := without_bad_attributes(fields)):
+                self.outbox.reject(str(error))
+                return
+            self.outbox.trim(str(error))
         if self.open_turns and fields.get("type") == "score" and agent == self._agent:
             turn = self.open_turns.get(str(fields.get("turn") or fields.get("trace")))
             if turn is not None and turn._hold(event):

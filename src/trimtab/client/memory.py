@@ -1,14 +1,12 @@
 """What an agent may keep in its long-term memory."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from xxhash import xxh3_64_intdigest
 
 from trimtab.client.panel import emitter
-
-if TYPE_CHECKING:
-    from trimtab.client.client import Client
+from trimtab.client.session import Session
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +24,7 @@ class Admission:
 class MemoryGate:
     """Made by `Client.memory`. It says what to store, and reports what the store does."""
 
-    def __init__(self, client: "Client", threshold: float, review: float) -> None:
+    def __init__(self, client: Session, threshold: float, review: float) -> None:
         _check_share("threshold", threshold)
         _check_share("review", review)
         self._client, self._threshold, self._review = client, threshold, review

@@ -38,7 +38,7 @@ class Outbox:
         self._queue: deque[Any] = deque()
         self._bytes = 0
         self._admitted = self._settled = 0  # the difference is queued or in flight
-        self._sent = self._dropped = self._rejected = 0
+        self._sent = self._dropped = self._rejected = self._trimmed = 0
         self._quiet_until: dict[str, float] = {}
 
     def put(self, agent: str, event: bytes) -> None:
@@ -65,6 +65,12 @@ class Outbox:
         with self._lock:
             self._rejected += events
             self._complain("rejected", self._rejected, reason)
+
+    def trim(self, reason: str) -> None:
+        """Count an event that goes without some of its attributes."""
+        with self._lock:
+            self._trimmed += 1
+            self._complain("left attributes out of", self._trimmed, reason)
 
     def flush(self, timeout: float | None) -> bool:
         """Wait for the events queued so far. Later ones do not prolong the wait."""

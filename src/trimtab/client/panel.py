@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from trimtab.client.session import Session
 from trimtab.client.transport import log
 from trimtab.client.turn import current_turn
 from trimtab.core import fusion
 from trimtab.core.fusion import Ballot, Basis, Rule
 from trimtab.wire.outputs import Action
-
-if TYPE_CHECKING:
-    from trimtab.client.client import Client
 
 _MAJORITY = Rule()
 _parsed: tuple[Action | None, Rule] = (None, _MAJORITY)
@@ -33,7 +31,7 @@ class Fused:
 
 
 def fuse(
-    client: "Client",
+    client: Session,
     votes: Mapping[str, Any],
     *,
     round: str | None = None,
@@ -77,7 +75,7 @@ def fuse(
     )
 
 
-def emitter(client: "Client") -> Callable[[Mapping[str, Any]], None]:
+def emitter(client: Session) -> Callable[[Mapping[str, Any]], None]:
     """Publishes as part of this client's running turn, if it has one."""
     turn = current_turn()
     return turn.emit if turn is not None and turn._client is client else client.emit

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from xxhash import xxh3_64_hexdigest
 
@@ -13,11 +13,9 @@ from trimtab.client.control import apply_action
 from trimtab.client.errors import classify
 from trimtab.client.hashing import canonical, fingerprint
 from trimtab.client.link import Link
+from trimtab.client.session import Session
 from trimtab.wire.commands import Mode
 from trimtab.wire.events import ErrorClass
-
-if TYPE_CHECKING:
-    from trimtab.client.client import Client
 
 MAX_HELD = 1_000  # scores that wait for their turn to end; more go ahead of it
 
@@ -32,11 +30,11 @@ def current_turn() -> "Turn | None":
 
 
 class Turn:
-    """Made by `Client.turn`. Set `slots`, `resamples` or `error` before it ends to report them."""
+    """Made by `Client.turn`. Its `attributes`, `slots`, `resamples` and `error` go with it."""
 
     def __init__(
         self,
-        client: "Client",
+        client: Session,
         trace: str | None,
         conversation: str | None,
         member: str | None,
@@ -44,13 +42,21 @@ class Turn:
         segment: str | None,
         version: str | None,
         case: str | None,
+        attributes: Mapping[str, Any] | None,
     ) -> None:
         self._client = client
         self._link = link = client._link()
         outer = current_turn()
         self._outer: Turn | None = outer
+        self.attributes: dict[str, Any] = {}
         if outer is not None and trace is None and conversation in (None, outer.conversation):
             trace, conversation = outer.trace, outer.conversation
+            self.attributes.update(outer.attributes)
+        if attributes is not None:
+            try:
+                self.attributes.update(attributes)
+            except Exception:
+                link.outbox.trim(f"attributes must be a mapping, not {type(attributes).__name__}")
         digits = link.random_bits(192).to_bytes(24).hex()
         self.id = digits[:16]
         self.trace: str = str(trace or _active_trace() or digits[16:])
@@ -167,6 +173,8 @@ class Turn:
         event["type"], event["id"], event["ts"] = "turn", event.pop("turn"), self.ended
         event["latency"] = time.perf_counter() - self._began
         self._echo(event)
+        if self.attributes:
+            event["attributes"] = self.attributes
         if self.error is not None:
             event["error"] = self.error
         if self.slots is not None:
@@ -189,6 +197,8 @@ class Turn:
         event = self._labels.copy()
         event["type"], event["ts"] = "score", self.ended or time.time()
         self._echo(event)
+        if self.ended is not None and self.attributes:
+            event["attributes"] = self.attributes
         return event
 
     def _publish(self, event: dict[str, Any], given: Mapping[str, Any] | None = None) -> None:
