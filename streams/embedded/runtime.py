@@ -19,7 +19,7 @@ from trimtab.processors.engine.partition import Partition
 from trimtab.streams.embedded.past import Thinner, revive
 from trimtab.streams.embedded.store import FILE_NAME, Past, Reader, Row, Writer, claim
 from trimtab.streams.service import tracing
-from trimtab.streams.service.runtime import Health, Listener, Reporter, Unavailable
+from trimtab.streams.service.runtime import Listener, Reporter, RuntimeHealth, Unavailable
 from trimtab.streams.service.view import Item
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
@@ -105,9 +105,9 @@ class EmbeddedRuntime:
     async def refused_commands(self) -> set[tuple[int, int]]:
         return set()
 
-    def health(self) -> Health:
+    def health(self) -> RuntimeHealth:
         lag = self._logged - self._partition.state.offset
-        return Health(self._problem, {0: lag}, {0: time.monotonic() - self._checkpoint_time})
+        return RuntimeHealth(self._problem, {0: lag}, {0: time.monotonic() - self._checkpoint_time})
 
     async def _recover(self) -> None:
         partition, published = self._partition, self._listener.published

@@ -9,7 +9,7 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 from msgspec import Struct
 
-from trimtab.streams.kafka.cluster import Cluster, Refused
+from trimtab.streams.kafka.cluster import Cluster, KafkaRefused
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.topics import Topics
 
@@ -51,7 +51,7 @@ def _wanted(topics: Topics) -> dict[str, _Wanted]:
 
 
 def prepare_topics(cluster: Cluster, partitions: int) -> Source:
-    """Blocks. `partitions` is used only if `events` is new. Raises Unavailable or Refused."""
+    """Blocks. `partitions` is used only if `events` is new. Raises Unavailable or KafkaRefused."""
     topics, wanted = cluster.topics, _wanted(cluster.topics)
     with _admin(cluster) as admin:
         found = _describe(admin, list(wanted))
@@ -69,18 +69,18 @@ def prepare_topics(cluster: Cluster, partitions: int) -> Source:
 
 
 def find_source(cluster: Cluster) -> Source:
-    """Blocks. Raises Refused if there is no `events` topic, or Unavailable."""
+    """Blocks. Raises KafkaRefused if there is no `events` topic, or Unavailable."""
     name = cluster.topics.events
     with _admin(cluster) as admin:
         if found := _describe(admin, [name]):
             return found[name]
-    raise Refused(
+    raise KafkaRefused(
         f"topic {name} does not exist: it was deleted, or no worker has run with this env"
     )
 
 
 def check_source(cluster: Cluster, expected: Source) -> None:
-    """Blocks. Raises Refused if `events` is no longer the topic that it was, or Unavailable."""
+    """Blocks. Raises KafkaRefused if `events` is not the topic that it was, or Unavailable."""
     require_same(cluster.topics, expected, find_source(cluster))
 
 
@@ -94,7 +94,7 @@ def require_same(topics: Topics, stored: Source, found: Source) -> None:
         )
     else:
         return
-    raise Refused(
+    raise KafkaRefused(
         f"topic {topics.events} {change}. The state is untouched. "
         f"To start afresh, delete topic {topics.changelog} or use another --env"
     )
@@ -121,7 +121,7 @@ def _describe(admin: KafkaAdminClient, names: list[str]) -> dict[str, Source]:
         if error is errors.NoError:
             found[topic["name"]] = Source(topic.get("topic_id"), len(topic["partitions"]))
         elif error is errors.TopicAuthorizationFailedError:
-            raise Refused(f"Kafka's ACLs do not let the worker describe topic {topic['name']}")
+            raise KafkaRefused(f"Kafka's ACLs do not let the worker describe topic {topic['name']}")
         elif error is not errors.UnknownTopicOrPartitionError:
             raise error(topic["name"])
     return found
@@ -141,7 +141,9 @@ def _create(admin: KafkaAdminClient, name: str, partitions: int, wanted: _Wanted
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
         if error.retriable:
             raise error(name)
-        raise Refused(f"cannot create topic {name}: {answer['error_message'] or error.message}")
+        raise KafkaRefused(
+            f"cannot create topic {name}: {answer['error_message'] or error.message}"
+        )
     admin.wait_for_topics([name])
     if error is errors.NoError:
         log.info("Created topic %s with %d partitions", name, partitions)
@@ -157,11 +159,13 @@ def _check_settings(admin: KafkaAdminClient, name: str, required: dict[str, str]
     actual: dict[str, Any] = admin.describe_configs([resource], config_filter="all")["topic"][name]
     for key, value in required.items():
         if key not in actual:
-            raise Refused(f"Kafka's ACLs do not let the worker read the settings of topic {name}")
+            raise KafkaRefused(
+                f"Kafka's ACLs do not let the worker read the settings of topic {name}"
+            )
         if actual[key]["value"] == value:
             continue
         if actual[key]["config_source"] == _SET_ON_THE_TOPIC or not _set(admin, name, key, value):
-            raise Refused(f"topic {name} has {key}={actual[key]['value']}; set it to {value}")
+            raise KafkaRefused(f"topic {name} has {key}={actual[key]['value']}; set it to {value}")
         log.info("Set %s=%s on topic %s", key, value, name)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.conn import create_conn
 
+from trimtab.streams.kafka import internals
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
@@ -25,7 +25,7 @@ _FORBIDDEN = (
 )
 
 
-class Refused(ValueError):
+class KafkaRefused(ValueError):
     """Trying again will not help. The message says what an operator has to change."""
 
 
@@ -74,8 +74,7 @@ class Cluster:
             enable_idempotence=True,
             max_batch_size=256 << 10,
         )
-        # Otherwise a batch that waits long for a leader is dropped, and with it the ordering.
-        producer._message_accumulator._batch_ttl = math.inf
+        internals.never_expire_batches(producer)
         return producer
 
 
@@ -96,9 +95,8 @@ async def send(
 async def fetch(
     consumer: AIOKafkaConsumer, wait_ms: int = 1000, limit: int | None = None
 ) -> dict[TopicPartition, list[ConsumerRecord]]:
-    """Raises KafkaError if the consumer's own task has died, which it would keep to itself."""
-    if (fetching := consumer._fetcher.error_future).done():
-        raise fetching.exception() or errors.KafkaError("the consumer has stopped fetching")
+    """Raises KafkaError if the consumer has stopped fetching."""
+    internals.raise_if_not_fetching(consumer)
     records: dict[TopicPartition, list[ConsumerRecord]]
     records = await consumer.getmany(timeout_ms=wait_ms, max_records=limit)
     return records
@@ -126,7 +124,7 @@ async def places_of(consumer: AIOKafkaConsumer, *topics: str) -> list[TopicParti
     return [
         TopicPartition(topic, number)
         for topic in topics
-        for number in sorted(await consumer._client._wait_on_metadata(topic))
+        for number in sorted(await internals.partitions_of(consumer, topic))
     ]
 
 
@@ -152,4 +150,6 @@ async def read_to_end(
 def raise_if_forbidden(error: BaseException) -> None:
     for each in error, error.__cause__:
         if isinstance(each, _FORBIDDEN):
-            raise Refused(f"Kafka's ACLs deny the worker something it needs: {each!r}") from error
+            raise KafkaRefused(
+                f"Kafka's ACLs deny the worker something it needs: {each!r}"
+            ) from error

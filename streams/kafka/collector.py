@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, fetch, raise_if_forbidden, started
 from trimtab.streams.kafka.driver import SESSION_SECONDS
-from trimtab.streams.kafka.outbox import Outbox
+from trimtab.streams.kafka.publisher import Publisher
 from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.otlp.requests import Export, decode, to_events
 from trimtab.wire.otlp.telemetry import BadRequest, Signal
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 _COMMIT_EVENTS = 1000
 
 
-class Collector:
+class CollectorRelay:
     """Workers share `topic` through a consumer group of its own."""
 
     def __init__(
-        self, cluster: Cluster, outbox: Outbox, settings: Otlp, signal: Signal, topic: str
+        self, cluster: Cluster, publisher: Publisher, settings: Otlp, signal: Signal, topic: str
     ) -> None:
-        self._cluster, self._outbox, self._settings = cluster, outbox, settings
+        self._cluster, self._publisher, self._settings = cluster, publisher, settings
         self._signal, self._topic = signal, topic
         self._complaint: str | None = None
 
@@ -55,15 +55,15 @@ class Collector:
         uncommitted = 0
         for record in records:
             export = await asyncio.to_thread(self._convert, record.value or b"")
-            await self._outbox.append_keyed(
+            await self._publisher.append_keyed(
                 (event.agent, msgspec.json.encode(event)) for event in export.events
             )
-            await self._outbox.publish(self._reject(record, *each) for each in export.rejected)
+            await self._publisher.publish(self._reject(record, *each) for each in export.rejected)
             if export.warnings:
                 self._complain(export.warnings[0])
             uncommitted += len(export.events)
             if uncommitted >= _COMMIT_EVENTS or record is records[-1]:
-                await self._outbox.settled()
+                await self._publisher.settled()
                 await consumer.commit({place: record.offset + 1})
                 uncommitted = 0
 

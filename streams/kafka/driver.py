@@ -2,8 +2,6 @@
 
 Faust's cost is per message, so its agent is woken once per fetch. Each partition stays paused until
 the worker has recovered its state and says where to read.
-
-This module relies on the internals of Faust and aiokafka. Check it on every upgrade of either.
 """
 
 import asyncio
@@ -11,27 +9,25 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from faust.transport.drivers import aiokafka as faust_aiokafka
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
 from trimtab.core.units import HOUR
+from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.cluster import (
     FETCH_WAIT_MS,
     RETRY_SECONDS,
+    Cluster,
     close,
     fetch,
     raise_if_forbidden,
 )
 from trimtab.wire.records import Arrived
-
-if TYPE_CHECKING:
-    from trimtab.streams.kafka.group import Group
 
 _FAUST_LOG = logging.getLogger("faust")  # a subclass would otherwise log as this module
 T = TypeVar("T")
@@ -44,7 +40,7 @@ _FETCH_BYTES = 4 << 20  # of each partition; in a backlog, an agent then takes l
 _FETCH_SPACING_SECONDS = 0.02  # the most latency that this adds; a fetch costs about a millisecond
 
 
-class Reader(Protocol):
+class RecordTaker(Protocol):
     """Takes one partition's records, in order, from the offset that it asked for."""
 
     async def take(self, records: list[Arrived]) -> None: ...
@@ -57,13 +53,28 @@ class Subscription(NamedTuple):
     """Compared by identity, so records that were fetched for an earlier one are never taken."""
 
     number: int
-    reader: Reader
+    reader: RecordTaker
 
 
 Batches = list[tuple[Subscription, list[Arrived] | None]]  # None: out of range
 
 
-class App(faust.App):
+class Host(Protocol):
+    """What the driver needs of the group that it fetches for."""
+
+    cluster: Cluster
+
+    def confirm(self, when: float) -> None:
+        """The broker counted this worker as a member then, by the monotonic clock."""
+
+    async def membership(self) -> None: ...
+
+    async def deliver(self, batches: Batches) -> None: ...
+
+    def fail(self, error: BaseException) -> None: ...
+
+
+class App(internals.FaustApp):
     logger = _FAUST_LOG
 
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc,valid-type]
@@ -71,7 +82,7 @@ class App(faust.App):
         enable_web = False
         enable_sensors = False
 
-    def __init__(self, group: "Group") -> None:
+    def __init__(self, group: Host) -> None:
         self.group = group
         super().__init__(
             group.cluster.topics.group,
@@ -84,25 +95,15 @@ class App(faust.App):
             broker_commit_interval=HOUR,  # it has nothing to commit
         )
 
-    def _create_directories(self) -> None:
-        """Nothing is kept on the worker's disk."""
-
-    def _new_consumer(self) -> "Consumer":
-        return Consumer(
-            self.transport,
-            callback=self.topics.on_message,
-            on_partitions_revoked=self._on_partitions_revoked,
-            on_partitions_assigned=self._on_partitions_assigned,
-            loop=self.loop,
-            beacon=self.beacon,
-        )
+    def make_consumer(self, *arguments: Any, **options: Any) -> "Consumer":
+        return Consumer(*arguments, **options)
 
 
-class Consumer(faust_aiokafka.Consumer):
+class Consumer(internals.FaustConsumer):
     logger = _FAUST_LOG
     thread: "_Thread"
 
-    def _new_consumer_thread(self) -> "_Thread":
+    def make_thread(self) -> "_Thread":
         self.thread = _Thread(self, loop=self.loop, beacon=self.beacon, Worker=_DaemonThread)
         return self.thread
 
@@ -118,9 +119,7 @@ class Consumer(faust_aiokafka.Consumer):
         if batches and (records := batches[0][1]):
             place = TP(group.cluster.topics.events, batches[0][0].number)
             if self.flow_active and place in self.assignment():
-                self._read_offset.pop(place, None)  # or Faust drops a wake-up after a seek back
-                blank = ConsumerRecord(*place, records[0][2], 0, 0, None, b"", None, 0, 0, [])
-                yield place, self._to_message(place, blank)
+                yield place, self.wake_up(place, records[0][2])
 
     async def perform_seek(self) -> None:
         """Stored state says where to read, not the group's offsets."""
@@ -137,7 +136,7 @@ class _DaemonThread(WorkerThread):
         super().start()
 
 
-class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
+class _Thread(internals.FaustThread):
     """Fetches and sends heartbeats on its own loop, so a busy engine keeps its membership."""
 
     logger = _FAUST_LOG
@@ -157,25 +156,24 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
                 await super().on_start()
                 break
             except errors.KafkaConnectionError:
-                await close(self._consumer)
+                await close(self.release_client())
                 await asyncio.sleep(RETRY_SECONDS)
-        _note_heartbeats(self._ensure_consumer(), self.group)
-        _make_fetches_cheap(self._ensure_consumer())
+        internals.on_heartbeat(self.client, self.group.confirm)
+        internals.make_fetches_cheap(self.client, _FETCH_SPACING_SECONDS)
 
     async def on_thread_stop(self) -> None:
-        consumer, self._consumer = self._consumer, None
-        if consumer is not None:
+        if consumer := self.release_client():
             await close(consumer)  # leaves the group, so that others take over at once
         await super().on_thread_stop()
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self.group.confirmed = time.monotonic()
+        self.group.confirm(time.monotonic())
         self._reading.clear()
-        self._park(self._ensure_consumer().assignment())
+        self._park(self.client.assignment())
         await super().on_partitions_assigned(assigned, generation_id)
 
     async def start_reading(self, subscription: Subscription, offset: int) -> None:
-        consumer = self._ensure_consumer()
+        consumer = self.client
         place = TopicPartition(self.group.cluster.topics.events, subscription.number)
         if place in consumer.assignment():
             consumer.seek(place, offset)
@@ -185,7 +183,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
     async def next_batches(self) -> Batches:
         fetched: dict[TopicPartition, list[Arrived] | None]
         try:
-            fetched = dict(await fetch(self._ensure_consumer(), FETCH_WAIT_MS, _FETCH_RECORDS))
+            fetched = dict(await fetch(self.client, FETCH_WAIT_MS, _FETCH_RECORDS))
         except errors.OffsetOutOfRangeError as error:
             fetched = dict.fromkeys(error.args[0])
             self._park(fetched)
@@ -204,13 +202,13 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
         return batches
 
     def _park(self, places: Iterable[TopicPartition]) -> None:
-        consumer = self._ensure_consumer()
+        consumer = self.client
         for place in places:
             with contextlib.suppress(errors.IllegalStateError):  # no longer assigned
                 consumer.seek(place, 0)
                 consumer.pause(place)
 
-    def _create_worker_consumer(self, transport: object) -> AIOKafkaConsumer:
+    def make_client(self) -> AIOKafkaConsumer:
         cluster = self.group.cluster
         return cluster.consumer(
             group_id=cluster.topics.group,
@@ -221,42 +219,3 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             heartbeat_interval_ms=int(_HEARTBEAT_SECONDS * 1000),
             rebalance_timeout_ms=int(_REBALANCE_SECONDS * 1000),
         )
-
-
-def _note_heartbeats(consumer: AIOKafkaConsumer, group: "Group") -> None:
-    heartbeat = consumer._coordinator._do_heartbeat
-
-    async def noted() -> bool:
-        sent = time.monotonic()
-        if accepted := bool(await heartbeat()):
-            group.confirmed = sent
-        return accepted
-
-    consumer._coordinator._do_heartbeat = noted
-
-
-def _make_fetches_cheap(consumer: AIOKafkaConsumer) -> None:
-    """Spaces them, or a steady stream would take a whole core, fetched record by record.
-
-    Each record is also unpacked to the three fields that the engine needs, not to eleven.
-    """
-    fetcher = consumer._fetcher
-    request = fetcher._proc_fetch_request
-    earliest: dict[int, float] = {}  # by broker
-
-    def bare(_: TopicPartition, record: Any) -> Arrived:
-        return record.value or b"", record.timestamp / 1000, record.offset
-
-    async def cheap(assignment: object, broker: int, body: object) -> bool:
-        try:
-            await asyncio.sleep(earliest.get(broker, 0) - time.monotonic())
-        except asyncio.CancelledError:
-            return False  # as aiokafka expects
-        earliest[broker] = time.monotonic() + _FETCH_SPACING_SECONDS
-        has_records = bool(await request(assignment, broker, body))
-        for result in fetcher._records.values():
-            if unpacker := getattr(result, "_partition_records", None):  # or else it is an error
-                unpacker._consumer_record = bare
-        return has_records
-
-    fetcher._proc_fetch_request = cheap

@@ -33,7 +33,7 @@ _REPORT = b'{"type":"report"'
 _decode = msgspec.json.Decoder(Output | Report).decode
 
 
-class Follower:
+class OutputReader:
     def __init__(self, cluster: Cluster, published: Callable[[Output | Report], None]) -> None:
         self._cluster, self._published = cluster, published
         self._history: dict[TopicPartition, int] | None = None  # where each partition's ends

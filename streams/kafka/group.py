@@ -18,14 +18,14 @@ from trimtab.streams.kafka.driver import (
     App,
     Batches,
     Consumer,
-    Reader,
+    RecordTaker,
     Subscription,
 )
 
 _STOP_SECONDS = 10.0
 
 
-class Group:
+class ConsumerGroup:
     """Create it on the running event loop. An error in any callback ends `run`."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Group:
         assigned: Callable[[set[int]], Awaitable[None]],
     ) -> None:
         self.cluster = cluster
-        self.confirmed = -SESSION_SECONDS  # when the broker last counted this worker as a member
+        self._confirmed = -SESSION_SECONDS  # when the broker last counted this worker as a member
         self._subscriptions: dict[int, Subscription] = {}
         self._inbox: Batches = []
         self._draining = asyncio.Lock()
@@ -75,15 +75,18 @@ class Group:
             running.cancel()
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_SECONDS)
 
+    def confirm(self, when: float) -> None:
+        self._confirmed = when
+
     def is_member(self) -> bool:
         """False once the group may have given this worker's partitions to another."""
-        return time.monotonic() - self.confirmed < SESSION_SECONDS
+        return time.monotonic() - self._confirmed < SESSION_SECONDS
 
     async def membership(self) -> None:
         while not self.is_member():
             await asyncio.sleep(0.1)
 
-    async def read_from(self, number: int, offset: int, reader: Reader) -> None:
+    async def read_from(self, number: int, offset: int, reader: RecordTaker) -> None:
         subscription = self._subscriptions[number] = Subscription(number, reader)
         thread = cast(Consumer, self._app.consumer).thread
         await thread.do(thread.start_reading(subscription, offset))

@@ -16,15 +16,15 @@ from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import (
     RETRY_SECONDS,
     Cluster,
-    Refused,
+    KafkaRefused,
     close,
     raise_if_forbidden,
 )
-from trimtab.streams.kafka.collector import Collector
-from trimtab.streams.kafka.follower import Follower
-from trimtab.streams.kafka.group import Group
-from trimtab.streams.kafka.outbox import Outbox
+from trimtab.streams.kafka.collector import CollectorRelay
+from trimtab.streams.kafka.follower import OutputReader
+from trimtab.streams.kafka.group import ConsumerGroup
 from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
+from trimtab.streams.kafka.publisher import Publisher
 from trimtab.streams.kafka.reporting import publish_paced
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, Unavailable
@@ -42,7 +42,7 @@ _CANCEL_SECONDS = 5.0
 _RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
 
 
-class Member:
+class Membership:
     """Create it once the topics are known to be right."""
 
     def __init__(
@@ -56,13 +56,15 @@ class Member:
     ) -> None:
         self._config, self._secret, self._cluster = config, secret, cluster
         self.source, self._watch, self._listener = source, watch, listener
-        self._group = Group(cluster, self._on_revoked, self._on_assigned)
+        self._group = ConsumerGroup(cluster, self._on_revoked, self._on_assigned)
         self._group.every(TICK, self._tick)
         self._group.every(_REPORT_SECONDS, self._report)
         self._producer = cluster.producer()
         self._producing = asyncio.Event()
-        self._outbox = Outbox(self._producer, cluster.topics, source.partitions, self._group.fail)
-        self._follower = Follower(cluster, listener.published)
+        self._publisher = Publisher(
+            self._producer, cluster.topics, source.partitions, self._group.fail
+        )
+        self._follower = OutputReader(cluster, listener.published)
         self._assigned: set[int] | None = None
         self._owners: dict[int, Owner] = {}
         self._owning: list[asyncio.Task[None]] = []
@@ -77,7 +79,9 @@ class Member:
             tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
             tasks.append(self._spawn(self._follower.sample_older_reports()))
             for signal, topic in otlp_topics.items():
-                collector = Collector(self._cluster, self._outbox, self._config.otlp, signal, topic)
+                collector = CollectorRelay(
+                    self._cluster, self._publisher, self._config.otlp, signal, topic
+                )
                 tasks.append(self._spawn(collector.run()))
             tasks.append(member := asyncio.create_task(self._group.run()))
             await asyncio.shield(member)
@@ -111,8 +115,8 @@ class Member:
         try:
             async with asyncio.timeout(_APPEND_SECONDS):
                 await self._producing.wait()
-                await self._outbox.settled(await self._outbox.append_keyed(records))
-        except (TimeoutError, KafkaError, Refused) as error:
+                await self._publisher.settled(await self._publisher.append_keyed(records))
+        except (TimeoutError, KafkaError, KafkaRefused) as error:
             raise Unavailable(f"Kafka did not acknowledge the write: {error!r}") from error
 
     async def _start_producer(self) -> None:
@@ -189,7 +193,7 @@ class Member:
                 require_same(self._cluster.topics, stamped, self.source)
             on_failure.pop_all()
         produced = self._listener.produced
-        return Owner(partition, self.source, changelog, self._outbox, produced, self._announce)
+        return Owner(partition, self.source, changelog, self._publisher, produced, self._announce)
 
     async def _start_offset(self, owner: Owner) -> int:
         first, end = await self._watch.bounds(owner.partition.number)
@@ -211,11 +215,11 @@ class Member:
     async def _tick(self) -> None:
         """Waiting for each tick keeps them from piling up during an outage."""
         ticks = [(number, None, TICK_RECORD) for number in self.owners()]
-        await self._outbox.settled(await self._outbox.append(ticks))
+        await self._publisher.settled(await self._publisher.append(ticks))
 
     async def _report(self) -> None:
         self._announce()
-        await publish_paced(self._due_reports(), self._outbox.publish)
+        await publish_paced(self._due_reports(), self._publisher.publish)
 
     def _due_reports(self) -> Iterator[Report]:
         for number, owner in list(self.owners().items()):

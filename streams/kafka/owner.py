@@ -12,8 +12,8 @@ from aiokafka.errors import KafkaError
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka.admin import Source
 from trimtab.streams.kafka.changelog import Changelog
-from trimtab.streams.kafka.cluster import Refused
-from trimtab.streams.kafka.outbox import Outbox
+from trimtab.streams.kafka.cluster import KafkaRefused
+from trimtab.streams.kafka.publisher import Publisher
 from trimtab.streams.service import tracing
 from trimtab.streams.service.runtime import Reporter
 from trimtab.wire.outputs import Alert, Output, Reject
@@ -33,14 +33,14 @@ class Owner:
         partition: Partition,
         source: Source,
         changelog: Changelog,
-        outbox: Outbox,
+        publisher: Publisher,
         produced: Callable[[Sequence[Output]], None],
         on_caught_up: Callable[[], None],
     ) -> None:
         self.partition, self.changelog = partition, changelog
         self.reporter = Reporter(partition)
         self.checkpointed = time.monotonic()
-        self._outbox, self._produced, self._on_caught_up = outbox, produced, on_caught_up
+        self._publisher, self._produced, self._on_caught_up = publisher, produced, on_caught_up
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
         self._taken_over_at: int | None = None  # the end of the log, then
         self._alerts_changed = False
@@ -65,14 +65,16 @@ class Owner:
         number, wanted = self.partition.number, self.partition.state.offset + 1
         self._adrift = False
         if wanted > end:
-            raise Refused(
+            raise KafkaRefused(
                 f"partition {number} of the events ends at offset {end}, but the stored state has "
                 f"applied {wanted} records: Kafka has lost some that it had acknowledged"
             )
         if self._taken_over_at is None:
             self._taken_over_at = end
             # It fires only once, and the alerts topic does not keep that for ever.
-            await self._outbox.publish(a for a in self.partition.firing() if a.name == "Watchdog")
+            await self._publisher.publish(
+                a for a in self.partition.firing() if a.name == "Watchdog"
+            )
         if wanted < first:
             reason = (
                 f"retention: offsets {wanted} to {first - 1} of partition {number} were deleted "
@@ -94,7 +96,7 @@ class Owner:
                 await self._emit(partition.outputs.copy())
                 partition.outputs.clear()
             if partition.forwards:
-                await self._outbox.append(partition.forwards)
+                await self._publisher.append(partition.forwards)
                 partition.forwards.clear()
         if was_behind and self.caught_up:
             self._on_caught_up()
@@ -131,7 +133,7 @@ class Owner:
                 self._alerts_changed = self._saw_events = False
             with tracing.span("checkpoint", partition=self.partition.number):
                 # 2. Wait until Kafka has those outputs: nothing will produce them again.
-                await self._outbox.settled()
+                await self._publisher.settled()
                 # 3 and 4. Write the state, which holds the offset, and commit.
                 await self.changelog.write(changes | self._stamp, offset + 1)
             self.checkpointed = time.monotonic()
@@ -147,7 +149,7 @@ class Owner:
                 raise
 
     async def _emit(self, outputs: list[Output]) -> None:
-        await self._outbox.publish(outputs)
+        await self._publisher.publish(outputs)
         self._produced(outputs)
         if any(type(output) is Alert for output in outputs):
             self._alerts_changed = True

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from aiokafka import AIOKafkaProducer
 
-from trimtab.streams.kafka.cluster import Refused, send
+from trimtab.streams.kafka.cluster import KafkaRefused, send
 from trimtab.wire.outputs import Action, Alert, Output, Reject
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.reports import Report
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _encode = msgspec.json.Encoder().encode
 
 
-class Outbox:
+class Publisher:
     """A write that the broker refuses is passed to `fail`: nothing after it may be trusted."""
 
     def __init__(
@@ -90,5 +90,5 @@ class Outbox:
             self._unacknowledged.remove(ack)
 
 
-def _refusal(error: BaseException) -> Refused:
-    return Refused(f"Kafka refused a write: {error!r}")
+def _refusal(error: BaseException) -> KafkaRefused:
+    return KafkaRefused(f"Kafka refused a write: {error!r}")

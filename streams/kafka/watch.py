@@ -27,7 +27,7 @@ class Watch:
         self._reminded: float | None = None
 
     async def prepare(self, partitions: int) -> Source:
-        """Wait for Kafka, and for the topics to be right. Raises Refused."""
+        """Wait for Kafka, and for the topics to be right. Raises KafkaRefused."""
         while True:
             try:
                 await self.require_reachable()
@@ -39,7 +39,7 @@ class Watch:
                 return source
 
     async def run(self, source: Source) -> None:
-        """Raises Refused if the events topic is replaced or repartitioned."""
+        """Raises KafkaRefused if the events topic is replaced or repartitioned."""
         while True:
             try:
                 silence = await self._probe(source)

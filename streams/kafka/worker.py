@@ -13,9 +13,9 @@ from aiokafka.errors import KafkaError, ProducerFenced
 from trimtab.processors.engine.partition import UNSIGNED, Partition
 from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
-from trimtab.streams.kafka.member import Member
+from trimtab.streams.kafka.member import Membership
 from trimtab.streams.kafka.watch import Watch
-from trimtab.streams.service.runtime import Health, Listener, Unavailable
+from trimtab.streams.service.runtime import Listener, RuntimeHealth, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.kafka import KafkaConnection
@@ -51,7 +51,7 @@ class KafkaRuntime:
         self._otlp_topics = {signal: topic for signal, topic in named.items() if topic}
         self._cluster = Cluster(connection, Topics(env))
         self._watch = Watch(self._cluster)
-        self._member: Member | None = None
+        self._member: Membership | None = None
         if not log.isEnabledFor(logging.DEBUG):
             _quieten_libraries()
 
@@ -60,9 +60,9 @@ class KafkaRuntime:
         return self._member.current() if self._member else {}
 
     async def run(self, listener: Listener) -> None:
-        """Raises Refused or SnapshotError, with a message for the operator."""
+        """Raises KafkaRefused or SnapshotError, with a message for the operator."""
         source = await self._watch.prepare(self._size)
-        self._member = Member(
+        self._member = Membership(
             self._config, self._secret, self._cluster, source, self._watch, listener
         )
         try:
@@ -110,8 +110,8 @@ class KafkaRuntime:
             raise Unavailable(f"cannot read the rejects from Kafka: {error}") from error
         return {(r.partition or 0, r.offset or 0) for r in rejects if r.reason == UNSIGNED}
 
-    def health(self) -> Health:
-        health, now = Health(self._watch.problem), time.monotonic()
+    def health(self) -> RuntimeHealth:
+        health, now = RuntimeHealth(self._watch.problem), time.monotonic()
         if health.problem is None:
             health.problem = self._member.unready() if self._member else "not running"
         for number, owner in (self._member.owners() if self._member else {}).items():

@@ -20,7 +20,7 @@ class Unavailable(Exception):
 
 
 @dataclass
-class Health:
+class RuntimeHealth:
     problem: str | None = None  # why this process is not ready
     lag: dict[int, int] = field(default_factory=dict)  # records, by owned partition
     checkpoint_age: dict[int, float] = field(default_factory=dict)  # seconds, likewise
@@ -61,7 +61,7 @@ class Runtime(Protocol):
     async def refused_commands(self) -> set[tuple[int, int]]:
         """The partition and offset of each whose signature was refused. Raises Unavailable."""
 
-    def health(self) -> Health: ...
+    def health(self) -> RuntimeHealth: ...
 
 
 class Reporter:

@@ -17,7 +17,7 @@ from trimtab.streams.service import tracing
 from trimtab.streams.service.http import otlp
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.app import make_app
-from trimtab.streams.service.http.context import Context
+from trimtab.streams.service.http.context import HandlerContext
 from trimtab.streams.service.http.follow import Followers
 from trimtab.streams.service.metrics import Metrics
 from trimtab.streams.service.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
@@ -67,7 +67,7 @@ class Service:
         # The embedded log has no other writer, so there a signature proves nothing more.
         secret = options.access.operator_token if options.kafka else "embedded"
         render = self._metrics.render
-        context = Context(runtime, self.view, options.config, options.env, secret, render)
+        context = HandlerContext(runtime, self.view, options.config, options.env, secret, render)
         self._console = Console(self.view.reports, context.timeline, options.env)
         self.view.subscribe(self._chart)
         self._app = make_app(context, options.access, self._followers)

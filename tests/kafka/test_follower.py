@@ -30,7 +30,7 @@ def test_a_new_worker_reads_recent_reports_whole_and_samples_the_rest(
     seen = []
 
     async def start():
-        reader = follower.Follower(cluster, seen.append)
+        reader = follower.OutputReader(cluster, seen.append)
         following = asyncio.create_task(reader.run())
         await reader.sample_older_reports()
         following.cancel()

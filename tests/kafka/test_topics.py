@@ -4,7 +4,7 @@ from kafka.admin import ConfigResource
 from tests.support.kafka import admin
 from tests.support.processes import wait_until
 from trimtab.streams.kafka.admin import prepare_topics
-from trimtab.streams.kafka.cluster import Cluster, Refused
+from trimtab.streams.kafka.cluster import Cluster, KafkaRefused
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
@@ -51,7 +51,7 @@ def test_topics_that_a_producer_made_with_defaults_are_mended_and_set_the_size(k
 def test_a_setting_that_someone_chose_is_named_and_left(kafka, cluster, topic, key, value):
     name = getattr(cluster.topics, topic)
     create(kafka, name, **{key: value})
-    with pytest.raises(Refused, match=f"{name} has {key}={value}; set it to"):
+    with pytest.raises(KafkaRefused, match=f"{name} has {key}={value}; set it to"):
         prepare_topics(cluster, 1)
     assert setting(kafka, name, key) == value
 
@@ -63,5 +63,5 @@ def test_a_repartitioned_log_is_refused(kafka, cluster):
         wait_until(
             lambda: len(client.describe_topics([cluster.topics.events])[0]["partitions"]) > 1
         )
-    with pytest.raises(Refused, match="has 2 partitions, but the stored state is for 1"):
+    with pytest.raises(KafkaRefused, match="has 2 partitions, but the stored state is for 1"):
         prepare_topics(cluster, 1)

@@ -198,9 +198,9 @@ def test_a_recreated_log_is_refused_by_a_running_worker_and_by_the_next(worker, 
 @pytest.mark.parametrize(
     "broken",
     [
-        "streams.runtime.Reporter.due",  # in a timer
-        "processors.partition.Partition.apply_all",  # in the agent
-        "processors.partition.Partition.checkpoint",  # in a partition's own task
+        "streams.service.runtime.Reporter.due",  # in a timer
+        "processors.engine.partition.Partition.apply_all",  # in the agent
+        "processors.engine.partition.Partition.checkpoint",  # in a partition's own task
     ],
 )
 def test_a_fault_anywhere_ends_the_process(patched_worker, broken):
@@ -212,7 +212,7 @@ def test_a_fault_anywhere_ends_the_process(patched_worker, broken):
 def test_the_agent_is_woken_for_each_fetch(patched_worker):
     """The next fetch would apply what the agent left, so a lost wake-up only shows as delay."""
     child = patched_worker(
-        "group = trimtab.streams.kafka.group.Group\n"
+        "group = trimtab.streams.kafka.group.ConsumerGroup\n"
         "async def deliver(self, batches, deliver=group.deliver):\n"
         "    batches and print('inbox:', 'full' if self._inbox else 'empty', flush=True)\n"
         "    await deliver(self, batches)\n"

@@ -18,7 +18,7 @@ from tests.support.processes import missing, wait_until
 from trimtab.alerts import delivery
 from trimtab.alerts.delivery import Alertmanager, Delivery
 from trimtab.core.units import DAY
-from trimtab.streams.service.runtime import Health
+from trimtab.streams.service.runtime import RuntimeHealth
 from trimtab.streams.service.service import Options, Service
 from trimtab.wire.outputs import Alert
 
@@ -136,7 +136,7 @@ def test_a_service_that_cannot_work_stops_renewing_only_its_watchdog(
         running = asyncio.create_task(service.run())
         await service.runtime.append([(None, b"junk")] * 10)
         await ends_after_a_resend()
-        monkeypatch.setattr(service.runtime, "health", lambda: Health("the disk is full"))
+        monkeypatch.setattr(service.runtime, "health", lambda: RuntimeHealth("the disk is full"))
         ends = await ends_after_a_resend(), await ends_after_a_resend()
         running.cancel()
         await asyncio.wait([running])

@@ -69,9 +69,9 @@ def command(**given: Any) -> None:
         raise click.ClickException(str(error)) from None
     explained: tuple[type[Exception], ...] = Unavailable, SnapshotError
     if options.kafka:
-        from trimtab.streams.kafka.cluster import Refused
+        from trimtab.streams.kafka.cluster import KafkaRefused
 
-        explained += (Refused,)
+        explained += (KafkaRefused,)
     try:
         asyncio.run(_serve(options))
     except explained as error:

@@ -6,7 +6,7 @@ from aiohttp.typedefs import Handler
 
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.body import BadBody
-from trimtab.streams.service.http.context import CONTEXT, Context, refuse
+from trimtab.streams.service.http.context import CONTEXT, HandlerContext, refuse
 from trimtab.streams.service.http.follow import FOLLOWERS, Followers
 from trimtab.streams.service.http.routes import routes
 from trimtab.streams.service.runtime import Unavailable
@@ -19,7 +19,7 @@ SAFETY_HEADERS = {
 }
 
 
-def make_app(context: Context, access: Access, followers: Followers) -> web.Application:
+def make_app(context: HandlerContext, access: Access, followers: Followers) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         refusal = access.refusal(request)

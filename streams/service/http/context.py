@@ -13,7 +13,7 @@ from trimtab.wire.config.loader import Config
 
 
 @dataclass(frozen=True)
-class Context:
+class HandlerContext:
     runtime: Runtime
     view: View
     config: Config
@@ -26,7 +26,7 @@ class Context:
         return await read_timeline(self.runtime.read_log(agent), trace, agent, actions)
 
 
-CONTEXT = web.AppKey("context", Context)
+CONTEXT = web.AppKey("context", HandlerContext)
 
 
 def reply(body: object, status: int = 200) -> web.Response:

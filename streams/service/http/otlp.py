@@ -8,7 +8,7 @@ from aiohttp import web
 from trimtab.streams.service import tracing
 from trimtab.streams.service.http import intake
 from trimtab.streams.service.http.body import BadBody, read_body
-from trimtab.streams.service.http.context import CONTEXT, Context
+from trimtab.streams.service.http.context import CONTEXT, HandlerContext
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.events import AnyEvent, Score
 from trimtab.wire.otlp import json, protobuf
@@ -58,7 +58,9 @@ async def _receive(request: web.Request, signal: Signal) -> web.Response:
     return web.Response(body=reply, content_type=JSON if is_json else PROTOBUF)
 
 
-async def _publish(context: Context, export: Export, signal: Signal) -> tuple[int, list[str]]:
+async def _publish(
+    context: HandlerContext, export: Export, signal: Signal
+) -> tuple[int, list[str]]:
     """How many were rejected, and why."""
     rejected, reasons = len(export.rejected), [reason for _, reason in export.rejected]
     # No span for a request without events, or a service that exports to itself would never stop.

@@ -1,0 +1,127 @@
+"""Every private part of Faust and aiokafka that the worker leans on, each with its reason.
+
+No other module may touch one. tests/kafka/test_internals.py checks that, and fails when a new
+version drops a part that is used here. The worker needs nothing private of kafka-python.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import faust
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from faust.transport.drivers import aiokafka as faust_aiokafka
+from faust.types import TP, Message
+
+from trimtab.wire.records import Arrived
+
+
+class FaustApp(faust.App):
+    def make_consumer(self, *arguments: Any, **options: Any) -> "FaustConsumer":
+        raise NotImplementedError
+
+    def _create_directories(self) -> None:
+        """Nothing is kept on the worker's disk, which may be read-only."""
+
+    def _new_consumer(self) -> "FaustConsumer":
+        """Faust's own way to choose a consumer is a transport, registered for the whole process."""
+        return self.make_consumer(
+            self.transport,
+            callback=self.topics.on_message,
+            on_partitions_revoked=self._on_partitions_revoked,
+            on_partitions_assigned=self._on_partitions_assigned,
+            loop=self.loop,
+            beacon=self.beacon,
+        )
+
+
+class FaustConsumer(faust_aiokafka.Consumer):
+    def make_thread(self) -> "FaustThread":
+        raise NotImplementedError
+
+    def _new_consumer_thread(self) -> "FaustThread":
+        """Fetching happens in the thread, and no setting chooses its class."""
+        return self.make_thread()
+
+    def wake_up(self, place: TP, offset: int) -> Message:
+        """An empty message. Faust would drop it after a seek back, if it recalled the offset."""
+        self._read_offset.pop(place, None)
+        blank = ConsumerRecord(*place, offset, 0, 0, None, b"", None, 0, 0, [])
+        return self._to_message(place, blank)
+
+
+class FaustThread(faust_aiokafka.AIOKafkaConsumerThread):
+    def make_client(self) -> AIOKafkaConsumer:
+        raise NotImplementedError
+
+    def _create_worker_consumer(self, transport: object) -> AIOKafkaConsumer:
+        """Faust's settings reach neither the assignor nor all the ways of signing in."""
+        return self.make_client()
+
+    @property
+    def client(self) -> AIOKafkaConsumer:
+        """Faust passes on neither whole fetches nor pauses that take effect at once."""
+        return self._ensure_consumer()
+
+    def release_client(self) -> AIOKafkaConsumer | None:
+        """For the caller to close: Faust would wait without limit for an absent broker."""
+        client, self._consumer = self._consumer, None
+        return client
+
+
+def never_expire_batches(producer: AIOKafkaProducer) -> None:
+    """Otherwise a batch that waits long for a leader is dropped, and with it the ordering."""
+    producer._message_accumulator._batch_ttl = math.inf
+
+
+def raise_if_not_fetching(consumer: AIOKafkaConsumer) -> None:
+    """A consumer whose own task has died keeps that to itself, and returns nothing for ever."""
+    if (fetching := consumer._fetcher.error_future).done():
+        raise fetching.exception() or errors.KafkaError("the consumer has stopped fetching")
+
+
+async def partitions_of(consumer: AIOKafkaConsumer, topic: str) -> set[int]:
+    """The public way knows only subscribed topics, or else asks for all that the cluster has."""
+    return set(await consumer._client._wait_on_metadata(topic))
+
+
+def on_heartbeat(consumer: AIOKafkaConsumer, accepted: Callable[[float], None]) -> None:
+    """Tells when each accepted one was sent. Nothing else proves that the group still counts us."""
+    heartbeat = consumer._coordinator._do_heartbeat
+
+    async def noted() -> bool:
+        sent = time.monotonic()
+        if answer := bool(await heartbeat()):
+            accepted(sent)
+        return answer
+
+    consumer._coordinator._do_heartbeat = noted
+
+
+def make_fetches_cheap(consumer: AIOKafkaConsumer, spacing: float) -> None:
+    """Spaces them, or a steady stream would take a whole core, fetched record by record.
+
+    Each record is also unpacked to the three fields that the engine needs, not to eleven.
+    """
+    fetcher = consumer._fetcher
+    request = fetcher._proc_fetch_request
+    earliest: dict[int, float] = {}  # by broker
+
+    def bare(_: TopicPartition, record: Any) -> Arrived:
+        return record.value or b"", record.timestamp / 1000, record.offset
+
+    async def cheap(assignment: object, broker: int, body: object) -> bool:
+        try:
+            await asyncio.sleep(earliest.get(broker, 0) - time.monotonic())
+        except asyncio.CancelledError:
+            return False  # as aiokafka expects
+        earliest[broker] = time.monotonic() + spacing
+        has_records = bool(await request(assignment, broker, body))
+        for result in fetcher._records.values():
+            if hasattr(result, "_partition_records") and result._partition_records:  # not an error
+                result._partition_records._consumer_record = bare
+        return has_records
+
+    fetcher._proc_fetch_request = cheap
