@@ -134,6 +134,13 @@ def test_an_empty_request_succeeds_and_an_unknown_type_does_not(service):
     assert service.request("/v1/traces", b"{}", {"Content-Type": "text/plain"}).status == 415
 
 
+def test_metrics_are_accepted_and_discarded(service):
+    binary = service.request("/v1/metrics", gzip.compress(b"\n\0" * 10**6), PROTOBUF | GZIP)
+    text = service.request("/v1/metrics", b'{"resourceMetrics": [{}]}', JSON)
+    assert (binary.status, binary.headers["Content-Type"], binary.body) == (200, otlp.PROTOBUF, b"")
+    assert (text.status, text.json()) == (200, {})
+
+
 def test_an_outage_answers_with_a_status_that_exporters_retry():
     async def append(records):
         raise Unavailable("the disk is full")

@@ -6,6 +6,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import cramjam
 import pytest
 
 from tests.support.service import Served
@@ -153,7 +154,13 @@ def test_a_bad_request_is_told_why(service, path, body, status, reason):
     assert reason in reply.json()["error"]
 
 
-@pytest.mark.parametrize(("name", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def zstd(body):
+    return bytes(cramjam.zstd.compress(body))
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress), ("zstd", zstd)]
+)
 def test_a_compressed_body_counts_whole_or_not_at_all(service, name, pack):
     def post(body):
         return service.request("/v1/events", body, {"Content-Encoding": name})
@@ -163,16 +170,17 @@ def test_a_compressed_body_counts_whole_or_not_at_all(service, name, pack):
         reply = post(broken)
         assert reply.status == 400
         assert f"cut short, or is not {name}" in reply.json()["error"]
-    assert post(pack(b" " * (MAX_BODY_BYTES + 1))).status == 413
+    for excess in 1, MAX_BODY_BYTES:
+        assert post(pack(b" " * (MAX_BODY_BYTES + excess))).status == 413
     assert post(pack(b" " * MAX_BODY_BYTES)).status == 200
     assert post(whole).json()["accepted"] == 500
     assert service.report(name, 500)["counts"]["events"] == 500
 
 
 def test_an_unknown_encoding_is_refused(service):
-    reply = service.request("/v1/events", score("zstd"), {"Content-Encoding": "zstd"})
+    reply = service.request("/v1/events", score("br"), {"Content-Encoding": "br"})
     assert reply.status == 415
-    assert "gzip or deflate, not 'zstd'" in reply.json()["error"]
+    assert "gzip, deflate or zstd, not 'br'" in reply.json()["error"]
 
 
 def test_any_name_is_routed(service):

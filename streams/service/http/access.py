@@ -11,7 +11,8 @@ from trimtab.streams.service.http.context import refuse
 
 PROBES = {"/healthz", "/readyz"}
 PAGES = {"/", "/runbook", "/console/static/{name}"}  # hold no data; the console asks for a token
-AGENT_ROUTES = {"/v1/events", "/v1/traces", "/v1/logs", "/v1/control/{agent}", "/metrics"}
+AGENT_ROUTES = {"/v1/events", "/v1/control/{agent}", "/metrics"}
+AGENT_ROUTES |= {"/v1/traces", "/v1/logs", "/v1/metrics"}
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ aiohttp's own inflating is turned off, because it takes a gzip stream that stops
 import asyncio
 import gzip
 import io
+import mmap
 import zlib
 
+import cramjam
 from aiohttp import web
 
 
@@ -23,7 +25,7 @@ async def read_body(request: web.Request, limit: int) -> bytes:
     """At most `limit` bytes, both as sent and once inflated. Raises BadBody."""
     encoding = request.headers.get("Content-Encoding", "").lower() or "identity"
     if encoding != "identity" and encoding not in _INFLATERS:
-        raise BadBody(415, f"Content-Encoding may be gzip or deflate, not {encoding!r:.40}")
+        raise BadBody(415, f"Content-Encoding may be gzip, deflate or zstd, not {encoding!r:.40}")
     too_large = BadBody(413, f"this route takes a body of at most {limit} bytes, once inflated")
     try:
         body = await request.clone(client_max_size=limit).read()
@@ -33,7 +35,7 @@ async def read_body(request: web.Request, limit: int) -> bytes:
         raise too_large from None
     except web.RequestPayloadError:
         raise BadBody(400, "the body does not match its length") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, cramjam.DecompressionError) as error:
         raise BadBody(400, f"the body is cut short, or is not {encoding}: {error}") from None
     if len(body) > limit:
         raise too_large
@@ -52,4 +54,15 @@ def _inflate(body: bytes, most: int) -> bytes:
     return inflated
 
 
-_INFLATERS = {"gzip": _gunzip, "deflate": _inflate}  # OpenTelemetry's SDKs can send either
+def _unzstd(body: bytes, most: int) -> bytes:
+    with mmap.mmap(-1, most) as room:  # takes memory only where it is written
+        try:
+            return room[: cramjam.zstd.decompress_into(body, room)]
+        except cramjam.DecompressionError as error:
+            if "failed to write whole buffer" not in str(error):
+                raise
+            return room[:]
+
+
+# OpenTelemetry's SDKs send the first two, and its Collector any of them.
+_INFLATERS = {"gzip": _gunzip, "deflate": _inflate, "zstd": _unzstd}

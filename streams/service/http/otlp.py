@@ -35,6 +35,14 @@ async def logs(request: web.Request) -> web.Response:
     return await _receive(request, "logs")
 
 
+@routes.post("/v1/metrics")
+async def metrics(request: web.Request) -> web.Response:
+    """An SDK sends every signal to its one endpoint, and logs an error for each refusal."""
+    await request.release()
+    is_json = request.content_type == JSON
+    return web.Response(body=b"{}" if is_json else b"", content_type=JSON if is_json else PROTOBUF)
+
+
 async def _receive(request: web.Request, signal: Signal) -> web.Response:
     context, is_json = request.app[CONTEXT], request.content_type == JSON
     if not is_json and request.content_type not in (PROTOBUF, "application/protobuf"):
