@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import trimtab
 from tests.support.engine import Bench
 from tests.support.panel import MEMBERS, Panel
-from trimtab.processors.base import Scored
+from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.events import Call, Tool, Turn, Vote
 
 ROUNDS, REPEATS = 4000, 5
@@ -53,7 +53,7 @@ def main():
         voting.append(microseconds(vote, [each for round in events for each in round[:-1]]))
         closing.append(microseconds(vote, [round[-1] for round in events]))
 
-    client, ballots = SimpleNamespace(action=groups.agent.arbiter.state.action), rounds()
+    client, ballots = SimpleNamespace(action=groups.context.arbiter.state.action), rounds()
     plain = best(lambda votes: Counter(a for a, _ in votes.values()).most_common(1), ballots)
     fused = best(lambda votes: trimtab.Client.fuse(client, votes), ballots)
     print(f"tab.fuse: {fused:.1f} µs, {fused / plain:.1f} times a plain majority ({plain:.1f} µs)")

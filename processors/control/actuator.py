@@ -1,20 +1,16 @@
 """Carries a law's target to the arbiter: bounded, rate-limited, and with its reason."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct, field
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.control import knobs
+from trimtab.processors.actions import knobs
+from trimtab.processors.actions.arbiter import OWN_KNOBS, Proposal
+from trimtab.processors.actions.operator import Hold
+from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.ceilings import Governor
-from trimtab.processors.control.operator import Hold
 from trimtab.processors.control.troubles import Troubles
-from trimtab.processors.engine.arbiter import OWN_KNOBS, Proposal
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Tool, Turn
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 APPLIED_MEMORY = 50  # turns
 APPLIED_TURNS = 20  # fewest that give a share
@@ -35,8 +31,10 @@ class ActuatorState(Struct):
 
 
 class Actuator:
-    def __init__(self, agent: "Agent", state: ActuatorState, control: Control, member: str) -> None:
-        self.agent, self.state, self.control, self.member = agent, state, control, member
+    def __init__(
+        self, context: ProposerContext, state: ActuatorState, control: Control, member: str
+    ) -> None:
+        self.context, self.state, self.control, self.member = context, state, control, member
         self._calm = knobs.reach(control, (), {})
         self.watches_mix = any(knob.when == "mix" for knob in control.knobs.values())
         self.heeds_errors = any(
@@ -47,7 +45,7 @@ class Actuator:
     @property
     def proposal(self) -> Proposal | None:
         """The last that was made, or that an operator left."""
-        return self.agent.arbiter.state.proposals.get(self.member)
+        return self.context.arbiter.state.proposals.get(self.member)
 
     @property
     def effort(self) -> float:
@@ -55,7 +53,7 @@ class Actuator:
 
     @property
     def hold(self) -> Hold | None:
-        return self.agent.arbiter.state.holds.get(self.member)
+        return self.context.arbiter.state.holds.get(self.member)
 
     def top(self) -> tuple[float, str]:
         """The most effort that is allowed and would move a knob, and what limits it."""
@@ -64,7 +62,7 @@ class Actuator:
             return governor.cap, f"the {governor.cause} ceiling"
         if useful == 1:
             return 1.0, "the end of its knobs' range"
-        limited = self.state.troubles.is_rate_limited(self.agent.clock.now)
+        limited = self.state.troubles.is_rate_limited(self.context.clock.now)
         return useful, "rate limits" if limited else "its knobs' `when`"
 
     def move(self, why: str) -> None:
@@ -81,8 +79,10 @@ class Actuator:
         efforts = self._knob_efforts(effort)
         if effort == current and efforts == state.knob_efforts:
             state.gliding = False
-        elif 0 < self.agent.clock.now < state.moved_at + control.min_interval:  # 0: undated events
-            self.agent.wake_at(state.moved_at + control.min_interval)
+        elif (
+            0 < self.context.clock.now < state.moved_at + control.min_interval
+        ):  # 0: undated events
+            self.context.wake_at(state.moved_at + control.min_interval)
         else:
             if target == state.restraint < 1:
                 why = "its effort may be lowering the whole pipeline's quality"
@@ -98,38 +98,38 @@ class Actuator:
 
     def note_turn(self, turn: Turn, ts: float, steered: bool) -> None:
         """`steered` is false for a turn in another arm of an experiment."""
-        if self.heeds_errors and (turn.error == "rate_limit" or not self.agent.counts.calls):
-            self.state.troubles.add_call(turn.error, self.agent.clock.now)
+        if self.heeds_errors and (turn.error == "rate_limit" or not self.context.counts.calls):
+            self.state.troubles.add_call(turn.error, self.context.clock.now)
         if self.watches_mix and turn.segment is not None:
-            self.state.troubles.mix.add(turn.segment, self.agent.settings.limits.names)
+            self.state.troubles.mix.add(turn.segment, self.context.settings.limits.names)
         if steered:
             self._note_echo(turn, ts)
         if self.has_ceilings:
             self._spend(turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
 
     def note_call(self, call: Call) -> None:
-        self.state.troubles.add_call(call.error, self.agent.clock.now)
+        self.state.troubles.add_call(call.error, self.context.clock.now)
         if self.has_ceilings:
             self.state.governor.tally.cost += call.cost or 0.0
-            if not self.agent.counts.turns:
+            if not self.context.counts.turns:
                 self._spend(call.latency, None)
 
     def note_tool(self, tool: Tool) -> None:
         if tool.error == "rate_limit":
-            self.state.troubles.refuse(self.agent.clock.now)
+            self.state.troubles.refuse(self.context.clock.now)
         elif tool.status != "paused":
             self.state.troubles.tool_errors.add(tool.failed)
 
     def note_segment(self, segment: str) -> None:
         """A score's, which counts only if the agent sends no turns."""
-        if self.watches_mix and not self.agent.counts.turns:
-            self.state.troubles.mix.add(segment, self.agent.settings.limits.names)
+        if self.watches_mix and not self.context.counts.turns:
+            self.state.troubles.mix.add(segment, self.context.settings.limits.names)
 
     def _in_force(self) -> float:
-        return self.effort if self.agent.arbiter.is_live(self.member) else self.control.start
+        return self.effort if self.context.arbiter.is_live(self.member) else self.control.start
 
     def _reach(self) -> dict[str, tuple[float, float]]:
-        troubles = self.state.troubles.present(self.agent.clock.now)
+        troubles = self.state.troubles.present(self.context.clock.now)
         return (
             knobs.reach(self.control, troubles, self.state.knob_efforts) if troubles else self._calm
         )
@@ -141,23 +141,23 @@ class Actuator:
     def _map(self, effort: float) -> Proposal:
         declared, efforts = self.control.knobs, self.state.knob_efforts
         values = {name: knobs.setting(declared[name], at) for name, at in efforts.items()}
-        return Proposal(effort, values, self.agent.arbiter.is_shadow(self.member))
+        return Proposal(effort, values, self.context.arbiter.is_shadow(self.member))
 
     def _propose(self, effort: float, efforts: dict[str, float], why: str) -> None:
         self.state.knob_efforts = efforts
         if (new := self._map(effort)) != self.proposal:
-            self.state.moved_at = self.agent.clock.now
-            self.agent.arbiter.propose_effort(self.member, new, why)
+            self.state.moved_at = self.context.clock.now
+            self.context.arbiter.propose_effort(self.member, new, why)
 
     def _spend(self, latency: float | None, effort: float | None) -> None:
-        governor, now = self.state.governor, self.agent.clock.now
+        governor, now = self.state.governor, self.context.clock.now
         governor.tally.add(latency, self._in_force() if effort is None else effort)
         if governor.is_due(now):
             governor.review(self.control, now)
 
     def _note_echo(self, turn: Turn, ts: float) -> None:
         """Did this turn run under an action that was in force while it ran?"""
-        state, efforts = self.state, self.agent.arbiter.state.efforts.get(self.member)
+        state, efforts = self.state, self.context.arbiter.state.efforts.get(self.member)
         if efforts is None or (told := efforts.values[-1]) == OWN_KNOBS:
             return
         if turn.effort is None and turn.arm is None:
@@ -170,5 +170,5 @@ class Actuator:
         state.applied += (applied - state.applied) / min(state.echoes, APPLIED_MEMORY)
 
     def applied(self) -> float | None:
-        known = self.state.echoes >= APPLIED_TURNS and self.agent.arbiter.is_live(self.member)
+        known = self.state.echoes >= APPLIED_TURNS and self.context.arbiter.is_live(self.member)
         return self.state.applied if known else None

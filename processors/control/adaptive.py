@@ -8,7 +8,7 @@ import math
 from msgspec import Struct
 
 from trimtab.core.arms import stable_fraction
-from trimtab.processors.control.knobs import notch
+from trimtab.processors.actions.knobs import notch
 from trimtab.processors.control.observer import Belief
 from trimtab.wire.config.control import Control
 

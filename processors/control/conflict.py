@@ -4,18 +4,14 @@ Correlation cannot do it: a member tries harder just when its work is worse. So 
 stays short, one busy member at a time is restrained in every other block of turns.
 """
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct, field
 
 from trimtab.core.sequential import MIN_UNITS, difference, mean_of
+from trimtab.processors.actions.knobs import notch
+from trimtab.processors.actions.proposer import ProposerContext
+from trimtab.processors.actions.timeline import Timeline
 from trimtab.processors.control.health import LASTING_SCORES, SHORT, Latch
-from trimtab.processors.control.knobs import notch
 from trimtab.processors.control.loop import Loop
-from trimtab.processors.control.timeline import Timeline
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 BUSY = 0.2  # effort above the start, under which a member is not worth testing
 BLOCK = 3  # steps of the whole
@@ -36,8 +32,8 @@ class InquiryState(Struct):
 
 
 class Inquiry:
-    def __init__(self, state: InquiryState, agent: "Agent", members: list[Loop]) -> None:
-        self.state, self.agent = state, agent
+    def __init__(self, state: InquiryState, context: ProposerContext, members: list[Loop]) -> None:
+        self.state, self.context = state, context
         self.members = {loop.member: loop for loop in members}
 
     def note(self, value: float, ts: float) -> None:
@@ -100,7 +96,7 @@ class Inquiry:
             if harmful:
                 loop.state.backed_off, loop.state.actuator.restraint = True, loop.control.start
         else:
-            state.blocks.record(self.agent.clock.now, len(state.tallies))
+            state.blocks.record(self.context.clock.now, len(state.tallies))
             loop.state.actuator.restraint = 1.0 if len(state.tallies) % 2 else state.restraint
             state.tallies.append((0, 0.0))
         loop.actuator.move(loop.state.why)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from trimtab.core.arms import STEERED
 from trimtab.core.sequential import MIN_UNITS, Estimate, difference, mean_of
 from trimtab.core.units import DAY
-from trimtab.processors.base import Scored
+from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Turn
 from trimtab.wire.reports.control import ArmReport, Effect

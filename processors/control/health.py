@@ -1,10 +1,11 @@
 """The four alerts about a loop. A working controller hides regressions from the score alerts."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct, field
 
+from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
 from trimtab.processors.control.disturbance import Usual
 from trimtab.processors.control.observer import Belief
@@ -12,9 +13,6 @@ from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Examples
 from trimtab.wire.config.control import Control
 from trimtab.wire.outputs import Severity
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 ALERTS = ("DisturbanceHigh", "ControlSaturated", "ControlIneffective", "ControlOscillating")
 
@@ -87,10 +85,12 @@ class HealthState(Struct):
 
 
 class Health:
-    def __init__(self, agent: "Agent", state: HealthState, control: Control, member: str) -> None:
-        self.alerts, self.state, self.control, self.member = agent.alerts, state, control, member
-        self.agent = agent
-        self.subject = f"{agent.name}'s member {member}" if member else agent.name
+    def __init__(
+        self, context: ProposerContext, state: HealthState, control: Control, member: str
+    ) -> None:
+        self.alerts, self.state, self.control, self.member = context.alerts, state, control, member
+        self.context = context
+        self.subject = f"{context.agent}'s member {member}" if member else context.agent
 
     def check_disturbance(self, vitals: Vitals, hidden_by: str) -> None:
         state, tolerance = self.state, self.control.tolerance
@@ -104,7 +104,7 @@ class Health:
         if gone and not state.disturbed.on:
             state.onset = None
         elif state.onset is None:
-            state.onset, state.examples = self.agent.clock.now, Examples()
+            state.onset, state.examples = self.context.clock.now, Examples()
         needed = max(LASTING_SCORES, (STANDARD_ERRORS * vitals.noise / tolerance) ** 2)
         if not state.disturbed.update(high, gone, vitals.scores, needed):
             self.alerts.resolve("DisturbanceHigh", member=self.member)
@@ -175,15 +175,17 @@ class Health:
             self.state.saturated = Latch()
 
     def _report_disturbance(self, vitals: Vitals, hidden_by: str, is_new: bool) -> None:
-        state, agent = self.state, self.agent
-        changes = version_changes(state.onset or 0.0, agent.versions) if is_new else []
+        state, context = self.state, self.context
+        changes = version_changes(state.onset or 0.0, context.versions) if is_new else []
         if changes:
             lead = f"it began near version {changes[0]['version']}"
         elif is_new:
             lead = "find what changed"
         else:
             lead = "no change was seen; lower the setpoint, raise `start`, or `trimtab accept`"
-        on_trial = not is_new and bool(self.control.knobs) and agent.arbiter.is_shadow(self.member)
+        on_trial = (
+            not is_new and bool(self.control.knobs) and context.arbiter.is_shadow(self.member)
+        )
         self._fire(
             "DisturbanceHigh",
             f"would score {vitals.belief.level:.2f} unsteered, {vitals.disturbance:.2f} under "

@@ -1,24 +1,21 @@
 """One loop, for an agent or one of its members: sensor, law and actuator."""
 
 import math
-from typing import TYPE_CHECKING
 
 from msgspec import Struct, field, structs
 from xxhash import xxh3_64_hexdigest
 
+from trimtab.processors.actions.knobs import notch
+from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.actuator import Actuator, ActuatorState
 from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort_for
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
 from trimtab.processors.control.disturbance import Usual
 from trimtab.processors.control.health import ALERTS, Health, HealthState, Vitals
-from trimtab.processors.control.knobs import notch
 from trimtab.processors.control.sensor import Sensor, SensorState
 from trimtab.wire.config.control import Control
 from trimtab.wire.reports.control import LoopReport, Status
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 
 class LoopState(Struct):
@@ -38,14 +35,19 @@ class Loop:
     """`member` is empty for the agent's own loop. With no knobs, it only watches."""
 
     def __init__(
-        self, agent: "Agent", state: LoopState, control: Control, member: str, coordinates: bool
+        self,
+        context: ProposerContext,
+        state: LoopState,
+        control: Control,
+        member: str,
+        coordinates: bool,
     ) -> None:
-        self.agent, self.state, self.control, self.member = agent, state, control, member
+        self.context, self.state, self.control, self.member = context, state, control, member
         # Without a declared aim there is nothing to hide and nobody to page; ScoreDrift watches.
         self.alerting = bool(control.knobs or control.setpoint is not None or coordinates)
-        self.sensor = Sensor(agent, state.sensor, control, bool(member), self.alerting)
-        self.actuator = Actuator(agent, state.actuator, control, member)
-        self.health = Health(agent, state.health, control, member)
+        self.sensor = Sensor(context, state.sensor, control, bool(member), self.alerting)
+        self.actuator = Actuator(context, state.actuator, control, member)
+        self.health = Health(context, state.health, control, member)
         self.takes_echo = bool(control.knobs) and not self.actuator.watches_mix  # and nothing else
 
     def reconfigure(self) -> None:
@@ -203,7 +205,7 @@ class Loop:
         return f"; an effort of {vitals.effort:.2f} lifts that to {quality:.2f}"
 
     def _status(self) -> tuple[Status, str]:
-        law, arbiter = self.state.law, self.agent.arbiter
+        law, arbiter = self.state.law, self.context.arbiter
         if not self.control.knobs:
             return "watching", self.sensor.doubt() or "no knobs are declared"
         if hold := self.actuator.hold:

@@ -6,12 +6,12 @@ late judge cannot make it overshoot, and the disturbance shows what the shift hi
 
 from msgspec import Struct, field, structs
 
-from trimtab.processors.base import Scored
+from trimtab.processors.actions.timeline import Timeline
 from trimtab.processors.control.adaptive import effort_for
 from trimtab.processors.control.conflict import Inquiry, InquiryState
 from trimtab.processors.control.health import Vitals
 from trimtab.processors.control.loop import Loop
-from trimtab.processors.control.timeline import Timeline
+from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.config.control import Control
 
 NEUTRAL = 0.3  # the push that shifts nothing; there is more room to ask for more than for less
@@ -42,7 +42,7 @@ class Coordinator:
     def __init__(self, state: CoordinatorState, whole: Loop, members: list[Loop]) -> None:
         """`members` are those with knobs, upstream first."""
         self.state, self.whole, self.members = state, whole, members
-        self.inquiry = Inquiry(state.inquiry, whole.agent, members)
+        self.inquiry = Inquiry(state.inquiry, whole.context, members)
 
     def note(self, score: Scored, ts: float) -> float | None:
         """The push that an overall score ran under, if that is still remembered."""
@@ -61,9 +61,9 @@ class Coordinator:
         if vitals is None:
             self.inquiry.abandon()
             return
-        state, agent, belief = self.state, self.whole.agent, vitals.belief
+        state, context, belief = self.state, self.whole.context, vitals.belief
         free = [loop for loop in self.members if not loop.actuator.hold]
-        live = [loop for loop in free if agent.arbiter.is_live(loop.member)]
+        live = [loop for loop in free if context.arbiter.is_live(loop.member)]
         shortfall = vitals.setpoint - belief.quality(vitals.effort - NEUTRAL)
         if self.inquiry.step(vitals.scores, shortfall, live):
             return  # one thing is changed at a time
@@ -71,7 +71,7 @@ class Coordinator:
         state.unsteady += (1 - calm - state.unsteady) / UNSTEADY_MEMORY
         wanted = min(max(effort_for(belief, vitals.setpoint, NEUTRAL), 0.0), 1.0)
         state.push += PACE * (wanted - state.push)
-        state.pushes.record(agent.clock.now, self._push() if live else NEUTRAL)
+        state.pushes.record(context.clock.now, self._push() if live else NEUTRAL)
         self.shift_setpoints()
 
     def shift_setpoints(self) -> None:

@@ -1,25 +1,21 @@
 """Routes an agent's events to its loops, its coordinator and its experiment."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct, field, structs
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.base import Handler, Processor, Scored
+from trimtab.processors.actions.operator import WHOLE
+from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.control.experiment import Experiment, ExperimentState
 from trimtab.processors.control.health import ALERTS
 from trimtab.processors.control.loop import Loop, LoopState, digest
-from trimtab.processors.control.operator import WHOLE
 from trimtab.processors.control.pipeline import Coordinator, CoordinatorState, as_lever
-from trimtab.processors.engine.admission import FRESH
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.context import FRESH
 from trimtab.wire.commands import Command
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Tool, Turn
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.control import ControlReport
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 _WATCH_ONLY = Control()
 
@@ -31,35 +27,38 @@ class ControllerState(Struct):
     experiment: ExperimentState = field(default_factory=ExperimentState)
 
 
-class Controller(Processor[ControllerState]):
+class Controller(Proposer[ControllerState]):
     key = "control"
     State = ControllerState
+    writes = ("disturbance", "effort")
+    reads = ("version", "baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
 
-    def __init__(self, agent: "Agent", state: ControllerState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: ProposerContext, state: ControllerState) -> None:
+        super().__init__(context, state)
         settings = self.settings
         self.control = settings.control or _WATCH_ONLY
         self._digest = digest(
             (self.control, settings.members, settings.pipeline, settings.quality, settings.judges)
         )
         self._assemble()
-        # Most agents need few of these, and an event that nobody listens to costs nothing.
         actuators, arms = [loop.actuator for loop in self._steered.values()], self.control.arms
-        counts_calls = arms or any(each.heeds_errors or each.has_ceilings for each in actuators)
-        self.on_turn: Handler | None = self._on_turn if actuators or arms else None
-        self.on_call: Handler | None = self._on_call if counts_calls else None
-        self.on_tool: Handler | None = (
-            self._on_tool if any(a.heeds_errors for a in actuators) else None
-        )
+        heeds_errors = any(each.heeds_errors for each in actuators)
+        needed = {
+            "turn": actuators,
+            "call": heeds_errors or any(each.has_ceilings for each in actuators),
+            "tool": heeds_errors,
+            "work": arms or any(each.has_ceilings for each in actuators),
+        }
+        self.ignores = tuple(kind for kind, need in needed.items() if not need)
 
     def on_score(self, score: Scored, ts: float) -> None:
-        agent = self.agent
+        context = self.context
         if self._outdated:
             self._reconfigure()
         loop = self.loops.get(score.part or WHOLE)
-        if loop is None or score.replaced or agent.clock.now - ts >= FRESH:
+        if loop is None or score.replaced or context.clock.now - ts >= FRESH:
             return
-        if score.version is not None and agent.readings.version not in (None, score.version):
+        if score.version is not None and context.readings.version not in (None, score.version):
             return  # of versions that overlap, the busiest steers
         if self.experiment and not loop.member and loop.sensor.listens_to(score):
             self.experiment.add_score(score, ts)
@@ -73,19 +72,19 @@ class Controller(Processor[ControllerState]):
         if effort is not None and loop.sensor.add(score, effort):
             self._step(loop)
 
-    def _on_turn(self, turn: Turn, ts: float) -> None:
+    def on_turn(self, turn: Turn, ts: float) -> None:
         if loop := self._steered and self._route(turn, ts):
             loop.actuator.note_turn(turn, ts, turn.arm not in self.control.arms)
-        if self.experiment and self.agent.is_fresh(ts):
+        if self.experiment and self.context.is_fresh(ts):
             self.experiment.add_turn(turn, ts)
 
-    def _on_call(self, call: Call, ts: float) -> None:
+    def on_call(self, call: Call, ts: float) -> None:
         if loop := self._steered and self._route(call, ts):
             loop.actuator.note_call(call)
         if self.experiment:
             self.experiment.add_call(call)
 
-    def _on_tool(self, tool: Tool, ts: float) -> None:
+    def on_tool(self, tool: Tool, ts: float) -> None:
         if loop := self._steered and self._route(tool, ts):
             loop.actuator.note_tool(tool)
 
@@ -94,7 +93,7 @@ class Controller(Processor[ControllerState]):
             self._reconfigure()
         for loop in self.loops.values():
             sensor = loop.state.sensor
-            if sensor.pooled and self.agent.clock.now >= sensor.due:
+            if sensor.pooled and self.context.clock.now >= sensor.due:
                 self._step(loop)
             elif loop.control.knobs:
                 loop.tick()
@@ -129,7 +128,7 @@ class Controller(Processor[ControllerState]):
         control.objective = _objective(self.control, report)
         if self.experiment:
             weights = self.settings.metric_weights
-            control.arms = self.experiment.report(weights, self.agent.clock.now)
+            control.arms = self.experiment.report(weights, self.context.clock.now)
 
     def _assemble(self) -> None:
         """Wrap the state in the objects that work on it. A loop's state is stored on first use."""
@@ -141,7 +140,7 @@ class Controller(Processor[ControllerState]):
         self.loops: dict[str, Loop] = {}
         for name, control in ({WHOLE: as_lever(whole) if coordinated else whole} | members).items():
             stored = state.loops.get(name) or LoopState()
-            self.loops[name] = Loop(self.agent, stored, control, name, coordinated and not name)
+            self.loops[name] = Loop(self.context, stored, control, name, coordinated and not name)
         self._steered = {name: loop for name, loop in self.loops.items() if loop.control.knobs}
         self._outdated = state.config != self._digest
         self.coordinator = self.experiment = None
@@ -152,11 +151,11 @@ class Controller(Processor[ControllerState]):
             self.experiment = Experiment(state.experiment, whole, settings.limits.turns)
 
     def _reconfigure(self) -> None:
-        state, agent = self.state, self.agent
+        state, context = self.state, self.context
         for name in state.loops:
             if name not in self.loops:
                 for alert in ALERTS:
-                    agent.alerts.resolve(alert, member=name)
+                    context.alerts.resolve(alert, member=name)
         state.config = self._digest
         state.loops = {name: loop.state for name, loop in self.loops.items()}
         state.coordinator = state.coordinator.renewed() if self.coordinator else CoordinatorState()
@@ -164,7 +163,9 @@ class Controller(Processor[ControllerState]):
             state.experiment = ExperimentState(arms)
         self._assemble()
         actuators = {name: loop.actuator for name, loop in self._steered.items()}
-        agent.arbiter.reconfigure({n: a.carried_over() for n, a in actuators.items() if a.proposal})
+        context.arbiter.reconfigure(
+            {n: a.carried_over() for n, a in actuators.items() if a.proposal}
+        )
         for loop in self.loops.values():
             loop.reconfigure()
         if self.coordinator:
@@ -175,7 +176,7 @@ class Controller(Processor[ControllerState]):
         """The loop whose knobs the event's work ran under."""
         if self._outdated:
             self._reconfigure()
-        if self.agent.clock.now - ts >= FRESH:
+        if self.context.clock.now - ts >= FRESH:
             return None
         return self._steered.get(event.member or WHOLE) or self._steered.get(WHOLE)
 
@@ -193,7 +194,7 @@ class Controller(Processor[ControllerState]):
             return None
         if score.arm == UNSTEERED:
             return loop.control.start
-        return self.agent.arbiter.effort_at(loop.member, ts, loop.control.start)
+        return self.context.arbiter.effort_at(loop.member, ts, loop.control.start)
 
     def _step(self, loop: Loop) -> None:
         before = loop.actuator.proposal
@@ -205,7 +206,7 @@ class Controller(Processor[ControllerState]):
         self._tell_others()
 
     def _tell_others(self) -> None:
-        readings, proposal = self.agent.readings, self.agent.arbiter.state.proposals.get(WHOLE)
+        readings, proposal = self.context.readings, self.context.arbiter.state.proposals.get(WHOLE)
         readings.disturbance = self.loops[WHOLE].state.disturbance
         readings.effort = proposal.effort if proposal else None
 

@@ -1,18 +1,16 @@
 """Turns one loop's scores into a belief about its quality, and knows when not to trust it."""
 
 import math
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.base import Scored
+from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.readings import judge_offset
 from trimtab.wire.config.control import Control
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 # A step costs as much as a hundred scores do to pool, so steps are rationed by a token bucket.
 STEERED_PERIOD = 1.0  # seconds per step
@@ -41,18 +39,23 @@ class Sensor:
     """Each metric has its own observer, so each may arrive at its own rate and noise."""
 
     def __init__(
-        self, agent: "Agent", state: SensorState, control: Control, is_member: bool, urgent: bool
+        self,
+        context: ProposerContext,
+        state: SensorState,
+        control: Control,
+        is_member: bool,
+        urgent: bool,
     ) -> None:
-        self.agent, self.state, self.control = agent, state, control
+        self.context, self.state, self.control = context, state, control
         # A member is judged on whichever of the metrics it has.
         self.needs_all = not is_member
-        self.weights = ({"quality": 1.0} if is_member else {}) | agent.settings.metric_weights
+        self.weights = ({"quality": 1.0} if is_member else {}) | context.settings.metric_weights
         self.period = STEERED_PERIOD if urgent else WATCHED_PERIOD
         self.spacing = min(control.min_interval, STEERED_PERIOD) if urgent else 0.0
 
     def add(self, score: Scored, effort: float) -> bool:
         """Pool a score. True if it is time for a step."""
-        state, now = self.state, self.agent.clock.now
+        state, now = self.state, self.context.clock.now
         feed = state.feeds.get(score.metric)
         if (feed is None or feed.judge != score.judge) and (
             feed := self._admit(score, effort)
@@ -65,7 +68,7 @@ class Sensor:
             feed.pool.setdefault(effort, []).append(score.value)
         state.pooled += 1
         if state.pooled == 1 and now < state.due:
-            self.agent.wake_at(state.due)  # in case no later score brings the step about
+            self.context.wake_at(state.due)  # in case no later score brings the step about
         return now >= state.due or (
             state.pooled >= FULL_POOL and (now >= state.full_due or state.pooled >= LARGEST_POOL)
         )
@@ -77,12 +80,12 @@ class Sensor:
 
     def step(self) -> int:
         """Take in the pooled scores, and say how many there were."""
-        state, now, readings = self.state, self.agent.clock.now, self.agent.readings
+        state, now, readings = self.state, self.context.clock.now, self.context.readings
         for metric, feed in state.feeds.items():
             if feed.judge in readings.drifting_judges:
                 feed.pool, feed.suspended = {}, True
             elif feed.pool:
-                bias = readings.judge_offset(metric, feed.judge)
+                bias = judge_offset(readings, metric, feed.judge)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
         scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
         if now or self.period > STEERED_PERIOD:  # with no event dated, there is no time to ration
@@ -92,7 +95,7 @@ class Sensor:
     def rest(self, scores: int) -> None:
         """Put off the next step, if the last had so many `scores` that the loop is busy."""
         if scores >= BUSY_POOL and self.spacing >= STEERED_PERIOD:
-            self.state.due = self.state.full_due = self.agent.clock.now + RESTING_PERIOD
+            self.state.due = self.state.full_due = self.context.clock.now + RESTING_PERIOD
 
     def shares(self) -> list[tuple[str, Feed, float]]:
         """Each metric that has been heard, its feed, and its share of quality."""
@@ -138,7 +141,7 @@ class Sensor:
     def usual(self) -> float | None:
         """The baseline's mean quality, or while there is none, that of the first scores."""
         quality = 0.0
-        baselines = self.agent.readings.baseline_means if self.needs_all else {}
+        baselines = self.context.readings.baseline_means if self.needs_all else {}
         for metric, feed, weight in self.shares():
             mean = baselines[metric].get(feed.judge) if metric in baselines else None
             if mean is None and (mean := feed.reference()) is None:
@@ -148,21 +151,21 @@ class Sensor:
 
     def judge_shift(self) -> float:
         """How much of the estimated quality is owed to judges that have drifted."""
-        shifts = self.agent.readings.judge_shifts
+        shifts = self.context.readings.judge_shifts
         return sum(w * shifts.get(m, {}).get(feed.judge, 0.0) for m, feed, w in self.shares())
 
     def drifting_judge(self) -> str | None:
-        drifting = self.agent.readings.drifting_judges
+        drifting = self.context.readings.drifting_judges
         return next((f.judge for f in self.state.feeds.values() if f.judge in drifting), None)
 
     def doubt(self) -> str | None:
         """Why the belief must not be acted on, if it must not."""
-        feeds, now = self.state.feeds, self.agent.clock.now
+        feeds, now = self.state.feeds, self.context.clock.now
         if not feeds or (self.needs_all and len(feeds) < len(self.weights)):
             missing = next(metric for metric in self.weights if metric not in feeds)
             return f"no fresh scores of {missing!r} from a judge that may steer"
         for metric, feed in feeds.items():
-            if feed.judge in self.agent.readings.drifting_judges:
+            if feed.judge in self.context.readings.drifting_judges:
                 return f"judge {feed.judge!r} has drifted, and may not steer until it is accepted"
             for rival, heard in feed.rivals.items():
                 if now - heard < RIVAL_MEMORY:
@@ -190,7 +193,7 @@ class Sensor:
         """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""
         if score.metric not in self.weights or (rank := self._rank(score.judge)) < 0:
             return None
-        feeds, now = self.state.feeds, self.agent.clock.now
+        feeds, now = self.state.feeds, self.context.clock.now
         if (feed := feeds.get(score.metric)) is not None:
             standing = self._rank(feed.judge)
             if rank < standing:
@@ -211,5 +214,5 @@ class Sensor:
 
     def _rank(self, judge: str) -> int:
         """1 if config chose it to steer, -1 if config forbids that, else 0."""
-        settings = self.agent.settings.judges.get(judge)
+        settings = self.context.settings.judges.get(judge)
         return 0 if settings is None or settings.steer is None else 1 if settings.steer else -1

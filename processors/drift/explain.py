@@ -6,7 +6,7 @@ from typing import Any
 from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift.segments import Tallies, Tally
-from trimtab.processors.engine.versions import Versions
+from trimtab.processors.seams.versions import Versions
 
 WORST_SEGMENTS = 5
 NEAR_ONSET = 6 * HOUR  # an onset is an estimate, and a release takes a while to reach everyone

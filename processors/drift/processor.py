@@ -6,13 +6,14 @@ from msgspec import Struct, structs, to_builtins
 
 from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
-from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift import explain
 from trimtab.processors.drift.anchors import STALE, Anchors
 from trimtab.processors.drift.attribution import Shift
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import AnchorReport, DriftReport
@@ -35,6 +36,7 @@ class DriftState(Struct):
 class Drift(Processor[DriftState]):
     key = "drift"
     State = DriftState
+    writes = ("baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
 
     def on_score(self, score: Scored, ts: float) -> None:
         key = score.metric, score.judge, score.part
@@ -65,27 +67,27 @@ class Drift(Processor[DriftState]):
             return
         if score.judge_version:
             stream.note_judge_version(score.judge_version, ts)
-        stream.tidied = (stream.whole.count, self.agent.clock.now)
+        stream.tidied = (stream.whole.count, self.context.clock.now)
         anchors = known[key] = known.get(key) or Anchors()
         anchors.add(score.anchor or "", ts, score.value)
         if anchors.unchecked >= ANCHORS_AT_ONCE:
             self._check_judge(*key)
 
     def tick(self) -> None:
-        agent, state, now = self.agent, self.state, self.agent.clock.now
+        context, state, now = self.context, self.state, self.context.clock.now
         for (metric, judge), anchors in state.anchors.items():
             if anchors.unchecked >= (1 if now - anchors.checked > 6 * HOUR else ANCHORS_PER_TICK):
                 self._check_judge(metric, judge)
-        means = agent.readings.baseline_means
+        means = context.readings.baseline_means
         for key, stream in state.streams.items():
             for version, track in stream.tracks():
-                agent.counts.overflow += track.ledger.refused
+                context.counts.overflow += track.ledger.refused
                 track.ledger.refused = 0
                 if track.monitor.settle():
                     self._update(key, version, track)
             if stream.incumbent is not None:
-                for version in stream.follow_releases(agent.versions):
-                    agent.alerts.resolve("ScoreDrift", **_labels(key, version))
+                for version in stream.follow_releases(context.versions):
+                    context.alerts.resolve("ScoreDrift", **_labels(key, version))
             if key[2] is None and (baseline := stream.whole.monitor.baseline):
                 means.setdefault(key[0], {})[key[1]] = baseline.mean - stream.judge_bias
         if now - state.tidied > TIDY_EVERY:
@@ -118,7 +120,7 @@ class Drift(Processor[DriftState]):
 
     def _open(self, key: Key) -> Stream | None:
         if len(self.state.streams) >= self._capacity():
-            self.agent.counts.overflow += 1
+            self.context.counts.overflow += 1
             return None
         stream = self.state.streams[key] = Stream()
         stream.whole.monitor.days = self.settings.baseline_days
@@ -134,7 +136,7 @@ class Drift(Processor[DriftState]):
         if incident is None:
             if track.cause is not None:
                 track.end()
-                self.agent.alerts.resolve("ScoreDrift", **_labels(key, version))
+                self.context.alerts.resolve("ScoreDrift", **_labels(key, version))
                 if version is None:
                     stream.drop_quiet_canaries()
         elif track.cause is None or track.onset != incident.onset:
@@ -146,15 +148,15 @@ class Drift(Processor[DriftState]):
             self._fire(key, version, track)
 
     def _fire(self, key: Key, version: str | None, track: Track) -> None:
-        incident, agent = track.monitor.incident, self.agent
+        incident, context = track.monitor.incident, self.context
         assert incident
         (metric, judge, member), onset = key, incident.onset
         track.attribute(self._judge_part(key, onset))
         more = min(max(int(EXPLAIN_GROWTH * incident.shifted.n), FEWEST_SCORES), MOST_SCORES)
         track.explain_at = track.count + more
 
-        changes = explain.version_changes(onset, agent.versions)
-        if canary := agent.versions.known.get(version or ""):
+        changes = explain.version_changes(onset, context.versions)
+        if canary := context.versions.known.get(version or ""):
             changes = [{"version": version, "since": canary.first_seen}]
         sign = 1 if incident.kind == "rose" else -1
         found = evidence(track.monitor) | {
@@ -165,10 +167,10 @@ class Drift(Processor[DriftState]):
             "segments": explain.worst_segments(track.before, track.after, sign),
             "traces": track.examples.of(incident),
         }
-        whose = " ".join(filter(None, (agent.name, member, version and f"version {version}")))
+        whose = " ".join(filter(None, (context.agent, member, version and f"version {version}")))
         if (setpoint := self._steered_to(key, track)) is not None:
             found["setpoint"] = setpoint
-        agent.alerts.fire(
+        context.alerts.fire(
             "ScoreDrift",
             explain.summary(f"The {metric} of {whose}", judge, found),
             found,
@@ -202,11 +204,11 @@ class Drift(Processor[DriftState]):
         return [item for item in self.state.streams.items() if item[0][:2] == (metric, judge)]
 
     def _check_judge(self, metric: str, judge: str) -> None:
-        anchors, agent = self.state.anchors[metric, judge], self.agent
-        anchors.checked = agent.clock.now
-        agent.counts.overflow += anchors.check()
+        anchors, context = self.state.anchors[metric, judge], self.context
+        anchors.checked = context.clock.now
+        context.counts.overflow += anchors.check()
         if anchors.onset is None:
-            agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+            context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
         elif anchors.shift:
             shift = Shift(*anchors.shift).interval()
             found = {
@@ -216,8 +218,8 @@ class Drift(Processor[DriftState]):
                 "items": anchors.items,
                 "judge_version_changes": self._judge_versions(metric, judge, anchors.onset),
             }
-            summary = explain.judge_summary(f"the {metric} of {agent.name}", judge, found)
-            agent.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
+            summary = explain.judge_summary(f"the {metric} of {context.agent}", judge, found)
+            context.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
         for key, stream in self._streams_of(metric, judge):
             for version, track in stream.tracks():
                 self._update(key, version, track)
@@ -237,7 +239,7 @@ class Drift(Processor[DriftState]):
         anchors = self.state.anchors[metric, judge]
         if anchors.onset is None:
             return None
-        self.agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+        self.context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
         shift = anchors.recalibrate()
         for key, stream in self._streams_of(metric, judge):
             for version, track in stream.tracks():
@@ -252,7 +254,7 @@ class Drift(Processor[DriftState]):
         return f"judge {judge} is recalibrated on {metric} by {-shift:+.3f}"
 
     def _tell_judges(self) -> None:
-        readings, known = self.agent.readings, self.state.anchors.items()
+        readings, known = self.context.readings, self.state.anchors.items()
         readings.drifting_judges = sorted({key[1] for key, each in known if each.onset is not None})
         readings.judge_offsets, readings.judge_shifts = {}, {}
         for (metric, judge), anchors in known:
@@ -280,9 +282,9 @@ class Drift(Processor[DriftState]):
         del self.state.streams[key]
         if member is None:
             self.state.anchors.pop((metric, judge), None)
-            self.agent.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
+            self.context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
             self._tell_judges()
-            means = self.agent.readings.baseline_means
+            means = self.context.readings.baseline_means
             if means.get(metric, {}).pop(judge, None) is not None and not means[metric]:
                 del means[metric]
 

@@ -3,9 +3,9 @@
 from msgspec import Struct, field
 
 from trimtab.processors.drift.track import Track
-from trimtab.processors.engine.versions import Versions
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.monitor.monitor import NEWS
+from trimtab.processors.seams.versions import Versions
 
 UNVERSIONED = ""  # the incumbent, when the baseline was learnt before any score had a version
 TAKEOVER = 0.9  # share of the scores with which a version replaces that

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from msgspec import Struct, field
 
-from trimtab.processors.base import Scored
 from trimtab.processors.drift.attribution import UNKNOWN, Parts, Shift, by_segment
 from trimtab.processors.drift.segments import (
     KEPT_SCORES,
@@ -19,6 +18,7 @@ from trimtab.processors.drift.segments import (
 from trimtab.processors.monitor import Examples, Incident, Monitor, summarise
 from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT
 from trimtab.processors.monitor.history import GRID
+from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.reports.drift import Split
 
 WILD_SD = 3.0  # a score this far from the baseline's mean is wild

@@ -1,24 +1,18 @@
 """De-duplicates, counts and joins each event once, before any processor sees it."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct, field
 
-from trimtab.core.units import HOUR
-from trimtab.processors.base import Processor, Scored
 from trimtab.processors.engine.history_ids import HistoryIds
 from trimtab.processors.engine.joins import NO_TURN, TurnFacts, remember, turn_of
 from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC
-from trimtab.processors.engine.versions import Versions
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.context import FRESH, Context
+from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.versions import Versions
 from trimtab.processors.store.recent import Recent, RecentState
 from trimtab.processors.store.shelf import Shelf, ShelfState
 from trimtab.wire.events import Call, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
-
-FRESH = HOUR  # behind the present at which an event becomes history
 
 
 class AdmissionState(Struct):
@@ -31,15 +25,16 @@ class AdmissionState(Struct):
 class Admission(Processor[AdmissionState]):
     key = "admission"
     State = AdmissionState
+    writes = ("version",)
 
-    def __init__(self, agent: "Agent", state: AdmissionState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: Context, state: AdmissionState) -> None:
+        super().__init__(context, state)
         self.ids = Recent(state.ids, self.settings.limits.ids)
         self._turns = Shelf(state.turns, self.settings.limits.turns)
         self._parts = {*self.settings.members, *self.settings.pipeline}
 
     def is_repeat(self, name: str, ts: float) -> bool:
-        now = self.agent.clock.now
+        now = self.context.clock.now
         if now - ts < FRESH:
             return self.ids.seen(name, now)
         cap = self.settings.limits.history_ids
@@ -47,7 +42,7 @@ class Admission(Processor[AdmissionState]):
 
     def admit_score(self, score: Score, value: float, ts: float) -> tuple[Scored, float] | None:
         """The joined score and its time, or None if its turn has been judged this way already."""
-        counts = self.agent.counts
+        counts = self.context.counts
         metric, judge = score.metric or DEFAULT_METRIC, score.judge or DEFAULT_JUDGE
         turn: TurnFacts | None = NO_TURN
         if score.anchor is None:
@@ -85,33 +80,33 @@ class Admission(Processor[AdmissionState]):
         return scored, (facts.ts if score.ts is None and facts.ts is not None else ts)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
-        self.agent.counts.turns += 1
-        remember(self._turns, turn, ts, self.agent.clock.now)
+        self.context.counts.turns += 1
+        remember(self._turns, turn, ts, self.context.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
 
     def on_call(self, call: Call, ts: float) -> None:
-        counts = self.agent.counts
+        counts = self.context.counts
         counts.calls += 1
         counts.call_errors += call.error is not None
         counts.tokens_in += call.tokens_in or 0
         counts.tokens_out += call.tokens_out or 0
 
     def on_tool(self, tool: Tool, ts: float) -> None:
-        counts = self.agent.counts
+        counts = self.context.counts
         counts.tools += 1
         counts.tool_errors += tool.failed
 
     def tick(self) -> None:
         if self.state.history_ids.days:
-            self.state.history_ids.tidy(self.agent.clock.now, keep=self.settings.baseline)
+            self.state.history_ids.tidy(self.context.clock.now, keep=self.settings.baseline)
 
     def report(self, report: Report) -> None:
-        state, now = self.state, self.agent.clock.now
+        state, now = self.state, self.context.clock.now
         report.versions = state.versions.report()
         report.horizons = Horizons(self.ids.span(now), self._turns.span(now))
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions
-        self.agent.counts.overflow += not versions.note_work(name, ts, self.settings.limits.names)
-        self.agent.readings.version = versions.busiest
+        self.context.counts.overflow += not versions.note_work(name, ts, self.settings.limits.names)
+        self.context.readings.version = versions.busiest

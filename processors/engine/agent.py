@@ -7,11 +7,14 @@ from zlib import crc32
 from msgspec import Struct, field, structs
 
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
-from trimtab.processors.base import Clock, Handler, Processor, Readings, Refused
-from trimtab.processors.engine.admission import FRESH, Admission
-from trimtab.processors.engine.arbiter import Arbiter
+from trimtab.processors.actions.arbiter import Arbiter
+from trimtab.processors.actions.proposer import Proposer, ProposerContext
+from trimtab.processors.engine.admission import Admission, AdmissionState
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.engine.validation import unit_value
+from trimtab.processors.seams.context import FRESH, Clock, Context
+from trimtab.processors.seams.processor import Handler, Processor, Refused
+from trimtab.processors.seams.readings import Readings, narrowed
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.events import Call, Event, Gate, Memory, Outcome, Score, Tool, Turn, Vote
@@ -60,13 +63,23 @@ class Agent:
         )
         self.dirty = not states  # changed since the last checkpoint
 
-        def make(kind: type[P]) -> P:
-            return kind(self, states[kind.key] if kind.key in states else kind.State())
+        admitted: AdmissionState = states.get(Admission.key) or AdmissionState()
+        states = {**states, Admission.key: admitted}
+        shared = (self.name, settings, clock, self.counts, admitted.versions, self.alerts)
+        services = (emit, self.report, self.wake_at)
 
-        self.admission, self.rejects, self.arbiter = make(Admission), make(Rejects), make(Arbiter)
+        def make(kind: type[P]) -> P:
+            readings = narrowed(self.readings, kind.reads + kind.recalls, kind.writes)
+            if issubclass(kind, Proposer):
+                context: Context = ProposerContext(*shared, readings, *services, self.arbiter)
+            else:
+                context = Context(*shared, readings, *services)
+            return kind(context, states[kind.key] if kind.key in states else kind.State())
+
+        self.arbiter: Arbiter = make(Arbiter)
+        self.admission, self._rejects = make(Admission), make(Rejects)
         self._seen = self.admission.ids.seen  # spares most events a call
-        self.versions = self.admission.state.versions
-        self.processors = [self.admission, *map(make, lineup), self.rejects, self.arbiter]
+        self.processors = [self.admission, *map(make, lineup), self._rejects, self.arbiter]
         self._on_score, self._on_anchor = self._handlers("score"), self._handlers("anchor")
         self._on: dict[type[Event], list[Handler]] = {
             kind: self._handlers(kind.__name__.lower())
@@ -74,12 +87,7 @@ class Agent:
         }
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
 
-    def is_fresh(self, ts: float) -> bool:
-        """History fills baselines; only what is fresh may steer or stop."""
-        return self.clock.now - ts < FRESH
-
     def wake_at(self, when: float) -> None:
-        """Ask for a tick at `when` or just after. Each tick forgets earlier requests."""
         if when < self.state.due:
             self.state.due = when
 
@@ -109,6 +117,10 @@ class Agent:
         self.counts.events += 1
         for handle in handlers:
             handle(admitted, ts)
+
+    def note_reject(self, reason: str) -> None:
+        self.dirty = True
+        self._rejects.note(reason)
 
     def mute_for_history(self, ts: float) -> None:
         """Hold alerts while a backfill races through time.
@@ -145,10 +157,13 @@ class Agent:
         state.commands = [*state.commands[-REMEMBERED_COMMANDS:], command.id]
         self.wake_at(self.clock.now)
         try:
-            done = [result for each in self.processors if (result := each.command(command))]
-            outcome = "; ".join(done) or "nothing to do"
+            for each in self.processors:
+                each.check(command)
         except Refused as refusal:
-            done, outcome = [], str(refusal)
+            self.emit(audit(command, self.clock.now, str(refusal), applied=False))
+            return
+        done = [result for each in self.processors if (result := each.command(command))]
+        outcome = "; ".join(done) or "nothing to do"
         self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
 
     def report(self) -> Report:
@@ -166,7 +181,7 @@ class Agent:
         return report
 
     def _handlers(self, kind: str) -> list[Handler]:
-        return [handler for p in self.processors if (handler := getattr(p, f"on_{kind}", None))]
+        return [handler for p in self.processors if (handler := p.handler(kind))]
 
     def _circumstances(self) -> dict[str, Any]:
         return {"effort": self.readings.effort, "disturbance": self.readings.disturbance}

@@ -11,14 +11,12 @@ import msgspec
 from msgspec import Raw
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.base import Processor
-from trimtab.processors.engine.admission import FRESH, Admission
 from trimtab.processors.engine.agent import Agent, AgentState, audit
-from trimtab.processors.engine.arbiter import Arbiter
-from trimtab.processors.engine.lineup import LINEUP
-from trimtab.processors.engine.rejects import Rejects, reason_for
+from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
+from trimtab.processors.engine.rejects import reason_for
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
 from trimtab.processors.engine.validation import check, event_time
+from trimtab.processors.seams.context import FRESH
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event
@@ -46,8 +44,7 @@ EXPIRY_WHEN_FULL = HOUR
 LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
-_KINDS: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
-_STATES = {"agent": AgentState} | {kind.key: kind.State for kind in _KINDS}
+_STATES = {"agent": AgentState} | {kind.key: kind.State for kind in EVERY_KIND}
 
 
 class Forward(NamedTuple):
@@ -309,4 +306,4 @@ class Partition:
                 index=index,
             )
         )
-        self.agents.get(name, self._own).rejects.note(reason)
+        self.agents.get(name, self._own).note_reject(reason)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
-from trimtab.processors.base import Processor
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.records import BadEvent
 
 ENOUGH = 10  # rejects in one spell; a stray few are not worth a ticket
@@ -24,27 +24,26 @@ class Rejects(Processor[RejectsState]):
     State = RejectsState
 
     def note(self, reason: str) -> None:
-        agent, state = self.agent, self.state
-        agent.dirty = True
-        agent.counts.rejects += 1
+        context, state = self.context, self.state
+        context.counts.rejects += 1
         state.count += 1
-        state.last = agent.clock.watched
+        state.last = context.clock.watched
         state.reasons = [*(old for old in state.reasons if old != reason), reason][-KEPT_REASONS:]
         if state.count == ENOUGH:
             self._fire()
 
     def tick(self) -> None:
         state = self.state
-        if state.count and self.agent.clock.watched - state.last >= QUIET:
+        if state.count and self.context.clock.watched - state.last >= QUIET:
             state.count, state.reasons = 0, []
-            self.agent.alerts.resolve("EventsRejected")
+            self.context.alerts.resolve("EventsRejected")
         elif state.count >= ENOUGH:
             self._fire()
 
     def _fire(self) -> None:
         count, reasons = self.state.count, self.state.reasons
         summary = f"{count} events were rejected and do not count; the latest: {reasons[-1]}."
-        self.agent.alerts.fire("EventsRejected", summary, {"count": count, "reasons": reasons})
+        self.context.alerts.fire("EventsRejected", summary, {"count": count, "reasons": reasons})
 
 
 def reason_for(error: Exception) -> str:

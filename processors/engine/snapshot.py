@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, msgpack
 
-from trimtab.processors.base import Clock
+from trimtab.processors.seams.context import Clock
 from trimtab.processors.store.blob import Blob
 from trimtab.processors.store.packed import Doubles
 

@@ -4,8 +4,9 @@ from msgspec import Struct, field
 
 from trimtab.core.units import DAY
 from trimtab.core.wording import duration
-from trimtab.processors.base import Processor, Scored
 from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import EvaluationReport
 
@@ -37,9 +38,10 @@ class EvaluationState(Struct):
 class Evaluation(Processor[EvaluationState]):
     key = "evaluation"
     State = EvaluationState
+    reads = ("version",)
 
     def on_score(self, score: Scored, ts: float) -> None:
-        state, lateness = self.state, self.agent.clock.now - ts
+        state, lateness = self.state, self.context.clock.now - ts
         if lateness > HISTORY:
             return
         sums = state.scores
@@ -61,11 +63,11 @@ class Evaluation(Processor[EvaluationState]):
         self.state.scores.fade()
         for judge, spell in list(self.state.spells.items()):
             limit = self.settings.feedback.stale_limit
-            spell.advance(spell.scores, limit, self.agent.clock.watched)
+            spell.advance(spell.scores, limit, self.context.clock.watched)
             if spell.firing:
                 self._fire(judge, spell)
             else:
-                self.agent.alerts.resolve(ALERT, judge=judge)
+                self.context.alerts.resolve(ALERT, judge=judge)
             if not spell.bad:
                 del self.state.spells[judge]
 
@@ -81,27 +83,27 @@ class Evaluation(Processor[EvaluationState]):
             )
 
     def _note_stale(self, score: Scored, lateness: float) -> None:
-        agent, spells = self.agent, self.state.spells
+        context, spells = self.context, self.state.spells
         if score.judge not in spells and len(spells) >= self.settings.limits.streams:
-            agent.counts.overflow += 1
+            context.counts.overflow += 1
             return
         spell = spells.setdefault(score.judge, JudgeSpell())
         spell.scores += 1
         spell.version, spell.lateness = score.version, max(lateness, 0.0)
         limit = self.settings.feedback.stale_limit
-        if spell.add(spell.scores, limit, score.trace, agent.clock.watched):
+        if spell.add(spell.scores, limit, score.trace, context.clock.watched):
             self._fire(score.judge, spell)
 
     def _fire(self, judge: str, spell: JudgeSpell) -> None:
-        agent = self.agent
+        context = self.context
         late = f", and come {duration(spell.lateness)} after the work" * (spell.lateness >= 1)
-        agent.alerts.fire(
+        context.alerts.fire(
             ALERT,
-            f"{spell.bad} of the last {spell.events} scores that {judge} gave {agent.name} are "
+            f"{spell.bad} of the last {spell.events} scores that {judge} gave {context.agent} are "
             f"for {spell.version} or another version that no longer runs{late}.",
             {
                 "stale_version": spell.version,
-                "version": agent.readings.version,
+                "version": context.readings.version,
                 "rate": spell.bad / spell.events,
                 "limit": self.settings.feedback.stale_limit,
                 "n": spell.events,

@@ -10,8 +10,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from trimtab.core.units import DAY
-from trimtab.processors.base import EXAMPLES, Processor, Scored
+from trimtab.processors.actions.proposer import Proposer
 from trimtab.processors.feedback.tallies import Sums, ratio, section
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.events import Memory, Outcome
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import MemoryReport
@@ -85,9 +87,10 @@ class MemoriesState(Struct):
     traces: list[str] = []
 
 
-class Memories(Processor[MemoriesState]):
+class Memories(Proposer[MemoriesState]):
     key = "memory"
     State = MemoriesState
+    reads = ("drifting_judges",)
 
     def on_memory(self, event: Memory, ts: float) -> None:
         state, op = self.state, event.op
@@ -115,23 +118,23 @@ class Memories(Processor[MemoriesState]):
     def on_score(self, score: Scored, ts: float) -> None:
         if self.state.tasks and not score.replaced:
             counts = score.metric in (self.settings.quality or ("quality",)) and score.part is None
-            if counts and score.judge not in self.agent.readings.drifting_judges:
+            if counts and score.judge not in self.context.readings.drifting_judges:
                 source = f"{score.metric}\0{score.judge}"
                 self._judge(SCORE, score.value, score.trace, score.segment, source)
 
     def tick(self) -> None:
-        state, agent = self.state, self.agent
+        state, context = self.state, self.context
         if not state.totals:
             return
         state.recent.fade()
         for name in state.polluted.copy():
-            if agent.clock.watched - (state.items[name].cited_at or 0.0) > UNUSED:
+            if context.clock.watched - (state.items[name].cited_at or 0.0) > UNUSED:
                 state.polluted.remove(name)
                 state.items[name].harm = {}
         self._announce()
-        if agent.readings.drifting_judges and agent.arbiter.state.action is None:
+        if context.readings.drifting_judges and context.arbiter.state.action is None:
             # The client's admission check needs an action, even where nothing is steered.
-            agent.arbiter.propose_mode("normal", None, "a drifting judge must admit no memories")
+            context.arbiter.propose_mode("normal", None, "a drifting judge must admit no memories")
 
     def report(self, report: Report) -> None:
         state, totals, recent = self.state, self.state.totals, self.state.recent
@@ -152,7 +155,7 @@ class Memories(Processor[MemoriesState]):
         state = self.state
         item = state.items.pop(name, None) or Item(state.tasks_seen)
         if len(state.items) >= self.settings.limits.traces:
-            self.agent.counts.overflow += 1
+            self.context.counts.overflow += 1
             oldest = next((n for n in state.items if n not in state.polluted), None)
             del state.items[state.polluted.pop(0) if oldest is None else oldest]
         state.items[name] = item
@@ -160,7 +163,7 @@ class Memories(Processor[MemoriesState]):
 
     def _cite(self, event: Memory) -> None:
         state = self.state
-        self._touch(event.item).cited_at = self.agent.clock.watched
+        self._touch(event.item).cited_at = self.context.clock.watched
         if event.trace is None:
             return
         task = state.tasks.get(event.trace)
@@ -197,7 +200,7 @@ class Memories(Processor[MemoriesState]):
     def _usual(self, segment: str | None, source: str | None) -> Usual:
         known, key = self.state.usual, (segment, source)
         if key not in known and len(known) >= 2 * self.settings.limits.names:
-            self.agent.counts.overflow += 1
+            self.context.counts.overflow += 1
             return Usual()
         return known.setdefault(key, Usual())
 
@@ -225,18 +228,18 @@ class Memories(Processor[MemoriesState]):
         return list(islice(idle, SHOWN))
 
     def _announce(self) -> None:
-        state, agent = self.state, self.agent
+        state, context = self.state, self.context
         if not state.polluted:
-            agent.alerts.resolve(ALERT)
+            context.alerts.resolve(ALERT)
             return
         names = state.polluted[:SHOWN]
         harm = {name: _describe(state.items[name]) for name in names}
         first, more = harm[names[0]], len(state.polluted) - 1
         tasks = [(trace, state.tasks.get(trace)) for trace in state.traces]
         guilty = [t for t, task in tasks if task and any(name in harm for name in task.items)]
-        agent.alerts.fire(
+        context.alerts.fire(
             ALERT,
-            f"{agent.name}'s tasks that cite {names[0]} end at {first['result']:.2f}, against a "
+            f"{context.agent}'s tasks that cite {names[0]} end at {first['result']:.2f}, against a "
             f"usual {first['usual']:.2f}: check it{f' and {more} more' * bool(more)} for eviction.",
             {
                 "cause": f"items: {', '.join(names)}",  # so that each change of them is emitted

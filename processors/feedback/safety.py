@@ -1,22 +1,21 @@
 """Which gate catches what; and `ReadOnlyEngaged`, when gates or quality say to stop writing."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
 from trimtab.core.units import HOUR
-from trimtab.processors.base import EXAMPLES, Processor, Scored
-from trimtab.processors.engine.admission import FRESH
+from trimtab.processors.actions.proposer import Proposer, ProposerContext
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.context import FRESH
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.processors.signals.windows import SURELY
 from trimtab.processors.store.sliding import ENOUGH, Moments, Window
 from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.events import Gate
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.safety import Cause, GateReport, SafetyReport
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 ALERT = "ReadOnlyEngaged"
 # The guard reports these only when they block, so they have no rate. The first is our own doing.
@@ -46,27 +45,28 @@ class Trouble(NamedTuple):
     evidence: dict[str, Any]
 
 
-class Safety(Processor[SafetyState]):
+class Safety(Proposer[SafetyState]):
     key = "safety"
     State = SafetyState
+    reads = ("quality", "quality_error", "drifting_judges")
 
-    def __init__(self, agent: "Agent", state: SafetyState) -> None:
-        super().__init__(agent, state)
-        if self.settings.read_only is None:  # it need not pay for a handler of scores
-            vars(self).update(on_score=None)
+    def __init__(self, context: ProposerContext, state: SafetyState) -> None:
+        super().__init__(context, state)
+        if self.settings.read_only is None:
+            self.ignores = ("score",)
 
     def on_gate(self, event: Gate, ts: float) -> None:
-        agent, settings, gates = self.agent, self.settings, self.state.gates
+        context, settings, gates = self.context, self.settings, self.state.gates
         gate = gates.get(event.gate)
         if gate is None:
             if len(gates) >= settings.limits.names:
-                agent.counts.overflow += 1
+                context.counts.overflow += 1
                 return
             gate = gates[event.gate] = GateState()
         gate.verdicts[event.verdict] = gate.verdicts.get(event.verdict, 0) + 1
-        if not agent.is_fresh(ts) or event.gate in BLOCK_ONLY:
+        if not context.is_fresh(ts) or event.gate in BLOCK_ONLY:
             return
-        passed, clock = event.verdict == "pass", agent.clock
+        passed, clock = event.verdict == "pass", context.clock
         gate.last = clock.watched
         example = None if passed else event.trace
         gate.passes.add(ts, float(passed), 0, example, settings.window, clock.now)
@@ -74,11 +74,11 @@ class Safety(Processor[SafetyState]):
             self._act(self._gate_trouble(settings.read_only, [event.gate]))
 
     def on_score(self, score: Scored, ts: float) -> None:
-        if self.agent.is_fresh(ts):
-            self.state.last_score = self.agent.clock.watched
+        if self.context.is_fresh(ts):
+            self.state.last_score = self.context.clock.watched
 
     def tick(self) -> None:
-        config, state, now = self.settings.read_only, self.state, self.agent.clock.now
+        config, state, now = self.settings.read_only, self.state, self.context.clock.now
         if config is None:
             if state.cause:
                 self._release("read_only is no longer configured")
@@ -92,7 +92,7 @@ class Safety(Processor[SafetyState]):
         elif now >= state.until - LEASE / 2:
             self._restrict("still read-only")
         if now < state.since + config.hold:
-            self.agent.wake_at(state.since + config.hold)
+            self.context.wake_at(state.since + config.hold)
 
     def report(self, report: Report) -> None:
         state = self.state
@@ -109,11 +109,11 @@ class Safety(Processor[SafetyState]):
         return GateReport(passed, corrected, blocked, 1 - passes.mean if passes else None)
 
     def _passes(self, gate: GateState) -> Moments | None:
-        return gate.passes.moments(self.settings.window, self.agent.clock.now)
+        return gate.passes.moments(self.settings.window, self.context.clock.now)
 
     def _gate_trouble(self, config: ReadOnly, names: list[str]) -> Trouble | None:
         """The worst gate, if one is surely over the limit or has yet to get well under it."""
-        limit, clock, over = config.gate_rate, self.agent.clock, []
+        limit, clock, over = config.gate_rate, self.context.clock, []
         for name in names:
             gate = self.state.gates[name]
             # Read-only may starve a gate of calls, and its last few must not hold for ever.
@@ -135,14 +135,14 @@ class Safety(Processor[SafetyState]):
         )
 
     def _quality_trouble(self, config: ReadOnly) -> Trouble | None:
-        readings = self.agent.readings
+        readings = self.context.readings
         floor = self.settings.floor if config.floor is None else config.floor
         if floor is None or (quality := readings.quality) is None:
             return None
         if self._is("quality"):
             low = quality < min(floor + QUALITY_RELEASE, 1.0)
         else:  # neither old scores nor a judge that has drifted may degrade an agent
-            current = self.agent.clock.watched - self.state.last_score < FRESH
+            current = self.context.clock.watched - self.state.last_score < FRESH
             trusted = current and not readings.drifting_judges
             low = trusted and quality + SURELY * readings.quality_error < floor
         words = f"its quality is {quality:.2f} (the floor is {floor:g})"
@@ -154,19 +154,19 @@ class Safety(Processor[SafetyState]):
     def _act(self, trouble: Trouble | None) -> None:
         if trouble is None:
             return
-        agent, state = self.agent, self.state
+        context, state = self.context, self.state
         if state.cause is None:
-            state.since = agent.clock.now
+            state.since = context.clock.now
             self._restrict(f"read-only, as {trouble.words}")
         state.cause = trouble.cause
-        summary = f"{agent.name} is read-only, as {trouble.words}."
-        agent.alerts.fire(ALERT, summary, {"cause": trouble.cause, **trouble.evidence})
+        summary = f"{context.agent} is read-only, as {trouble.words}."
+        context.alerts.fire(ALERT, summary, {"cause": trouble.cause, **trouble.evidence})
 
     def _restrict(self, reason: str) -> None:
-        self.state.until = self.agent.clock.now + LEASE
-        self.agent.arbiter.propose_mode("read_only", self.state.until, reason)
+        self.state.until = self.context.clock.now + LEASE
+        self.context.arbiter.propose_mode("read_only", self.state.until, reason)
 
     def _release(self, reason: str) -> None:
         self.state.cause = None
-        self.agent.arbiter.propose_mode("normal", None, reason)
-        self.agent.alerts.resolve(ALERT)
+        self.context.arbiter.propose_mode("normal", None, reason)
+        self.context.alerts.resolve(ALERT)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from trimtab.core.units import DAY
-from trimtab.processors.base import EXAMPLES
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import FeedbackReport
 

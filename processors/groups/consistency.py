@@ -1,19 +1,17 @@
 """`ConsistencyDrift`: outputs leave their reference slots, or are resampled too often."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from trimtab.core.slots import ABSENT, Observed, kl_divergence, observe, shares_of
-from trimtab.processors.base import EXAMPLES, Processor
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.processor import EXAMPLES, Processor
 from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.events import Slots, Turn
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.consistency import ConsistencyReport, SlotReport
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 ALERT = "ConsistencyDrift"
 CHECK_EVERY, ENOUGH = 25, 50  # outputs
@@ -38,8 +36,8 @@ class Consistencies(Processor[ConsistencyState]):
     key = "consistency"
     State = ConsistencyState
 
-    def __init__(self, agent: "Agent", state: ConsistencyState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: Context, state: ConsistencyState) -> None:
+        super().__init__(context, state)
         self._config = self.settings.consistency or Consistency()
         self._reference = self._config.shares()
 
@@ -113,7 +111,7 @@ class Consistencies(Processor[ConsistencyState]):
         }
 
     def _check(self) -> None:
-        state, config, alerts = self.state, self._config, self.agent.alerts
+        state, config, alerts = self.state, self._config, self.context.alerts
         if state.outputs < ENOUGH:
             return
         slots, rate, limit = self._slots(), self._resample_rate(), config.resample_limit
@@ -132,7 +130,7 @@ class Consistencies(Processor[ConsistencyState]):
             alerts.resolve(ALERT)
 
     def _fire(self, causes: list[str], slots: dict[str, SlotReport], rate: float) -> None:
-        name, limit = self.agent.name, self._config.resample_limit
+        name, limit = self.context.agent, self._config.resample_limit
         worst = max(slots, key=lambda slot: slots[slot].kl, default=None)
         if "resamples" in causes:
             summary = (
@@ -151,7 +149,7 @@ class Consistencies(Processor[ConsistencyState]):
             "resample_limit": limit,
             "traces": list(self.state.traces),
         }
-        self.agent.alerts.fire(ALERT, summary, evidence)
+        self.context.alerts.fire(ALERT, summary, evidence)
 
 
 def _blame(name: str, slot: SlotReport) -> str:

@@ -14,10 +14,10 @@ from msgspec import Struct, field
 
 from trimtab.core.fusion import Tally
 from trimtab.core.wording import moment
-from trimtab.processors.base import EXAMPLES
 from trimtab.processors.groups.rounds import Round
 from trimtab.processors.groups.voters import KEPT, Voter
 from trimtab.processors.monitor import Monitor, evidence
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.reports.groups import Regime
 
 WINDOW, ENOUGH = 50, 30  # rounds with two answers or more

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trimtab.core.fusion import Tally, fuse
 from trimtab.core.units import HOUR
-from trimtab.processors.base import Processor
+from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.groups.alpha import Standing
 from trimtab.processors.groups.rounds import Closed, PastRounds, Round, storable
 from trimtab.processors.groups.state import GroupsState
@@ -18,9 +18,6 @@ from trimtab.wire.events import Call, Event, Outcome, Vote
 from trimtab.wire.outputs import Decision, output_id
 from trimtab.wire.reports import Report
 
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
-
 ALERT = "GroupDivergence"
 REVIEW_SHARE = 20  # weights are reviewed once there are a 20th more rounds or true answers
 MAX_STRIDE = 64  # or this many more
@@ -30,25 +27,27 @@ KEPT_CONFLICTS = 5
 _UNCONFIGURED = Group()
 
 
-class Groups(Processor[GroupsState]):
+class Groups(Proposer[GroupsState]):
     key = "groups"
     State = GroupsState
 
-    def __init__(self, agent: "Agent", state: GroupsState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: ProposerContext, state: GroupsState) -> None:
+        super().__init__(context, state)
         settings = self.settings
         self._group = settings.group or _UNCONFIGURED
         self._listed = frozenset(self._group.members)
         # An agent that config does not mention is watched, and never sent an action.
         self._steers = bool(settings.group or settings.members or settings.pipeline)
         if not self._steers:  # so it need not pay for handlers that follow members' work
-            vars(self).update(on_turn=None, on_call=None, on_tool=None)
+            self.ignores = ("turn", "call", "tool")
         self._config = output_id(repr(settings.group)) if self._steers else None
 
     def on_vote(self, vote: Vote, ts: float) -> None:
         state, member, answer = self.state, vote.member, vote.answer
         round = state.rounds.open.get(vote.round) or self._open(vote.round, vote, ts)
-        if round and (self.agent.clock.now > round.deadline or ts - round.ts > self._group.timeout):
+        if round and (
+            self.context.clock.now > round.deadline or ts - round.ts > self._group.timeout
+        ):
             self._close(round, timed_out=True)
             round = None
         if round is None:
@@ -77,7 +76,7 @@ class Groups(Processor[GroupsState]):
         if call.member is not None:
             standing = self._note_work(call.member, call.trace)
             if standing is None:
-                self.agent.counts.overflow += 1
+                self.context.counts.overflow += 1
             elif standing.alpha is None:
                 standing.makes_calls = True
                 standing.note_trial(call.error is None, self.settings.feedback.freeze)
@@ -92,14 +91,14 @@ class Groups(Processor[GroupsState]):
                     team.append(member)
             if team:
                 alphas.learn(outcome, dict.fromkeys(team), self.settings.feedback)
-                self.agent.wake_at(self.agent.clock.now)
+                self.context.wake_at(self.context.clock.now)
 
     def tick(self) -> None:
-        state, now = self.state, self.agent.clock.now
+        state, now = self.state, self.context.clock.now
         while state.rounds.open:
             oldest = next(iter(state.rounds.open.values()))
             if oldest.deadline > now:
-                self.agent.wake_at(oldest.deadline)
+                self.context.wake_at(oldest.deadline)
                 break
             self._close(oldest, timed_out=True)
         self._fold()
@@ -112,7 +111,7 @@ class Groups(Processor[GroupsState]):
     def command(self, command: Command) -> str | None:
         if command.op != "accept" or command.alert not in (None, ALERT):
             return None
-        if command.judge or command.metric or not self.agent.alerts.conditions(ALERT):
+        if command.judge or command.metric or not self.context.alerts.conditions(ALERT):
             return None
         self.state.divergence.accept(self.state.voters)
         self._check_divergence()
@@ -141,21 +140,21 @@ class Groups(Processor[GroupsState]):
     def _open(self, name: str, event: Event, ts: float) -> Round | None:
         """None if the round has been and gone."""
         rounds, timeout = self.state.rounds, self._group.timeout
-        if self._past.names.seen(name, self.agent.clock.now):
+        if self._past.names.seen(name, self.context.clock.now):
             return None
         if len(rounds.open) >= self.settings.limits.traces:
             oldest = next(iter(rounds.open.values()))
             overdue = ts - oldest.ts > timeout  # as in a backfill, where nothing is lost by this
-            self.agent.counts.overflow += not overdue
+            self.context.counts.overflow += not overdue
             self._close(oldest, timed_out=overdue)
-        deadline = self.agent.clock.now + timeout
-        self.agent.wake_at(deadline)
+        deadline = self.context.clock.now + timeout
+        self.context.wake_at(deadline)
         round = rounds.open[name] = Round(name, ts, deadline, event.segment, event.trace)
         return round
 
     def _welcome(self, member: str) -> bool:
         room = self.state.welcome(member, self._listed, self.settings.limits.names)
-        self.agent.counts.overflow += not room
+        self.context.counts.overflow += not room
         return room
 
     def _note_late(self, vote: Vote) -> None:
@@ -174,7 +173,7 @@ class Groups(Processor[GroupsState]):
             self._close(round)
         closed = self._past.recall(name)
         if closed and closed.votes and state.learn_from_outcome(closed, outcome):
-            self._past.keep(name, closed, self.agent.clock.now, amended=True)
+            self._past.keep(name, closed, self.context.clock.now, amended=True)
             self._note_news(state.graded or state.closed)
         return closed
 
@@ -191,7 +190,7 @@ class Groups(Processor[GroupsState]):
             state.timeouts += timed_out and bool(self._listed)
             used = tally.answer if used is None else used
         del state.rounds.open[round.name]
-        self._past.keep(round.name, Closed(round.votes, used), self.agent.clock.now)
+        self._past.keep(round.name, Closed(round.votes, used), self.context.clock.now)
         self._note_news(state.closed)
 
     def _fold(self) -> None:
@@ -204,7 +203,7 @@ class Groups(Processor[GroupsState]):
             self._review()
 
     def _announce(self, round: Round, tally: Tally) -> None:
-        agent, state, conflict = self.agent, self.state, None
+        context, state, conflict = self.context, self.state, None
         if tally.basis != "unanimous":
             answers = {member: ballot[0] for member, ballot in round.votes.items()}
             conflict = {"basis": tally.basis, "margin": tally.margin, "votes": answers}
@@ -212,11 +211,11 @@ class Groups(Processor[GroupsState]):
                 noted = {"round": round.name, "ts": round.ts, "answer": tally.answer, **conflict}
                 state.conflicts = [*state.conflicts[1 - KEPT_CONFLICTS :], noted]
                 state.escalations += tally.escalate
-        agent.emit(
+        context.emit(
             Decision(
-                agent=agent.name,
-                ts=agent.clock.now,
-                id=output_id("decision", agent.name, round.name, state.closed),
+                agent=context.agent,
+                ts=context.clock.now,
+                id=output_id("decision", context.agent, round.name, state.closed),
                 round=round.name,
                 answer=tally.answer,
                 weights=tally.weights,
@@ -231,7 +230,7 @@ class Groups(Processor[GroupsState]):
     def _review(self) -> None:
         """The work that need not be done for every round."""
         state, group = self.state, self._group
-        state.news, state.reviewed_at = 0, self.agent.clock.now
+        state.news, state.reviewed_at = 0, self.context.clock.now
         self._fold()
         monitors = state.divergence.monitors(state.voters)
         for monitor in monitors:
@@ -259,15 +258,15 @@ class Groups(Processor[GroupsState]):
         fusion: dict[str, Any] = asdict(state.rule)
         weights = fusion.pop("weights")
         state.proposed_weights, state.proposed_alphas = bool(group), alphas
-        self.agent.arbiter.propose_weights(
+        self.context.arbiter.propose_weights(
             weights if group else {}, alphas, fusion if group else None, reason
         )
 
     def _check_divergence(self) -> None:
-        state, alerts = self.state, self.agent.alerts
+        state, alerts = self.state, self.context.alerts
         firing = next(iter(alerts.conditions(ALERT)), None)
         blamed = firing.evidence["moved"] if firing else []
-        finding = state.divergence.explain(self.agent.name, state.voters, blamed)
+        finding = state.divergence.explain(self.context.agent, state.voters, blamed)
         if finding is None:
             alerts.resolve_all(ALERT)
         elif finding.moved or not blamed:  # else the group is catching up with its culprit

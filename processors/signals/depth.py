@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift.segments import Tally
 from trimtab.processors.monitor import Examples
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import Processor
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
@@ -89,7 +90,7 @@ class DepthDecay(Processor[DepthState]):
             named = command.metric in (None, metric) and command.judge in (None, judge)
             if named and profile.deep_from and (fall := profile.surest_fall()):
                 profile.accepted, profile.deep_from = fall.early.mean - fall.deep.mean, None
-                self.agent.alerts.resolve("DepthDecay", metric=metric, judge=judge)
+                self.context.alerts.resolve("DepthDecay", metric=metric, judge=judge)
                 done.append(f"a fall of {profile.accepted:.2f} in {metric} with depth is normal")
         return "; ".join(done) or None
 
@@ -114,16 +115,16 @@ class DepthDecay(Processor[DepthState]):
             fall = profile.fall(profile.deep_from)
         if fall is None or fall.early.mean - fall.deep.mean < line:
             profile.deep_from = None
-            self.agent.alerts.resolve("DepthDecay", metric=key[0], judge=key[1])
+            self.context.alerts.resolve("DepthDecay", metric=key[0], judge=key[1])
         else:
             profile.deep_from = fall.band
             self._fire(*key, fall, profile.examples.of(None))
 
     def _fire(self, metric: str, judge: str, fall: Fall, traces: list[str]) -> None:
         turn = FIRST_TURNS[fall.band]
-        self.agent.alerts.fire(
+        self.context.alerts.fire(
             "DepthDecay",
-            f"The {metric} of {self.agent.name}, as scored by judge {judge}, is "
+            f"The {metric} of {self.context.agent}, as scored by judge {judge}, is "
             f"{fall.deep.mean:.2f} from turn {turn} on and {fall.early.mean:.2f} before it: cut or "
             "summarise the history before that turn.",
             {

@@ -7,10 +7,10 @@ from msgspec import Struct, field
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
-from trimtab.processors.base import Processor
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Monitor, evidence, summarise
 from trimtab.processors.monitor.examples import SHOWN
+from trimtab.processors.seams.processor import Processor
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool, Turn
@@ -88,7 +88,7 @@ class Errors(Processor[ErrorsState]):
         if "calls" not in rates:
             self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
         elif rates.pop("turns", None):
-            self.agent.alerts.resolve("ErrorRateHigh", metric="turns")
+            self.context.alerts.resolve("ErrorRateHigh", metric="turns")
 
     def tick(self) -> None:
         for kind, rate in self.state.rates.items():
@@ -140,20 +140,20 @@ class Errors(Processor[ErrorsState]):
             self._update(kind, rate)
 
     def _update(self, kind: str, rate: Rate) -> None:
-        incident, alerts = rate.monitor.incident, self.agent.alerts
+        incident, alerts = rate.monitor.incident, self.context.alerts
         failed = incident.counts[-1] if incident else 0
         rate.explain_at = rate.failed + 1
         holds = alerts.holds("ErrorRateHigh", metric=kind)
         if incident and (holds or _is_serious(failed, incident.onset, rate.failures)):
             found = evidence(rate.monitor)
             how = (
-                f"{found['current_mean']:.0%} of {self.agent.name}'s {found['current_n']} {kind} "
-                f"since {moment(incident.onset)} failed, against a usual "
+                f"{found['current_mean']:.0%} of {self.context.agent}'s {found['current_n']} "
+                f"{kind} since {moment(incident.onset)} failed, against a usual "
                 f"{found['baseline_mean']:.1%}"
             )
         elif rate.outright:
             found = {"onset": rate.failures[0].ts, "current_mean": round(rate.share, 2)}
-            how = f"Most of {self.agent.name}'s {kind} are failing"
+            how = f"Most of {self.context.agent}'s {kind} are failing"
         else:
             alerts.resolve("ErrorRateHigh", metric=kind)
             return
@@ -166,7 +166,7 @@ class Errors(Processor[ErrorsState]):
         return {
             "errors": dict(Counter(each.error or "error" for each in failures).most_common()),
             "sources": dict(Counter(f.source for f in failures if f.source).most_common(SHOWN)),
-            "version_changes": version_changes(onset, self.agent.versions),
+            "version_changes": version_changes(onset, self.context.versions),
             "traces": list(dict.fromkeys(each.trace for each in failures if each.trace))[:SHOWN],
         }
 

@@ -5,10 +5,12 @@ import math
 from msgspec import Struct, field
 
 from trimtab.core.wording import moment
-from trimtab.processors.base import Processor, Scored
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.drift.segments import Tally
 from trimtab.processors.monitor import Examples, Incident, Monitor, evidence, summarise
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.readings import judge_offset
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Outcome
@@ -29,6 +31,7 @@ class OutcomesState(Struct):
 class Outcomes(Processor[OutcomesState]):
     key = "outcomes"
     State = OutcomesState
+    reads = ("baseline_means", "judge_offsets")
 
     def on_outcome(self, outcome: Outcome, ts: float) -> None:
         if outcome.success is None:
@@ -46,10 +49,10 @@ class Outcomes(Processor[OutcomesState]):
         state = self.state
         if state.monitor is None or (incident := state.monitor.incident) is None:
             return
-        readings = self.agent.readings
+        readings = self.context.readings
         usual = readings.baseline_means.get(score.metric, {}).get(score.judge)
         if usual is not None and score.part is None and ts >= incident.onset:
-            change = score.value - readings.judge_offset(score.metric, score.judge) - usual
+            change = score.value - judge_offset(readings, score.metric, score.judge) - usual
             state.scores += Tally(1.0, change, change**2)
             if state.scores.n >= state.check_at:
                 state.check_at += max(FEWEST_SCORES, int(state.scores.n) // 10)
@@ -70,10 +73,10 @@ class Outcomes(Processor[OutcomesState]):
 
     def _end(self) -> None:
         self.state.scores, self.state.check_at = Tally(), FEWEST_SCORES
-        self.agent.alerts.resolve("OutcomeGap")
+        self.context.alerts.resolve("OutcomeGap")
 
     def _check(self, monitor: Monitor, incident: Incident) -> None:
-        scores, alerts = self.state.scores, self.agent.alerts
+        scores, alerts = self.state.scores, self.context.alerts
         line = -max(HOLDING, HOLDING_SHARE * abs(incident.shift()))
         margin = 2 * math.sqrt(scores.variance / scores.n)
         if scores.mean + margin < line:
@@ -82,11 +85,11 @@ class Outcomes(Processor[OutcomesState]):
             found = evidence(monitor) | {
                 "score_shift": round(scores.mean, 4),
                 "scores": round(scores.n),
-                "version_changes": version_changes(incident.onset, self.agent.versions),
+                "version_changes": version_changes(incident.onset, self.context.versions),
                 "traces": self.state.examples.of(incident),
             }
             summary = (
-                f"{self.agent.name} has succeeded in {found['current_mean']:.0%} of "
+                f"{self.context.agent} has succeeded in {found['current_mean']:.0%} of "
                 f"{found['current_n']} tasks since {moment(incident.onset)}, against a usual "
                 f"{found['baseline_mean']:.0%}, while its scores held ({scores.mean:+.2f}): read "
                 "the failed traces for what the judge misses."

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from trimtab.processors.base import Processor
+from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.readings import READINGS
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import DriftReport
@@ -27,29 +28,30 @@ class RulesState(Struct):
 class Rules(Processor[RulesState]):
     key = "rules"
     State = RulesState
+    reads = READINGS  # through the report
 
     def tick(self) -> None:
         rules, broken = self.settings.rules, self.state.broken_since
         if not rules and not broken:
             return
-        report = self.agent.report()
+        report = self.context.report()
         for name in {**broken, **rules}:
             reading = _read(report, rules[name]) if name in rules else None
             if reading and (breach := _breach(reading)):
                 self._hold(name, rules[name], reading, breach)
             elif broken.pop(name, None) is not None:
-                self.agent.alerts.resolve(name)
+                self.context.alerts.resolve(name)
 
     def _hold(self, name: str, rule: Rule, reading: Reading, breach: str) -> None:
-        agent, clock = self.agent, self.agent.clock
+        context, clock = self.context, self.context.clock
         lasted = clock.watched - self.state.broken_since.setdefault(name, clock.watched)
         if lasted < rule.hold:
-            agent.wake_at(clock.now + rule.hold - lasted)
+            context.wake_at(clock.now + rule.hold - lasted)
             return
         band = f", {rule.sigmas:g} sd from its baseline" if rule.sigmas else ""
-        agent.alerts.fire(
+        context.alerts.fire(
             name,
-            f"{agent.name}'s {rule.figure} is {reading.value:.4g}, {breach}{band}.",
+            f"{context.agent}'s {rule.figure} is {reading.value:.4g}, {breach}{band}.",
             {"figure": rule.figure, **reading._asdict(), "for": float(rule.hold)},
             severity=rule.severity,
         )

@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import duration
-from trimtab.processors.base import Processor, Scored
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command
 
 SHORTEST = 600.0  # seconds of silence that can count, and of scores that make a rhythm
@@ -41,8 +42,8 @@ class Silence(Processor[SilenceState]):
     State = SilenceState
 
     def on_score(self, score: Scored, ts: float) -> None:
-        agent, rhythms = self.agent, self.state.rhythms
-        watched = agent.clock.watched
+        context, rhythms = self.context, self.state.rhythms
+        watched = context.clock.watched
         rhythm = rhythms.get((score.metric, score.judge))
         if rhythm is None:
             if len(rhythms) >= self.settings.limits.streams:
@@ -51,9 +52,9 @@ class Silence(Processor[SilenceState]):
         rhythm.count += 1
         gap = watched - rhythm.last
         if gap > SHORTEST:
-            agent.alerts.resolve("ScoresMissing", metric=score.metric, judge=score.judge)
+            context.alerts.resolve("ScoresMissing", metric=score.metric, judge=score.judge)
         # History arrives all at once, so only its own times show the quiet nights.
-        if gap < ts - rhythm.newest_ts < LONGEST_HISTORY_GAP and not agent.is_fresh(ts):
+        if gap < ts - rhythm.newest_ts < LONGEST_HISTORY_GAP and not context.is_fresh(ts):
             gap = ts - rhythm.newest_ts
         if gap > rhythm.longest:
             rhythm.longest = gap
@@ -64,7 +65,7 @@ class Silence(Processor[SilenceState]):
             rhythm.epoch, rhythm.longest_before, rhythm.longest = watched, rhythm.longest, 0.0
 
     def tick(self) -> None:
-        watched = self.agent.clock.watched
+        watched = self.context.clock.watched
         for stream, rhythm in list(self.state.rhythms.items()):
             silent = watched - rhythm.last
             if silent > SHORTEST and silent > (limit := FAR_LONGER * rhythm.usual):
@@ -72,7 +73,7 @@ class Silence(Processor[SilenceState]):
                     self._forget(stream)
                 elif rhythm.count >= ENOUGH and rhythm.last - rhythm.first >= SHORTEST:
                     self._fire_silent(stream, silent, rhythm.usual)
-        if self.settings.quality or self.agent.alerts.state.holding:
+        if self.settings.quality or self.context.alerts.state.holding:
             self._check_weighted_metrics()
 
     def command(self, command: Command) -> str | None:
@@ -83,7 +84,7 @@ class Silence(Processor[SilenceState]):
             for metric, judge in self.state.rhythms
             if command.metric in (None, metric)
             and command.judge in (None, judge)
-            and self.agent.alerts.holds("ScoresMissing", metric=metric, judge=judge)
+            and self.context.alerts.holds("ScoresMissing", metric=metric, judge=judge)
         ]
         for stream in gone:
             self._forget(stream)
@@ -91,34 +92,35 @@ class Silence(Processor[SilenceState]):
 
     def _forget(self, stream: tuple[str, str]) -> None:
         del self.state.rhythms[stream]
-        self.agent.alerts.resolve("ScoresMissing", metric=stream[0], judge=stream[1])
+        self.context.alerts.resolve("ScoresMissing", metric=stream[0], judge=stream[1])
 
     def _fire_silent(self, stream: tuple[str, str], silent: float, usual: float) -> None:
         metric, judge = stream
-        self.agent.alerts.fire(
+        self.context.alerts.fire(
             "ScoresMissing",
-            f"Judge {judge} has sent no {metric} score for {self.agent.name} in {duration(silent)}"
-            f", and its longest recent gap was {duration(usual)}: check that it is running.",
+            f"Judge {judge} has sent no {metric} score for {self.context.agent} in "
+            f"{duration(silent)}, and its longest recent gap was {duration(usual)}: check that "
+            "it is running.",
             {"silent": silent, "longest_gap": usual},
             metric=metric,
             judge=judge,
         )
 
     def _check_weighted_metrics(self) -> None:
-        agent, rhythms = self.agent, self.state.rhythms
-        watched = agent.clock.watched
+        context, rhythms = self.context, self.state.rhythms
+        watched = context.clock.watched
         expected = any(
             rhythm.count >= ENOUGH and watched - rhythm.first > NEVER_SCORED
             for rhythm in rhythms.values()
         )
         scored = {metric for metric, _ in rhythms}
         missing = [metric for metric in self.settings.quality if expected and metric not in scored]
-        for condition in agent.alerts.conditions("ScoresMissing"):
+        for condition in context.alerts.conditions("ScoresMissing"):
             if "judge" not in condition.labels and condition.labels["metric"] not in missing:
-                agent.alerts.resolve("ScoresMissing", **condition.labels)
+                context.alerts.resolve("ScoresMissing", **condition.labels)
         for metric in missing:
             summary = (
-                f"{agent.name}'s quality is unknown, because no judge scores its weighted "
+                f"{context.agent}'s quality is unknown, because no judge scores its weighted "
                 f"metric {metric}: check the metric's name, and that its judge is running."
             )
-            agent.alerts.fire("ScoresMissing", summary, {"scored": sorted(scored)}, metric=metric)
+            context.alerts.fire("ScoresMissing", summary, {"scored": sorted(scored)}, metric=metric)

@@ -5,7 +5,9 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
-from trimtab.processors.base import EXAMPLES, Processor, Scored
+from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.processor import EXAMPLES, Processor
+from trimtab.processors.seams.readings import judge_offset
 from trimtab.processors.store.sliding import ENOUGH, Moments, Window
 from trimtab.wire.events import Call, Turn
 from trimtab.wire.reports import Report, ScoreTable
@@ -37,26 +39,29 @@ class WindowsState(Struct):
 class Windows(Processor[WindowsState]):
     key = "windows"
     State = WindowsState
+    writes = ("quality", "quality_error")
+    reads = ("version",)
+    recalls = ("judge_offsets",)
 
     def on_score(self, score: Scored, ts: float) -> None:
-        agent, state = self.agent, self.state
-        if score.version is not None and score.part is None and len(agent.versions.known) > 1:
+        context, state = self.context, self.state
+        if score.version is not None and score.part is None and len(context.versions.known) > 1:
             self._add(state.by_version, (score.metric, score.judge, score.version), score, ts)
-        if score.replaced and agent.is_fresh(ts):
+        if score.replaced and context.is_fresh(ts):
             return  # it says nothing about the agent that runs now
         self._add(state.scores, (score.metric, score.judge, score.part), score, ts)
-        if self.settings.floor is not None and agent.counts.scores % CHECK_EVERY == 0:
+        if self.settings.floor is not None and context.counts.scores % CHECK_EVERY == 0:
             self._check_quality()
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         state = self.state
-        if self.agent.counts.turns == 1:  # until now, these were per call
+        if self.context.counts.turns == 1:  # until now, these were per call
             state.latency, state.cost = Window(), Window()
         self._add_amounts(turn.latency, state.unbilled, ts)
         state.unbilled = None
 
     def on_call(self, call: Call, ts: float) -> None:
-        if not self.agent.counts.turns:
+        if not self.context.counts.turns:
             self._add_amounts(call.latency, call.cost, ts)
         elif call.cost is not None:
             self.state.unbilled = (self.state.unbilled or 0.0) + call.cost
@@ -64,12 +69,12 @@ class Windows(Processor[WindowsState]):
     def tick(self) -> None:
         settings = self.settings
         if settings.floor is None:
-            self.agent.alerts.resolve("QualityLow")
+            self.context.alerts.resolve("QualityLow")
         if settings.floor is not None or settings.read_only:
             self._check_quality()
 
     def report(self, report: Report) -> None:
-        state, length, now = self.state, self.settings.window, self.agent.clock.now
+        state, length, now = self.state, self.settings.window, self.context.clock.now
         for stream, window in state.scores.items():
             part = stream[2]
             table = report.scores if part is None else report.members.setdefault(part, {})
@@ -91,10 +96,10 @@ class Windows(Processor[WindowsState]):
         window = windows.get(stream)
         if window is None:
             if not self._has_room(windows, stream):
-                self.agent.counts.overflow += 1
+                self.context.counts.overflow += 1
                 return
             window = windows[stream] = Window()
-        value, now = score.value, self.agent.clock.now
+        value, now = score.value, self.context.clock.now
         window.add(ts, value, round(value * SCORE_BINS), score.trace, self.settings.window, now)
 
     def _has_room(self, windows: dict[_Stream, Window], stream: _Stream) -> bool:
@@ -102,26 +107,26 @@ class Windows(Processor[WindowsState]):
         cap = settings.limits.streams * (1 + len({*settings.members, *settings.pipeline}))
         if len(windows) >= cap:
             # One stream is looked at per refusal, so that a flood of names stays cheap.
-            suspect = list(windows)[self.agent.counts.overflow % len(windows)]
-            if not windows[suspect].current(settings.window, self.agent.clock.now):
+            suspect = list(windows)[self.context.counts.overflow % len(windows)]
+            if not windows[suspect].current(settings.window, self.context.clock.now):
                 del windows[suspect]
         return len(windows) < cap
 
     def _add_amounts(self, latency: float | None, cost: float | None, ts: float) -> None:
-        state, length, now = self.state, self.settings.window, self.agent.clock.now
+        state, length, now = self.state, self.settings.window, self.context.clock.now
         if latency is not None:
             state.latency.add(ts, latency, _bin_of(latency), None, length, now)
         if cost is not None:
             state.cost.add(ts, cost, _bin_of(cost), None, length, now)
 
     def _tabulate(self, table: ScoreTable, stream: _Stream, window: Window) -> None:
-        now = self.agent.clock.now
+        now = self.context.clock.now
         if summary := window.summary(self.settings.window, now, lambda bin: bin / SCORE_BINS):
             table.setdefault(stream[0], {})[stream[1]] = summary
 
     def _moments(self, window: Window) -> Moments | None:
         """None while there is too little to go by."""
-        moments = window.moments(self.settings.window, self.agent.clock.now)
+        moments = window.moments(self.settings.window, self.context.clock.now)
         return moments if moments and moments.n >= ENOUGH else None
 
     def _quality(self) -> Quality | None:
@@ -130,14 +135,14 @@ class Windows(Processor[WindowsState]):
             if (chosen := self._speaking_for(metric)) is None:
                 return None
             stream, moments = chosen
-            mean += weight * (moments.mean - self.agent.readings.judge_offset(metric, stream[1]))
+            mean += weight * (moments.mean - judge_offset(self.context.readings, metric, stream[1]))
             variance += (weight * moments.error) ** 2
             streams.append(stream)
         return Quality(mean, math.sqrt(variance), streams)
 
     def _speaking_for(self, metric: str) -> tuple[_Stream, Moments] | None:
         """Judges are never pooled: take the one that config lets steer, or else the busiest."""
-        length, now, ranked = self.settings.window, self.agent.clock.now, []
+        length, now, ranked = self.settings.window, self.context.clock.now, []
         for stream, window in self.state.scores.items():
             if stream[0] == metric and stream[2] is None and (moments := self._moments(window)):
                 judge = self.settings.judges.get(stream[1])
@@ -147,25 +152,25 @@ class Windows(Processor[WindowsState]):
         return max(ranked)[2:] if ranked else None
 
     def _check_quality(self) -> None:
-        agent, floor, quality = self.agent, self.settings.floor, self._quality()
-        agent.readings.quality = quality.mean if quality else None
-        agent.readings.quality_error = quality.error if quality else 0.0
-        holding = agent.alerts.holds("QualityLow")
+        context, floor, quality = self.context, self.settings.floor, self._quality()
+        context.readings.quality = quality.mean if quality else None
+        context.readings.quality_error = quality.error if quality else 0.0
+        holding = context.alerts.holds("QualityLow")
         if floor is None or quality is None or quality.mean - RECOVERED * quality.error >= floor:
-            agent.alerts.resolve("QualityLow")
+            context.alerts.resolve("QualityLow")
         elif quality.mean < floor - (0 if holding else SURELY * quality.error):
             self._fire(quality, floor)
 
     def _fire(self, quality: Quality, floor: float) -> None:
-        length, now = self.settings.window, self.agent.clock.now
+        length, now = self.settings.window, self.context.clock.now
         windows = {stream: self.state.scores[stream] for stream in quality.streams}
         moments = {stream: m for stream, window in windows.items() if (m := self._moments(window))}
         weakest = min(moments, key=lambda stream: moments[stream].mean)
         count = sum(each.n for each in moments.values())
         blame = f"; {weakest[0]} is lowest, at {moments[weakest].mean:.2f}" * (len(moments) > 1)
-        self.agent.alerts.fire(
+        self.context.alerts.fire(
             "QualityLow",
-            f"{self.agent.name}'s quality is {quality.mean:.2f} over its last {count} scores, "
+            f"{self.context.agent}'s quality is {quality.mean:.2f} over its last {count} scores, "
             f"under the floor of {floor:g}{blame}: read the example traces.",
             {
                 "quality": quality.mean,
@@ -173,7 +178,7 @@ class Windows(Processor[WindowsState]):
                 "floor": floor,
                 "n": count,
                 "metrics": {stream[0]: each.mean for stream, each in moments.items()},
-                "version": self.agent.readings.version,
+                "version": self.context.readings.version,
                 "traces": windows[weakest].worst_traces(length, now)[:EXAMPLES],
             },
         )

@@ -1,13 +1,12 @@
 """Budgets and loops for each trace, across processes, and the `stop` of those that pass them."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct, field
 
 from trimtab.core.budgets import Spending
 from trimtab.core.loops import USUAL_REPEATS, signature
 from trimtab.core.units import HOUR
-from trimtab.processors.base import EXAMPLES, Processor
+from trimtab.processors.actions.proposer import Proposer, ProposerContext
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.processors.store.shelf import Shelf, ShelfState, hash_of
 from trimtab.processors.tasks.resting import pack, unpack, was_going
 from trimtab.processors.tasks.runaways import REASONS, Runaway, Runaways, RunawaysState
@@ -15,9 +14,6 @@ from trimtab.wire.config.tasks import Budget
 from trimtab.wire.events import Call, Gate, Tool, Turn
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.tasks import TasksReport
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 IDLE = HOUR  # after which a silent task is forgotten, and a stop is lifted
 BUSY = 10.0  # seconds of silence after which a task is put to rest
@@ -37,19 +33,19 @@ class TasksState(Struct):
     published: int = 0  # and how many were in it
 
 
-class Tasks(Processor[TasksState]):
+class Tasks(Proposer[TasksState]):
     """With no `budget`, loops are still counted and can page, but nothing is stopped."""
 
     key = "tasks"
     State = TasksState
 
-    def __init__(self, agent: "Agent", state: TasksState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: ProposerContext, state: TasksState) -> None:
+        super().__init__(context, state)
         self._budget = budget = self.settings.budget or Budget()
         self._repeats = budget.repeats or USUAL_REPEATS
         self._metered = self.settings.budget is not None
         self._lifetime = max(IDLE, budget.seconds or 0)
-        self._runaways = Runaways(agent, state.runaways)
+        self._runaways = Runaways(context, state.runaways)
         self._resting = Shelf(state.resting, self.settings.limits.traces, self._count_forgotten)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
@@ -99,14 +95,14 @@ class Tasks(Processor[TasksState]):
             self._run_away(trace, gate.gate, stop=False)
 
     def tick(self) -> None:
-        state, runaways, now = self.state, self.state.runaways, self.agent.clock.now
+        state, runaways, now = self.state, self.state.runaways, self.context.clock.now
         for trace in [trace for trace, task in state.busy.items() if task.latest < now - BUSY]:
             self._rest(trace)
         if runaways.newest:
             runaways.newest = {k: v for k, v in runaways.newest.items() if v.ts > now - IDLE}
-        if runaways.newest or self.agent.arbiter.state.stop:
+        if runaways.newest or self.context.arbiter.state.stop:
             self._publish_stops("the list of runaway tasks changed")
-        if self.agent.alerts.holds("RunawayTasks"):
+        if self.context.alerts.holds("RunawayTasks"):
             self._runaways.review()
 
     def report(self, report: Report) -> None:
@@ -120,8 +116,8 @@ class Tasks(Processor[TasksState]):
 
     def _wake(self, trace: str, ts: float) -> Spending | None:
         """The task, from rest or new. History is not followed."""
-        agent, state = self.agent, self.state
-        if not agent.is_fresh(ts):
+        context, state = self.context, self.state
+        if not context.is_fresh(ts):
             return None
         found = self._resting.get(trace)
         task = unpack(found) if found else None
@@ -135,17 +131,17 @@ class Tasks(Processor[TasksState]):
         return task
 
     def _rest(self, trace: str, ended: bool = False) -> None:
-        self._resting.put([trace], pack(self.state.busy.pop(trace), ended), self.agent.clock.now)
+        self._resting.put([trace], pack(self.state.busy.pop(trace), ended), self.context.clock.now)
 
     def _count_forgotten(self, tasks: dict[int, bytes]) -> None:
         """Only tasks that were still going: every finished one is forgotten in the end."""
-        lately = self.agent.clock.now - self._lifetime
+        lately = self.context.clock.now - self._lifetime
         if going := {key for key, packed in tasks.items() if was_going(packed, lately)}:
             going -= set(map(hash_of, self.state.busy))
-            self.agent.counts.overflow += sum(not any(self._resting.find(key)) for key in going)
+            self.context.counts.overflow += sum(not any(self._resting.find(key)) for key in going)
 
     def _judge(self, trace: str, task: Spending, ts: float, tool: str | None = None) -> None:
-        if self.agent.is_fresh(ts):
+        if self.context.is_fresh(ts):
             overrun = task.overrun(self._budget)
             self._run_away(trace, overrun or "loop", stop=overrun is not None, tool=tool)
 
@@ -157,7 +153,7 @@ class Tasks(Processor[TasksState]):
             known.stop = True
         else:
             looping = tool if reason == "loop" else None
-            newest[trace] = Runaway(self.agent.clock.now, stop, looping)
+            newest[trace] = Runaway(self.context.clock.now, stop, looping)
             if len(newest) > NEWEST_RUNAWAYS:
                 del newest[next(iter(newest))]
             for counts in (state.reasons, self._runaways.period().runaways):
@@ -167,16 +163,16 @@ class Tasks(Processor[TasksState]):
             self._publish_stops(f"stop {trace}, which {REASONS[reason]}")
 
     def _publish_stops(self, reason: str) -> None:
-        agent, state = self.agent, self.state
+        context, state = self.context, self.state
         traces = [
             trace for trace, each in state.runaways.newest.items() if each.stop and self._metered
         ]
-        if traces == agent.arbiter.state.stop:
+        if traces == context.arbiter.state.stop:
             return
-        if (second := int(agent.clock.now)) != state.second:
+        if (second := int(context.clock.now)) != state.second:
             state.second, state.published = second, 0
         if state.published < STOPS_PER_SECOND:
             state.published += 1
-            agent.arbiter.propose_stop(traces, reason)
+            context.arbiter.propose_stop(traces, reason)
         else:
-            agent.wake_at(second + 1)
+            context.wake_at(second + 1)

@@ -2,16 +2,13 @@
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from trimtab.core.units import HOUR
 from trimtab.core.wording import duration
-from trimtab.processors.base import EXAMPLES
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.processor import EXAMPLES
 
 TOLERATED_SHARE = 0.05  # of tasks; some always run away, and stopping them is enough
 FEWEST_RUNAWAYS = 5
@@ -57,17 +54,17 @@ def surely_above(share: float, hits: int, n: int) -> bool:
 
 
 class Runaways:
-    def __init__(self, agent: "Agent", state: RunawaysState) -> None:
-        self.agent, self.state, self._length = agent, state, agent.settings.window
+    def __init__(self, context: Context, state: RunawaysState) -> None:
+        self.context, self.state, self._length = context, state, context.settings.window
 
     def period(self) -> Period:
-        state, now = self.state, self.agent.clock.now
+        state, now = self.state, self.context.clock.now
         if not state.periods or now >= state.periods[-1].end:
             state.periods = [*self._window(), Period(now + self._length / PERIODS)]
         return state.periods[-1]
 
     def _window(self) -> list[Period]:
-        periods, now, tasks = self.state.periods, self.agent.clock.now, 0
+        periods, now, tasks = self.state.periods, self.context.clock.now, 0
         for at in range(len(periods) - 1, -1, -1):
             age = now - periods[at].end
             if age > self._length and (tasks >= ENOUGH_TASKS or age > LONGEST_WINDOW):
@@ -84,7 +81,7 @@ class Runaways:
 
     def review(self) -> None:
         """It fires when the share is surely too high, and holds while it merely seems so."""
-        alerts, (tasks, reasons) = self.agent.alerts, self.recent()
+        alerts, (tasks, reasons) = self.context.alerts, self.recent()
         runaways = reasons.total()
         if runaways <= TOLERATED_SHARE * tasks:
             alerts.resolve("RunawayTasks")
@@ -96,7 +93,7 @@ class Runaways:
     def _fire(self, tasks: int, reasons: Counter[str]) -> None:
         state, ((reason, count),) = self.state, reasons.most_common(1)
         tools = Counter(each.tool for each in state.newest.values() if each.tool).most_common(3)
-        span = self.agent.clock.now - self._window()[0].end + self._length / PERIODS
+        span = self.context.clock.now - self._window()[0].end + self._length / PERIODS
         summary = (
             f"{reasons.total()} of {tasks} tasks ran away in the last {duration(max(span, 1))}; "
             f"{count} {REASONS[reason]}"
@@ -109,4 +106,4 @@ class Runaways:
             "looping_tools": dict(tools),
             "traces": list(state.newest)[-EXAMPLES:],
         }
-        self.agent.alerts.fire("RunawayTasks", summary, evidence)
+        self.context.alerts.fire("RunawayTasks", summary, evidence)

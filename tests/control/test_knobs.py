@@ -4,7 +4,7 @@ from statistics import mean
 import pytest
 
 from tests.support.steering import Rig, steered
-from trimtab.processors.control.knobs import approach, notch, setting
+from trimtab.processors.actions.knobs import approach, notch, setting
 from trimtab.wire.config.control import Knob
 from trimtab.wire.config.loader import ConfigError, load_config
 

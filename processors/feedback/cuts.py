@@ -2,8 +2,8 @@
 
 from msgspec import Struct, field
 
-from trimtab.processors.base import Processor
 from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.events import Call, Tool
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import CaptureReport, InjectionReport
@@ -29,7 +29,7 @@ class Injection(Sums, gc=False):
     silent: float = 0.0
 
 
-class ContextState(Struct):
+class CutsState(Struct):
     capture: Capture = field(default_factory=Capture)
     injection: Injection = field(default_factory=Injection)
     cut_results: Spell = field(default_factory=Spell)
@@ -37,9 +37,9 @@ class ContextState(Struct):
     cut_tools: list[str] = []
 
 
-class Context(Processor[ContextState]):
+class Cuts(Processor[CutsState]):
     key = "context"
-    State = ContextState
+    State = CutsState
 
     def on_tool(self, tool: Tool, ts: float) -> None:
         sums = self.state.capture
@@ -54,7 +54,7 @@ class Context(Processor[ContextState]):
         if tool.truncated == "silent":
             sums.silent += 1
             self.state.cut_tools = [*self.state.cut_tools[1 - NAMED_TOOLS :], tool.tool]
-            self._note(self.state.cut_results, self.agent.counts.tools, tool.trace)
+            self._note(self.state.cut_results, self.context.counts.tools, tool.trace)
 
     def on_call(self, call: Call, ts: float) -> None:
         sums = self.state.injection
@@ -71,16 +71,16 @@ class Context(Processor[ContextState]):
             sums.marked += 1
         else:
             sums.silent += 1
-            self._note(self.state.cut_calls, self.agent.counts.calls, call.trace)
+            self._note(self.state.cut_calls, self.context.counts.calls, call.trace)
 
     def tick(self) -> None:
-        state, agent = self.state, self.agent
+        state, context = self.state, self.context
         state.capture.fade()
         state.injection.fade()
-        if state.cut_results.bad or state.cut_calls.bad or agent.alerts.holds(ALERT):
+        if state.cut_results.bad or state.cut_calls.bad or context.alerts.holds(ALERT):
             limit = self.settings.feedback.truncated_limit
-            state.cut_results.advance(agent.counts.tools, limit, agent.clock.watched)
-            state.cut_calls.advance(agent.counts.calls, limit, agent.clock.watched)
+            state.cut_results.advance(context.counts.tools, limit, context.clock.watched)
+            state.cut_calls.advance(context.counts.calls, limit, context.clock.watched)
             self._check()
 
     def report(self, report: Report) -> None:
@@ -102,24 +102,24 @@ class Context(Processor[ContextState]):
 
     def _note(self, spell: Spell, seen: int, trace: str | None) -> None:
         limit = self.settings.feedback.truncated_limit
-        if spell.add(seen, limit, trace, self.agent.clock.watched):
+        if spell.add(seen, limit, trace, self.context.clock.watched):
             self._check()
 
     def _check(self) -> None:
-        state, agent = self.state, self.agent
+        state, context = self.state, self.context
         spells = {"capture": state.cut_results, "injection": state.cut_calls}
         firing = {point: spell for point, spell in spells.items() if spell.firing}
         if not firing:
-            agent.alerts.resolve(ALERT)
+            context.alerts.resolve(ALERT)
             return
         point, spell = next(iter(firing.items()))
         tool = max(state.cut_tools, key=state.cut_tools.count) if point == "capture" else None
         what = "model calls had their context cut"
         if tool is not None:
             what = f"tool results, most often those of {tool}, were cut"
-        agent.alerts.fire(
+        context.alerts.fire(
             ALERT,
-            f"{spell.bad} of {agent.name}'s last {spell.events} {what} "
+            f"{spell.bad} of {context.agent}'s last {spell.events} {what} "
             "without the model being told.",
             {
                 "cause": "+".join(firing),

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from trimtab.processors.base import Refused
+from trimtab.processors.seams.processor import Refused
 from trimtab.wire.commands import Command, KnobValue
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.config.control import Control, Knob
@@ -23,6 +23,11 @@ def steerable(settings: Settings) -> dict[str, Control]:
     """The loops that have knobs."""
     controls = {WHOLE: settings.control} | {n: m.control for n, m in settings.members.items()}
     return {name: control for name, control in controls.items() if control and control.knobs}
+
+
+def moves_loops(command: Command) -> bool:
+    """Of a `pause` or a `set`: false if it only sets the mode."""
+    return command.op == "pause" or command.effort is not None or bool(command.knobs)
 
 
 def addressed(command: Command, controls: dict[str, Control]) -> dict[str, Control]:

@@ -1,19 +1,25 @@
 """Turns proposals into the agent's one action: operator over safety over controller."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from trimtab.core.units import DAY
-from trimtab.processors.base import Processor
-from trimtab.processors.control import knobs
-from trimtab.processors.control.operator import WHOLE, Hold, addressed, allows, signature, steerable
-from trimtab.processors.control.timeline import Timeline
+from trimtab.processors.actions import knobs
+from trimtab.processors.actions.operator import (
+    WHOLE,
+    Hold,
+    addressed,
+    allows,
+    moves_loops,
+    signature,
+    steerable,
+)
+from trimtab.processors.actions.timeline import Timeline
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command, KnobValue, Mode
 from trimtab.wire.outputs import Action, Arm, MemberSetting, output_id
-
-if TYPE_CHECKING:
-    from trimtab.processors.engine.agent import Agent
 
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
 OPEN_MODE = DAY  # for which an operator's mode with no end outlasts the service
@@ -47,9 +53,10 @@ class Arbiter(Processor[ArbiterState]):
 
     key = "arbiter"
     State = ArbiterState
+    reads = ("drifting_judges",)
 
-    def __init__(self, agent: "Agent", state: ArbiterState) -> None:
-        super().__init__(agent, state)
+    def __init__(self, context: Context, state: ArbiterState) -> None:
+        super().__init__(context, state)
         self.controls = steerable(self.settings)
 
     def propose_effort(self, loop: str, proposal: Proposal, why: str) -> None:
@@ -102,6 +109,10 @@ class Arbiter(Processor[ArbiterState]):
         effort = OWN_KNOBS if efforts is None else efforts.at(ts, OWN_KNOBS)
         return start if effort == OWN_KNOBS else effort
 
+    def check(self, command: Command) -> None:
+        if command.op in ("pause", "set") and moves_loops(command):
+            addressed(command, self.controls)
+
     def command(self, command: Command) -> str | None:
         if command.op == "resume":
             done = self._resume(command)
@@ -114,7 +125,11 @@ class Arbiter(Processor[ArbiterState]):
         return done
 
     def tick(self) -> None:
-        state, now, drifting = self.state, self.agent.clock.now, self.agent.readings.drifting_judges
+        state, now, drifting = (
+            self.state,
+            self.context.clock.now,
+            self.context.readings.drifting_judges,
+        )
         if (action := state.action) is None:
             return
         if (state.holds or state.operator_mode) and self._expire(now):
@@ -124,12 +139,12 @@ class Arbiter(Processor[ArbiterState]):
         elif now >= (renewal := action.ts + action.ttl / RENEWALS_PER_TTL):
             self._publish(f"renewed: {action.reason.removeprefix('renewed: ')}")
         else:
-            self.agent.wake_at(renewal)
+            self.context.wake_at(renewal)
 
     def _take_over(self, command: Command) -> str | None:
-        state, now, done = self.state, self.agent.clock.now, []
+        state, now, done = self.state, self.context.clock.now, []
         until = None if command.duration is None else now + command.duration
-        if command.op == "pause" or command.effort is not None or command.knobs:
+        if moves_loops(command):
             for loop in addressed(command, self.controls):
                 done.append(f"{loop}{': ' * bool(loop)}{self._hold(loop, command, until)}")
         if command.op == "set" and command.mode is not None:
@@ -175,7 +190,7 @@ class Arbiter(Processor[ArbiterState]):
         ends += [state.operator_mode[1]] if state.operator_mode else []
         for end in ends:
             if end is not None and end > now:
-                self.agent.wake_at(end)
+                self.context.wake_at(end)
         state.holds = {k: h for k, h in state.holds.items() if h.until is None or h.until > now}
         if state.operator_mode and (end := state.operator_mode[1]) is not None and end <= now:
             state.operator_mode = None
@@ -219,8 +234,8 @@ class Arbiter(Processor[ArbiterState]):
             timeline.record(now, OWN_KNOBS if effort is None else effort)
 
     def _publish(self, reason: str) -> None:
-        agent, state = self.agent, self.state
-        now, ttl = agent.clock.now, float(self.settings.action_ttl)
+        context, state = self.context, self.state
+        now, ttl = context.clock.now, float(self.settings.action_ttl)
         # Taking the log's time keeps `seq` rising even if the state is lost.
         seq = max(state.action.seq + 1 if state.action else 1, int(now * 1000))
         members, shadow = self._settings()
@@ -231,9 +246,9 @@ class Arbiter(Processor[ArbiterState]):
             members.setdefault(name, MemberSetting()).alpha = alpha
         mode, mode_until = self._mode(now)
         state.action = Action(
-            agent=agent.name,
+            agent=context.agent,
             ts=now,
-            id=output_id("action", agent.name, seq),
+            id=output_id("action", context.agent, seq),
             seq=seq,
             ttl=ttl,
             reason=reason,
@@ -247,10 +262,10 @@ class Arbiter(Processor[ArbiterState]):
             mode=mode,
             mode_until=mode_until,
             stop=state.stop,
-            drifting_judges=list(agent.readings.drifting_judges),
+            drifting_judges=list(context.readings.drifting_judges),
         )
-        agent.emit(state.action)
-        agent.wake_at(now + ttl / RENEWALS_PER_TTL)
+        context.emit(state.action)
+        context.wake_at(now + ttl / RENEWALS_PER_TTL)
 
 
 def _describe(old: Proposal | None, new: Proposal) -> str:

@@ -1,0 +1,1 @@
+"""From what processors propose and operators command to an agent's one action."""

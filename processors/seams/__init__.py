@@ -1,0 +1,1 @@
+"""What a processor is, and all that it may touch."""
