@@ -104,15 +104,14 @@ class Actuator:
             self.state.troubles.mix.add(turn.segment, self.context.settings.limits.names)
         if steered:
             self._note_echo(turn, ts)
-        if self.has_ceilings:
-            self._spend(turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
+
+    def note_spending(self, turn: Turn, cost: float | None, steered: bool) -> None:
+        self._spend(cost, turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
 
     def note_call(self, call: Call) -> None:
         self.state.troubles.add_call(call.error, self.context.clock.now)
-        if self.has_ceilings:
-            self.state.governor.tally.cost += call.cost or 0.0
-            if not self.context.counts.turns:
-                self._spend(call.latency, None)
+        if self.has_ceilings and not self.context.counts.turns:
+            self._spend(call.cost, call.latency, None)
 
     def note_tool(self, tool: Tool) -> None:
         if tool.error == "rate_limit":
@@ -149,9 +148,9 @@ class Actuator:
             self.state.moved_at = self.context.clock.now
             self.context.arbiter.propose_effort(self.member, new, why)
 
-    def _spend(self, latency: float | None, effort: float | None) -> None:
+    def _spend(self, cost: float | None, latency: float | None, effort: float | None) -> None:
         governor, now = self.state.governor, self.context.clock.now
-        governor.tally.add(latency, self._in_force() if effort is None else effort)
+        governor.tally.add(cost, latency, self._in_force() if effort is None else effort)
         if governor.is_due(now):
             governor.review(self.control, now)
 

@@ -15,15 +15,16 @@ LONGEST_WAIT = 64  # reviews between tries of a level that keeps proving too dea
 ROOMY = 0.5  # load under which the cap is lifted a notch at every review
 
 
-class Tally(Struct, array_like=True):
+class Spending(Struct, array_like=True):
     turns: int = 0
     cost: float = 0.0
     latency: float = 0.0
     timed: int = 0
     effort: float = 0.0
 
-    def add(self, latency: float | None, effort: float) -> None:
+    def add(self, cost: float | None, latency: float | None, effort: float) -> None:
         self.turns += 1
+        self.cost += cost or 0.0
         self.effort += effort
         if latency is not None:
             self.latency += latency
@@ -42,7 +43,7 @@ class Tally(Struct, array_like=True):
 class Governor(Struct):
     cap: float = 1.0
     cause: str = ""
-    tally: Tally = field(default_factory=Tally)
+    tally: Spending = field(default_factory=Spending)
     reviewed_at: float = 0.0
     loads: dict[str, float] = {}
     patience: int = 1  # reviews to wait before trying one notch more; breaches lengthen it
@@ -54,7 +55,7 @@ class Governor(Struct):
     def review(self, control: Control, now: float) -> None:
         ran = self.tally.effort / self.tally.turns
         self.loads = self.tally.loads(control.ceilings)
-        self.tally, self.reviewed_at = Tally(), now
+        self.tally, self.reviewed_at = Spending(), now
         notches = control.steps - 1
         load = max(self.loads.values(), default=0.0)
         if load > 1:

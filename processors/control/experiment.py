@@ -10,7 +10,7 @@ from trimtab.core.sequential import MIN_UNITS, Estimate, difference, mean_of
 from trimtab.core.units import DAY
 from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.config.control import Control
-from trimtab.wire.events import Call, Turn
+from trimtab.wire.events import Turn
 from trimtab.wire.reports.control import ArmReport, Effect
 
 # Turns of one conversation move together. Hashing conversations into a fixed number of clusters
@@ -20,7 +20,7 @@ FULL_CYCLE = 7  # days
 MEASURES = ("cost", "latency", "effort")
 
 
-class Tally(Struct, array_like=True):
+class Clustered(Struct, array_like=True):
     counts: list[int]
     sums: list[float]
 
@@ -34,9 +34,8 @@ class Tally(Struct, array_like=True):
 class ExperimentState(Struct):
     arms: str = ""  # the config that the tallies belong to
     began: float | None = None
-    turns: dict[str, dict[str, Tally]] = {}  # by arm, then measure
-    scores: dict[str, dict[str, Tally]] = {}  # by arm, then metric
-    unbilled: dict[str, float] = {}  # the cost of calls whose turn has yet to arrive
+    turns: dict[str, dict[str, Clustered]] = {}  # by arm, then measure
+    scores: dict[str, dict[str, Clustered]] = {}  # by arm, then metric
     clusters: dict[str, int] = {}  # by trace, for scores that do not know their conversation
 
 
@@ -44,16 +43,8 @@ class Experiment:
     def __init__(self, state: ExperimentState, control: Control, cap: int) -> None:
         self.state, self.control, self.cap = state, control, cap
 
-    def add_call(self, call: Call) -> None:
-        if call.cost is not None and (key := call.turn or call.trace):
-            unbilled = self.state.unbilled
-            unbilled[key] = unbilled.get(key, 0.0) + call.cost
-            if len(unbilled) > self.cap:
-                del unbilled[next(iter(unbilled))]
-
-    def add_turn(self, turn: Turn, ts: float) -> None:
+    def add_turn(self, turn: Turn, cost: float | None, ts: float) -> None:
         state = self.state
-        costs = [state.unbilled.pop(key) for key in (turn.id, turn.trace) if key in state.unbilled]
         if turn.arm is None or not self._compares(turn.arm):
             return
         cluster = _cluster(turn.conversation or turn.trace or turn.id or str(ts))
@@ -62,7 +53,7 @@ class Experiment:
             if len(state.clusters) > self.cap:
                 del state.clusters[next(iter(state.clusters))]
         effort = self.control.start if turn.effort is None else turn.effort
-        values = (sum(costs) if costs else None, turn.latency, effort)
+        values = (cost, turn.latency, effort)
         for measure, value in zip(MEASURES, values, strict=True):
             if value is not None:
                 self._add(state.turns.setdefault(turn.arm, {}), measure, cluster, value, ts)
@@ -91,12 +82,12 @@ class Experiment:
         return arm == STEERED or arm in self.control.arms
 
     def _add(
-        self, tallies: dict[str, Tally], name: str, cluster: int, value: float, ts: float
+        self, tallies: dict[str, Clustered], name: str, cluster: int, value: float, ts: float
     ) -> None:
         if self.state.began is None:
             self.state.began = ts
         if name not in tallies:
-            tallies[name] = Tally([0] * CLUSTERS, [0.0] * CLUSTERS)
+            tallies[name] = Clustered([0] * CLUSTERS, [0.0] * CLUSTERS)
         tallies[name].counts[cluster] += 1
         tallies[name].sums[cluster] += value
 

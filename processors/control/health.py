@@ -84,7 +84,7 @@ class HealthState(Struct):
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
 
-class Health:
+class LoopHealth:
     def __init__(
         self, context: ProposerContext, state: HealthState, control: Control, member: str
     ) -> None:

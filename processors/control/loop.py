@@ -3,7 +3,6 @@
 import math
 
 from msgspec import Struct, field, structs
-from xxhash import xxh3_64_hexdigest
 
 from trimtab.processors.actions.knobs import notch
 from trimtab.processors.actions.proposer import ProposerContext
@@ -12,8 +11,9 @@ from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
 from trimtab.processors.control.disturbance import Usual
-from trimtab.processors.control.health import ALERTS, Health, HealthState, Vitals
+from trimtab.processors.control.health import ALERTS, HealthState, LoopHealth, Vitals
 from trimtab.processors.control.sensor import Sensor, SensorState
+from trimtab.processors.seams.digests import digest
 from trimtab.wire.config.control import Control
 from trimtab.wire.reports.control import LoopReport, Status
 
@@ -47,7 +47,7 @@ class Loop:
         self.alerting = bool(control.knobs or control.setpoint is not None or coordinates)
         self.sensor = Sensor(context, state.sensor, control, bool(member), self.alerting)
         self.actuator = Actuator(context, state.actuator, control, member)
-        self.health = Health(context, state.health, control, member)
+        self.health = LoopHealth(context, state.health, control, member)
         self.takes_echo = bool(control.knobs) and not self.actuator.watches_mix  # and nothing else
 
     def reconfigure(self) -> None:
@@ -221,7 +221,3 @@ class Loop:
         if isinstance(law, AdaptiveLaw) and (law.parked or law.probing):
             return "parked" if law.parked else "probing", self.state.why
         return "steering", self.state.why
-
-
-def digest(value: object) -> str:
-    return xxh3_64_hexdigest(repr(value).encode())

@@ -7,10 +7,11 @@ from trimtab.processors.actions.operator import WHOLE
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.control.experiment import Experiment, ExperimentState
 from trimtab.processors.control.health import ALERTS
-from trimtab.processors.control.loop import Loop, LoopState, digest
+from trimtab.processors.control.loop import Loop, LoopState
 from trimtab.processors.control.pipeline import Coordinator, CoordinatorState, as_lever
-from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.admitted import Scored, Work
 from trimtab.processors.seams.context import FRESH
+from trimtab.processors.seams.digests import digest, renewed
 from trimtab.wire.commands import Command
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Call, Tool, Turn
@@ -37,10 +38,19 @@ class Controller(Proposer[ControllerState]):
         super().__init__(context, state)
         settings = self.settings
         self.control = settings.control or _WATCH_ONLY
-        self._digest = digest(
-            (self.control, settings.members, settings.pipeline, settings.quality, settings.judges)
+        config = (
+            self.control,
+            settings.members,
+            settings.pipeline,
+            settings.quality,
+            settings.judges,
         )
+        self._digest = digest(config)
+        state.config = renewed(state.config, config)
+        state.experiment.arms = renewed(state.experiment.arms, self.control.arms)
         self._assemble()
+        for loop in self.loops.values():
+            loop.state.knobs = renewed(loop.state.knobs, loop.control.knobs)
         actuators, arms = [loop.actuator for loop in self._steered.values()], self.control.arms
         heeds_errors = any(each.heeds_errors for each in actuators)
         needed = {
@@ -75,14 +85,19 @@ class Controller(Proposer[ControllerState]):
     def on_turn(self, turn: Turn, ts: float) -> None:
         if loop := self._steered and self._route(turn, ts):
             loop.actuator.note_turn(turn, ts, turn.arm not in self.control.arms)
-        if self.experiment and self.context.is_fresh(ts):
-            self.experiment.add_turn(turn, ts)
+
+    def on_work(self, work: Work, ts: float) -> None:
+        if (turn := work.turn) is None or not self.context.is_fresh(ts):
+            return
+        loop = self._route(turn, ts)
+        if loop and loop.actuator.has_ceilings:
+            loop.actuator.note_spending(turn, work.cost, turn.arm not in self.control.arms)
+        if self.experiment:
+            self.experiment.add_turn(turn, work.cost, ts)
 
     def on_call(self, call: Call, ts: float) -> None:
         if loop := self._steered and self._route(call, ts):
             loop.actuator.note_call(call)
-        if self.experiment:
-            self.experiment.add_call(call)
 
     def on_tool(self, tool: Tool, ts: float) -> None:
         if loop := self._steered and self._route(tool, ts):

@@ -40,7 +40,7 @@ class _Pairs(NamedTuple):
     references: int  # scores behind the references of these items
 
 
-class Anchors(Struct):
+class AnchorScores(Struct):
     stored: Blob = field(default_factory=Blob)  # sorted by item, then time
     pending: bytearray = bytearray()
     items: int = 0

@@ -7,7 +7,7 @@ from msgspec import Struct, structs, to_builtins
 from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift import explain
-from trimtab.processors.drift.anchors import STALE, Anchors
+from trimtab.processors.drift.anchors import STALE, AnchorScores
 from trimtab.processors.drift.attribution import Shift
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
@@ -29,7 +29,7 @@ ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a 
 
 class DriftState(Struct):
     streams: dict[Key, Stream] = {}
-    anchors: dict[tuple[str, str], Anchors] = {}  # by metric and judge
+    anchors: dict[tuple[str, str], AnchorScores] = {}  # by metric and judge
     tidied: float = 0.0
 
 
@@ -68,7 +68,7 @@ class Drift(Processor[DriftState]):
         if score.judge_version:
             stream.note_judge_version(score.judge_version, ts)
         stream.tidied = (stream.whole.count, self.context.clock.now)
-        anchors = known[key] = known.get(key) or Anchors()
+        anchors = known[key] = known.get(key) or AnchorScores()
         anchors.add(score.anchor or "", ts, score.value)
         if anchors.unchecked >= ANCHORS_AT_ONCE:
             self._check_judge(*key)

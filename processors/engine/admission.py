@@ -3,16 +3,20 @@
 from msgspec import Struct, field
 
 from trimtab.processors.engine.history_ids import HistoryIds
-from trimtab.processors.engine.joins import NO_TURN, TurnFacts, remember, turn_of
+from trimtab.processors.engine.joins import NO_TURN, TurnFacts, named_turn, remember, turn_of
+from trimtab.processors.engine.open_work import MOST_STEPS, NAMELESS, TRACE, OpenWork, Steps
 from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC
-from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.admitted import CallStep, Scored, ToolStep, Work
 from trimtab.processors.seams.context import FRESH, Context
-from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.processor import Handler, Processor
 from trimtab.processors.seams.versions import Versions
 from trimtab.processors.store.recent import Recent, RecentState
 from trimtab.processors.store.shelf import Shelf, ShelfState
-from trimtab.wire.events import Call, Score, Tool, Turn
+from trimtab.wire.attributes import read_attributes
+from trimtab.wire.events import Call, Event, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
+
+YOUNG = 1_000  # events, after which an agent that has sent no turn is taken to send none
 
 
 class AdmissionState(Struct):
@@ -20,6 +24,7 @@ class AdmissionState(Struct):
     history_ids: HistoryIds = field(default_factory=HistoryIds)
     turns: ShelfState = field(default_factory=ShelfState)
     versions: Versions = field(default_factory=Versions)
+    open: OpenWork = field(default_factory=OpenWork)
 
 
 class Admission(Processor[AdmissionState]):
@@ -32,6 +37,7 @@ class Admission(Processor[AdmissionState]):
         self.ids = Recent(state.ids, self.settings.limits.ids)
         self._turns = Shelf(state.turns, self.settings.limits.turns)
         self._parts = {*self.settings.members, *self.settings.pipeline}
+        self.work_handlers: list[Handler] = []  # its agent fills this in
 
     def is_repeat(self, name: str, ts: float) -> bool:
         now = self.context.clock.now
@@ -76,35 +82,89 @@ class Admission(Processor[AdmissionState]):
             score.confidence,
             turn is not None,
             version is not None and self.state.versions.is_replaced(version),
+            facts.model,
+            self._attributes(score, facts.attributes),
         )
         return scored, (facts.ts if score.ts is None and facts.ts is not None else ts)
 
-    def on_turn(self, turn: Turn, ts: float) -> None:
+    def admit_turn(self, turn: Turn, ts: float) -> Work:
         self.context.counts.turns += 1
-        remember(self._turns, turn, ts, self.context.clock.now)
+        steps = self.state.open.claim(turn)
+        work = Work(turn, steps, *self.state.open.bill(steps), self._attributes(turn, None))
+        remember(self._turns, turn, work, ts, self.context.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
+        return work
 
     def on_call(self, call: Call, ts: float) -> None:
-        counts = self.context.counts
+        counts, failed = self.context.counts, call.error is not None
         counts.calls += 1
-        counts.call_errors += call.error is not None
+        counts.call_errors += failed
         counts.tokens_in += call.tokens_in or 0
         counts.tokens_out += call.tokens_out or 0
+        own = b"" if call.attributes is None else bytes(call.attributes)
+        used = call.model, call.cost, call.tokens_in, call.tokens_out
+        self._hold(call, CallStep(ts, call.member, own, failed, call.latency, *used))
 
     def on_tool(self, tool: Tool, ts: float) -> None:
-        counts = self.context.counts
+        counts, failed = self.context.counts, tool.status != "ok" and tool.failed
         counts.tools += 1
-        counts.tool_errors += tool.failed
+        counts.tool_errors += failed
+        if tool.status != "paused":  # it will be made again
+            own = b"" if tool.attributes is None else bytes(tool.attributes)
+            step = ToolStep(ts, tool.member, own, failed, tool.latency, tool.tool, tool.size)
+            self._hold(tool, step)
 
     def tick(self) -> None:
-        if self.state.history_ids.days:
-            self.state.history_ids.tidy(self.context.clock.now, keep=self.settings.baseline)
+        state, now = self.state, self.context.clock.now
+        if state.history_ids.days:
+            state.history_ids.tidy(now, keep=self.settings.baseline)
+        if state.open.waiting and not self.context.alerts.state.muted:  # history is all long ago
+            for key in state.open.abandoned(now):
+                self._hand_on(state.open.waiting.pop(key))
 
     def report(self, report: Report) -> None:
         state, now = self.state, self.context.clock.now
         report.versions = state.versions.report()
         report.horizons = Horizons(self.ids.span(now), self._turns.span(now))
+
+    def _hold(self, event: Call | Tool, step: CallStep | ToolStep) -> None:
+        """Keep a step for its turn, unless that has ended already or will never come."""
+        waiting = self.state.open.waiting
+        key = event.turn or (TRACE + event.trace if event.trace else NAMELESS)
+        if (steps := waiting.get(key)) is not None:
+            steps.append(step)
+            if len(steps) >= MOST_STEPS:
+                self._hand_on(waiting.pop(key))
+        elif (ended := self._ended_turn(event, step.ts)) is not None:
+            self._hand_on([step], ended)
+        elif not self.context.counts.turns and self.context.counts.events > YOUNG:
+            self._hand_on([step])
+        else:
+            waiting[key] = [step]
+            if len(waiting) > self.settings.limits.traces:
+                self._hand_on(waiting.pop(next(iter(waiting))))
+
+    def _ended_turn(self, event: Call | Tool, ts: float) -> TurnFacts | None:
+        if event.turn is not None:
+            return named_turn(self._turns, event.turn)
+        # A trace may go on to another turn, so only the time says whose the step is.
+        facts = turn_of(self._turns, event)
+        return facts if facts and facts.ts is not None and ts < facts.ts else None
+
+    def _hand_on(self, steps: Steps, facts: TurnFacts = NO_TURN) -> None:
+        if self.context.counts.turns:
+            self.state.open.defer(steps)
+        work = Work(None, steps, None, facts.model, facts.attributes)
+        for handle in self.work_handlers:
+            handle(work, steps[-1].ts)
+
+    def _attributes(self, event: Event, inherited: dict[str, str] | None) -> dict[str, str] | None:
+        if event.attributes is None:
+            return inherited
+        own, dropped = read_attributes(event.attributes)
+        self.context.counts.dropped_attributes += dropped
+        return inherited | own if inherited else own
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions

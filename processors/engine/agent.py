@@ -85,6 +85,7 @@ class Agent:
             kind: self._handlers(kind.__name__.lower())
             for kind in (Turn, Call, Tool, Vote, Outcome, Gate, Memory)
         }
+        self.admission.work_handlers = self._handlers("work")
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
 
     def wake_at(self, when: float) -> None:
@@ -106,7 +107,10 @@ class Agent:
             self.counts.duplicates += 1
             return
         admitted: object = event
-        if type(event) is not Score:
+        work = None
+        if type(event) is Turn:
+            handlers, work = self._on[Turn], admission.admit_turn(event, ts)
+        elif type(event) is not Score:
             handlers = self._on[type(event)]
         elif joined := admission.admit_score(event, value, ts):
             admitted, ts = joined
@@ -117,6 +121,9 @@ class Agent:
         self.counts.events += 1
         for handle in handlers:
             handle(admitted, ts)
+        if work is not None:
+            for handle in admission.work_handlers:
+                handle(work, ts)
 
     def note_reject(self, reason: str) -> None:
         self.dirty = True

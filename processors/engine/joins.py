@@ -1,9 +1,10 @@
-"""Recent turns, so that a late score can learn what its turn ran under."""
+"""Recent turns, so that a late score or call can learn what its turn ran under."""
 
 from msgspec import Struct, msgpack
 
+from trimtab.processors.seams.admitted import Work
 from trimtab.processors.store.shelf import Shelf
-from trimtab.wire.events import Score, Turn
+from trimtab.wire.events import Event, Turn
 
 
 class TurnFacts(Struct, gc=False, array_like=True):
@@ -13,6 +14,8 @@ class TurnFacts(Struct, gc=False, array_like=True):
     arm: str | None = None
     version: str | None = None
     segment: str | None = None
+    model: str | None = None
+    attributes: dict[str, str] | None = None
 
 
 NO_TURN = TurnFacts()
@@ -20,7 +23,7 @@ NO_TURN = TurnFacts()
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(TurnFacts).decode
 
 
-def remember(turns: Shelf, turn: Turn, ts: float, now: float) -> None:
+def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> None:
     keys = [] if turn.id is None else [turn.id]
     if turn.trace is not None:
         keys.append(f"{turn.trace}\0{turn.member or ''}")
@@ -28,17 +31,21 @@ def remember(turns: Shelf, turn: Turn, ts: float, now: float) -> None:
             keys.append(f"{turn.trace}\1")
     if keys:
         facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
-        turns.put(keys, _encode(facts), now)
+        turns.put(keys, _encode((*facts, work.model, work.attributes)), now)
 
 
-def turn_of(turns: Shelf, score: Score) -> TurnFacts | None:
-    if score.turn is not None and (found := turns.get(score.turn)):
+def named_turn(turns: Shelf, name: str) -> TurnFacts | None:
+    return _decode(found) if (found := turns.get(name)) else None
+
+
+def turn_of(turns: Shelf, event: Event) -> TurnFacts | None:
+    if event.turn is not None and (found := turns.get(event.turn)):
         return _decode(found)
-    if score.trace is None:
+    if event.trace is None:
         return None
-    if found := turns.get(f"{score.trace}\0{score.member or ''}"):
+    if found := turns.get(f"{event.trace}\0{event.member or ''}"):
         return _decode(found)
-    if not score.member and (found := turns.get(f"{score.trace}\1")):
+    if not event.member and (found := turns.get(f"{event.trace}\1")):
         facts = _decode(found)
         facts.effort = None  # a score of the whole task has no one member's effort
         return facts

@@ -9,7 +9,7 @@ from trimtab.processors.drift.processor import Drift
 from trimtab.processors.engine.admission import Admission
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.feedback.cuts import Cuts
-from trimtab.processors.feedback.evaluation import Evaluation
+from trimtab.processors.feedback.evaluation import Staleness
 from trimtab.processors.feedback.memory import Memories
 from trimtab.processors.feedback.safety import Safety
 from trimtab.processors.groups.consistency import Consistencies
@@ -36,7 +36,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Tasks,
     Safety,
     Cuts,
-    Evaluation,
+    Staleness,
     Memories,
     Rules,
 )

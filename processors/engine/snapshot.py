@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, msgpack
 
+from trimtab.processors.engine.migrations import migrate
 from trimtab.processors.seams.context import Clock
 from trimtab.processors.store.blob import Blob
 from trimtab.processors.store.packed import Doubles
@@ -78,10 +79,12 @@ class Snapshots:
 
         try:
             parts = msgpack.decode(stored[key], type=dict[str, Raw])
-            return {
+            states = {
                 part: msgpack.decode(raw, type=kinds[part], dec_hook=fetch)
                 for part, raw in parts.items()
             }
+            migrate(parts, states)
+            return states
         except (ValueError, KeyError) as error:
             raise SnapshotError(f"the stored state of {key!r} is damaged: {error!r}") from error
 

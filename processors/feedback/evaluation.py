@@ -35,7 +35,7 @@ class EvaluationState(Struct):
     spells: dict[str, JudgeSpell] = {}
 
 
-class Evaluation(Processor[EvaluationState]):
+class Staleness(Processor[EvaluationState]):
     key = "evaluation"
     State = EvaluationState
     reads = ("version",)

@@ -32,7 +32,7 @@ ITEMS_PER_TASK, SHOWN = 64, 20
 OUTCOME, SCORE = 0, 1  # kept apart: a judge may be fooled where users are not
 
 
-class Usual(Struct, gc=False, array_like=True):
+class UsualResult(Struct, gc=False, array_like=True):
     n: int = 0
     mean: float = 0.0
     variance: float = 0.0
@@ -64,7 +64,7 @@ class Item(Struct, gc=False, array_like=True):
     harm: dict[int, Harm] = {}
 
 
-class Task(Struct, gc=False, array_like=True):
+class CitingTask(Struct, gc=False, array_like=True):
     segment: str | None
     items: list[str] = []
     judged: list[int] = []
@@ -80,9 +80,9 @@ class MemoriesState(Struct):
     totals: dict[str, int] = {}
     recent: Operations = field(default_factory=Operations)
     items: dict[str, Item] = {}  # the longest unused first
-    tasks: dict[str, Task] = {}  # by trace, oldest first
+    tasks: dict[str, CitingTask] = {}  # by trace, oldest first
     tasks_seen: int = 0
-    usual: dict[tuple[str | None, str | None], Usual] = {}  # by segment and judge
+    usual: dict[tuple[str | None, str | None], UsualResult] = {}  # by segment and judge
     polluted: list[str] = []
     traces: list[str] = []
 
@@ -168,7 +168,7 @@ class Memories(Proposer[MemoriesState]):
             return
         task = state.tasks.get(event.trace)
         if task is None:
-            task = state.tasks[event.trace] = Task(event.segment)
+            task = state.tasks[event.trace] = CitingTask(event.segment)
             state.tasks_seen += 1
             while len(state.tasks) > self.settings.limits.traces:
                 del state.tasks[next(iter(state.tasks))]
@@ -197,14 +197,14 @@ class Memories(Proposer[MemoriesState]):
         if not culprits or usual.n < ENOUGH:
             usual.add(result)
 
-    def _usual(self, segment: str | None, source: str | None) -> Usual:
+    def _usual(self, segment: str | None, source: str | None) -> UsualResult:
         known, key = self.state.usual, (segment, source)
         if key not in known and len(known) >= 2 * self.settings.limits.names:
             self.context.counts.overflow += 1
-            return Usual()
-        return known.setdefault(key, Usual())
+            return UsualResult()
+        return known.setdefault(key, UsualResult())
 
-    def _weigh(self, name: str, kind: int, result: float, usual: Usual) -> None:
+    def _weigh(self, name: str, kind: int, result: float, usual: UsualResult) -> None:
         harms, polluted = self.state.items[name].harm, self.state.polluted
         harm = harms.pop(kind, None) or Harm()
         level = harm.level + (usual.mean - result - ALLOWANCE) / usual.threshold

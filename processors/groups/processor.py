@@ -12,6 +12,7 @@ from trimtab.processors.groups.rounds import Closed, PastRounds, Round, storable
 from trimtab.processors.groups.state import GroupsState
 from trimtab.processors.groups.teams import Teams
 from trimtab.processors.groups.weights import differs
+from trimtab.processors.seams.digests import digest, renewed
 from trimtab.wire.commands import Command
 from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Call, Event, Outcome, Vote
@@ -40,7 +41,8 @@ class Groups(Proposer[GroupsState]):
         self._steers = bool(settings.group or settings.members or settings.pipeline)
         if not self._steers:  # so it need not pay for handlers that follow members' work
             self.ignores = ("turn", "call", "tool")
-        self._config = output_id(repr(settings.group)) if self._steers else None
+        self._config = digest(settings.group) if self._steers else None
+        state.config = state.config and renewed(state.config, settings.group)
 
     def on_vote(self, vote: Vote, ts: float) -> None:
         state, member, answer = self.state, vote.member, vote.answer

@@ -10,6 +10,7 @@ from trimtab.processors.seams.readings import READINGS
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import DriftReport
+from trimtab.wire.reports.figures import named
 from trimtab.wire.reports.monitor import MonitorReport
 
 FEWEST_DAYS = 3  # of baseline, for an sd of daily means
@@ -61,8 +62,8 @@ def _read(report: Report, rule: Rule) -> Reading | None:
     """None while the figure is unknown, which breaks no rule."""
     found = _follow(report, rule.figure)
     if rule.sigmas is None:
-        known = isinstance(found, int | float)
-        return Reading(float(found), rule.below, rule.above) if known else None
+        value = float(found) if isinstance(found, int | float) else named(report, rule.figure)
+        return None if value is None else Reading(value, rule.below, rule.above)
     if not (isinstance(found, MonitorReport) and found.baseline and found.current):
         return None
     if rule.sd == "daily" and (found.baseline_days or 0) < FEWEST_DAYS:

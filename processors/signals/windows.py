@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field
 
-from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.admitted import Scored, Work
 from trimtab.processors.seams.processor import EXAMPLES, Processor
 from trimtab.processors.seams.readings import judge_offset
 from trimtab.processors.store.sliding import ENOUGH, Moments, Window
-from trimtab.wire.events import Call, Turn
+from trimtab.wire.events import Call
 from trimtab.wire.reports import Report, ScoreTable
 
 SCORE_BINS = 200  # quantiles are exact for ratings out of 5, and within 0.0025 otherwise
@@ -33,7 +33,6 @@ class WindowsState(Struct):
     by_version: dict[_Stream, Window] = {}  # kept only while versions overlap
     latency: Window = field(default_factory=Window)
     cost: Window = field(default_factory=Window)
-    unbilled: float | None = None  # the cost of the calls since the last turn
 
 
 class Windows(Processor[WindowsState]):
@@ -53,18 +52,15 @@ class Windows(Processor[WindowsState]):
         if self.settings.floor is not None and context.counts.scores % CHECK_EVERY == 0:
             self._check_quality()
 
-    def on_turn(self, turn: Turn, ts: float) -> None:
-        state = self.state
-        if self.context.counts.turns == 1:  # until now, these were per call
-            state.latency, state.cost = Window(), Window()
-        self._add_amounts(turn.latency, state.unbilled, ts)
-        state.unbilled = None
+    def on_work(self, work: Work, ts: float) -> None:
+        if work.turn is not None:
+            if self.context.counts.turns == 1:  # until now, these were per call
+                self.state.latency, self.state.cost = Window(), Window()
+            self._add_amounts(work.turn.latency, work.cost, ts)
 
     def on_call(self, call: Call, ts: float) -> None:
         if not self.context.counts.turns:
             self._add_amounts(call.latency, call.cost, ts)
-        elif call.cost is not None:
-            self.state.unbilled = (self.state.unbilled or 0.0) + call.cost
 
     def tick(self) -> None:
         settings = self.settings

@@ -25,6 +25,12 @@ def test_a_rule_fires_only_once_it_has_held_for_long_enough():
     assert turns(traffic, 100, 1).states("Mine") == ["firing", "resolved"]
 
 
+def test_a_rule_may_name_a_metric_and_the_values_of_its_labels():
+    traffic = Traffic(config(figure="score_mean.quality.gpt-4.1", below=0.5))
+    assert not traffic.scores(0.2, 0.2, judge="gpt-4").alerts("Mine")
+    assert traffic.scores(0.2, 0.2, judge="gpt-4.1").alerts("Mine")
+
+
 def test_a_name_with_dots_and_a_figure_that_is_not_known_yet():
     traffic = Traffic(config(figure="scores.quality.gpt-4.1.mean", below=0.5))
     assert not traffic.scores(0.2, 0.2, judge="gpt-4").alerts("Mine")

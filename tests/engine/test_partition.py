@@ -133,7 +133,7 @@ def test_a_changed_blob_is_refused():
 
 
 def test_a_fault_in_a_processor_is_reported_and_does_not_stop_the_log(monkeypatch):
-    monkeypatch.setattr(Windows, "on_turn", lambda *_: 1 / 0)
+    monkeypatch.setattr(Windows, "on_work", lambda *_: 1 / 0)
     partition = Bench().partition
     partition.apply(b'{"type":"turn","agent":"a"}', 1e9, 0)
     partition.apply(b'{"type":"call","agent":"a"}', 1e9, 1)

@@ -11,7 +11,7 @@ import pytest
 from tests.support.otlp import as_json, capture, pairs, span, spans
 from trimtab.offline.files import FileError, History, Layout
 from trimtab.offline.files.reader import read_lines
-from trimtab.offline.trace import Collector
+from trimtab.offline.trace import TracePicker
 from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
@@ -101,7 +101,7 @@ def test_exports():
 
 @pytest.mark.parametrize("event", EVENTS, ids=lambda event: event["type"])
 def test_records_of_the_log(event):
-    partition, collector = Partition(Config()), Collector("t")
+    partition, collector = Partition(Config()), TracePicker("t")
     for offset, text in enumerate(spoilt([event])):
         partition.apply(text.encode(), 1.7e9, offset)
         collector.add(Logged.of(0, offset, 1.7e9, text.encode()))

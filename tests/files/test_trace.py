@@ -3,7 +3,7 @@ import json
 from click.testing import CliRunner
 
 from trimtab.cli import main
-from trimtab.offline.trace import MAX_STEPS, Collector
+from trimtab.offline.trace import MAX_STEPS, TracePicker
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Action, MemberSetting
 
@@ -62,7 +62,7 @@ def test_the_retained_log_and_its_export_give_the_knobs_in_force(serve, tmp_path
 
 
 def collected(events, actions=()):
-    collector = Collector("t")
+    collector = TracePicker("t")
     record = json.dumps([{"agent": "a", "trace": "t", "type": "turn"} | e for e in events])
     collector.add(Logged.of(0, 0, 100, record.encode()))
     return collector.timeline(actions)

@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,15 @@ TIERS = [
     {"offline", "console"},
     {"streams"},
     {"demo"},
+    {"cli"},
+]
+ENGINE_TIERS = [
+    {"store"},
+    {"monitor"},
+    {"seams"},
+    {"actions"},
+    {path.name for path in (ROOT / "processors").iterdir()} - {"engine"},  # one concern each
+    {"engine"},
 ]
 
 
@@ -36,18 +46,52 @@ def test_every_subpackage_is_listed_for_the_wheel():
     assert set(project["tool"]["setuptools"]["packages"]) == found | {"trimtab"}
 
 
-def test_imports_point_one_way():
-    rank = {name: rank for rank, tier in enumerate([*TIERS, {"cli"}]) for name in tier}
-    upward = [
-        f"{path.relative_to(ROOT)} imports {node.module}"
+@pytest.fixture(scope="module")
+def imports():
+    """What each module imports of the product, in functions and under TYPE_CHECKING too."""
+    paths = {
+        ".".join(("trimtab", name, *path.relative_to(folder).with_suffix("").parts)).removesuffix(
+            ".__init__"
+        ): path
         for name, folder in FOLDERS.items()
         for path in folder.rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom)
-        and (node.module or "").startswith("trimtab.")
-        and rank[node.module.split(".")[1]] > rank[name]
+    }
+
+    def imported(node):
+        if isinstance(node, ast.Import):
+            return [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            return [name if name in paths else node.module for name in inner]
+        return []
+
+    return {
+        module: {name for node in ast.walk(ast.parse(path.read_text())) for name in imported(node)}
+        & paths.keys()
+        for module, path in paths.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("package", "tiers"), [("trimtab", TIERS), ("trimtab.processors", ENGINE_TIERS)]
+)
+def test_imports_point_one_way(imports, package, tiers):
+    def rank(module):
+        folder = module.removeprefix(f"{package}.").partition(".")[0]
+        return next(rank for rank, tier in enumerate(tiers) if folder in tier)
+
+    upward = [
+        f"{module} imports {name}"
+        for module, names in imports.items()
+        for name in names
+        if module.startswith(f"{package}.") and name.startswith(f"{package}.")
+        if rank(name) > rank(module)
     ]
     assert not upward
+
+
+def test_no_modules_import_each_other_in_a_circle(imports):
+    assert len([*TopologicalSorter(imports).static_order()]) == len(imports)
 
 
 def test_an_agent_does_not_load_the_heavy_libraries():

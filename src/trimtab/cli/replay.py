@@ -10,7 +10,7 @@ from trimtab.cli import _files
 from trimtab.cli._files import CannotRun
 from trimtab.cli._terminal import Progress, printable, timestamp
 from trimtab.offline.files import History, Layout
-from trimtab.offline.replay import Observer, Replay
+from trimtab.offline.replay import Onlooker, Replay
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Alert, Audit, Output, Reject
@@ -60,7 +60,7 @@ def command(
     sys.exit(1 if printer.rejects else 0)
 
 
-class _Printer(Observer):
+class _Printer(Onlooker):
     def __init__(self, progress: Progress, *, as_json: bool) -> None:
         self.rejects: list[Reject] = []
         self._progress, self._as_json = progress, as_json

@@ -9,8 +9,8 @@ from trimtab.cli import _files
 from trimtab.cli._remote import Remote, remote_options
 from trimtab.cli._terminal import printable, timestamp
 from trimtab.offline.files import History, Layout
-from trimtab.offline.replay import Observer, Replay
-from trimtab.offline.trace import Collector, Step, Timeline
+from trimtab.offline.replay import Onlooker, Replay
+from trimtab.offline.trace import Step, TracePicker, TraceSteps
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Action, Output, Reject
@@ -44,16 +44,16 @@ def command(
     else:
         query = f"?{urlencode({'agent': agent})}" if (agent := layout.fixed.get("agent")) else ""
         body = remote.get(f"/v1/traces/{quote(trace, safe='', errors='replace')}{query}")
-        timeline = msgspec.json.decode(body, type=Timeline)
+        timeline = msgspec.json.decode(body, type=TraceSteps)
     if not timeline.steps:
         click.echo(f"no event has the trace {trace!r}", err=True)
         sys.exit(1)
     click.echo(msgspec.json.encode(timeline) if as_json else "\n".join(_lines(timeline)))
 
 
-class _Finder(Observer):
+class _Finder(Onlooker):
     def __init__(self, trace: str) -> None:
-        self.collector = Collector(trace)
+        self.collector = TracePicker(trace)
         self.actions: list[Action] = []
         self.unread: list[Reject] = []
 
@@ -68,7 +68,7 @@ class _Finder(Observer):
         self.actions += [output for output in outputs if isinstance(output, Action)]
 
 
-def _lines(timeline: Timeline) -> Iterator[str]:
+def _lines(timeline: TraceSteps) -> Iterator[str]:
     steps = timeline.steps
     in_force: dict[str, str] = {}
     width = max(len(_who(step)) for step in steps)

@@ -6,29 +6,39 @@ from itertools import islice
 from trimtab.console.series import Key
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import DriftReport
+from trimtab.wire.reports.figures import FIGURES, Figure
 from trimtab.wire.reports.monitor import MonitorReport
 
 QUALITY: Key = ("quality", "")
 STREAMS = 6  # of scores that are charted, those that have moved first
-MEMBERS = 6  # as many as there are colours
+LINES = 6  # of one figure: as many as there are colours
 ENOUGH = 20  # values; the mean of fewer is mostly noise
 
+_CHARTED = [figure for figure in FIGURES if figure.chart]
+_LABELLED = [figure for figure in _CHARTED if "{" in str(figure.source)]
+_PLAIN = [figure for figure in _CHARTED if figure not in _LABELLED]
 _Figures = Iterator[tuple[Key, float | None]]
 
 
 def figures_of(report: Report) -> dict[Key, float | None]:
     """The most telling first, since a series takes only so many."""
-    return dict([*_overall(report), *_scores(report), *_members(report)])
+    return dict(
+        [
+            *_tabled(report, _PLAIN),
+            *_monitored(report),
+            *_scores(report),
+            *_tabled(report, _LABELLED),
+        ]
+    )
 
 
-def _overall(report: Report) -> _Figures:
-    yield QUALITY, report.quality
-    yield ("setpoint", ""), report.control.setpoint if report.control else None
-    yield ("disturbance", ""), report.disturbance
-    yield ("effort", ""), report.effort
-    yield ("entropy", ""), report.entropy
-    yield ("latency", ""), report.latency.p50 if report.latency else None
-    yield ("cost", ""), report.cost.mean if report.cost else None
+def _tabled(report: Report, figures: list[Figure]) -> _Figures:
+    for figure in figures:
+        for labels, value in islice(figure.samples(report), LINES):
+            yield (figure.chart or "", ", ".join(labels.values())), value
+
+
+def _monitored(report: Report) -> _Figures:
     for what, failures in report.signals.errors.items() if report.signals else ():
         yield ("errors", what), _level(failures)
     if report.signals and report.signals.outcomes:
@@ -43,13 +53,6 @@ def _scores(report: Report) -> _Figures:
             yield from _banded("mean", _name(stream), stream)
         else:
             yield ("canary", f"{_name(stream)}, version {stream.version}"), _level(stream)
-
-
-def _members(report: Report) -> _Figures:
-    for name, voter in islice(report.group.members.items(), MEMBERS) if report.group else ():
-        yield ("weight", name), voter.weight
-    for name, loop in islice(report.control.members.items(), MEMBERS) if report.control else ():
-        yield ("member effort", name), loop.effort
 
 
 def _banded(kind: str, name: str, monitor: MonitorReport) -> _Figures:

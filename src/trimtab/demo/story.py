@@ -11,7 +11,7 @@ from trimtab.console.recording import Recording
 from trimtab.demo import agents
 from trimtab.demo.agents import PANEL, STEERED, SUMMARISER, TWIN, World
 from trimtab.demo.narrator import Narrator
-from trimtab.offline.trace import Collector
+from trimtab.offline.trace import TracePicker
 from trimtab.streams.service.service import Service
 from trimtab.wire.outputs import Alert
 
@@ -86,7 +86,7 @@ class Story:
 
     async def write_html(self, path: Path) -> None:
         view, runtime = self._service.view, self._service.runtime
-        traces = {key: Collector(key[1], key[0]) for key in self._recording.wanted_traces()}
+        traces = {key: TracePicker(key[1], key[0]) for key in self._recording.wanted_traces()}
         async for logged in runtime.read_log():
             for collector in traces.values():
                 collector.add(logged)

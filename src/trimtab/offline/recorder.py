@@ -7,8 +7,8 @@ from pathlib import Path
 from trimtab.console.recording import Recording
 from trimtab.offline.files import History
 from trimtab.offline.files.exports import events_in
-from trimtab.offline.replay import Observer, Replay
-from trimtab.offline.trace import Collector
+from trimtab.offline.replay import Onlooker, Replay
+from trimtab.offline.trace import TracePicker
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Action, Alert, Output, Reject
 
@@ -17,7 +17,7 @@ _GROWTH = 100  # where it is not, each gap is this fraction of the records so fa
 _RECENT_TRACES = 50_000  # alerts give recent traces as examples, so older ones can go
 
 
-class Recorder(Observer):
+class Recorder(Onlooker):
     def __init__(self, title: str) -> None:
         self._recording = Recording(title)
         self._total: int | None = None
@@ -56,7 +56,7 @@ class Recorder(Observer):
         for report in replay.reports():
             self._recording.add(report)
         for agent, trace in self._recording.wanted_traces():
-            collector = Collector(trace, agent)
+            collector = TracePicker(trace, agent)
             records = self._named.get((agent, trace)) or self._recent.get((agent, trace))
             for logged in records or ():
                 collector.add(logged)

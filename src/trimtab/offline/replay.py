@@ -29,7 +29,7 @@ from trimtab.wire.reports import Report
 _STRAY_GAP = 90 * DAY  # seconds; a row this long after all others, and in the future, is a typo
 
 
-class Observer:
+class Onlooker:
     """Whoever wants to follow a replay. Every method may be left as it is."""
 
     def read(self, history: History) -> None:
@@ -48,7 +48,7 @@ class Replay:
     `secret` is the operators' token. Without it, a command counts unless it is marked `refused`.
     """
 
-    def __init__(self, config: Config, *observers: Observer, secret: str | None = None) -> None:
+    def __init__(self, config: Config, *observers: Onlooker, secret: str | None = None) -> None:
         self._config, self._observers, self._secret = config, observers, secret
         self._partitions: dict[int, Partition] = {}
         self._unread: Counter[str] = Counter()

@@ -31,13 +31,13 @@ class Step(Struct):
     mode: Mode = "normal"
 
 
-class Timeline(Struct):
+class TraceSteps(Struct):
     trace: str
     steps: list[Step]
     left_out: int = 0
 
 
-class Collector:
+class TracePicker:
     """Picks one trace out of a log. An event may name only its turn, and still belong."""
 
     def __init__(self, trace: str, agent: str | None = None) -> None:
@@ -55,12 +55,12 @@ class Collector:
                 if self._belongs(event):
                     self._keep(event)
 
-    def timeline(self, actions: Iterable[Action] = ()) -> Timeline:
+    def timeline(self, actions: Iterable[Action] = ()) -> TraceSteps:
         issued: dict[str, list[Action]] = {}
         for action in sorted(actions, key=lambda action: action.ts):
             issued.setdefault(action.agent, []).append(action)
         steps = [self._step(event, issued.get(event.agent, [])) for event in self._events]
-        return Timeline(self._trace, sorted(steps, key=lambda step: step.ts), self._left_out)
+        return TraceSteps(self._trace, sorted(steps, key=lambda step: step.ts), self._left_out)
 
     def _belongs(self, event: AnyEvent) -> bool:
         if self._agent not in (None, event.agent) or (event.agent, event.id) in self._ids:
@@ -91,8 +91,8 @@ class Collector:
 
 async def read_timeline(
     log: AsyncIterable[Logged], trace: str, agent: str | None, actions: Iterable[Action]
-) -> Timeline:
-    collector = Collector(trace, agent)
+) -> TraceSteps:
+    collector = TracePicker(trace, agent)
     async for logged in log:
         collector.add(logged)
     return collector.timeline(actions)

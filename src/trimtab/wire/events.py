@@ -1,9 +1,9 @@
 """What agents publish. Unknown fields are ignored, and `null` means absent."""
 
 from datetime import datetime
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 MAX_NAME = 256  # characters
 MAX_AMOUNT = 1e15  # keeps every sum and square finite
@@ -23,6 +23,11 @@ Slots = Annotated[
     dict[Name, Answer | Annotated[dict[Name, Amount], Meta(max_length=256)] | None],
     Meta(max_length=64),
 ]
+# Left unread, so that nothing in them can reject their event. `read_attributes` reads them.
+if TYPE_CHECKING:
+    Attributes: TypeAlias = Raw | None
+else:  # msgspec takes no union with Raw
+    Attributes = Annotated[Raw, Meta(description="Up to 32 short strings, numbers or booleans.")]
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag=str.lower):
@@ -36,6 +41,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag=str.lower):
     segment: Name | None = None
     version: Name | None = None
     case: Name | None = None
+    attributes: Attributes = None
 
 
 class Turn(Event, kw_only=True):

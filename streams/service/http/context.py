@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 from aiohttp import web
 
-from trimtab.offline.trace import Timeline, read_timeline
+from trimtab.offline.trace import TraceSteps, read_timeline
 from trimtab.streams.service.runtime import Runtime
 from trimtab.streams.service.view import View
 from trimtab.wire.config.loader import Config
@@ -21,7 +21,7 @@ class HandlerContext:
     secret: str | None  # signs commands; with none, they are refused
     metrics: Callable[[], Awaitable[bytes]]
 
-    async def timeline(self, trace: str, agent: str | None) -> Timeline:
+    async def timeline(self, trace: str, agent: str | None) -> TraceSteps:
         actions = self.view.known_actions()
         return await read_timeline(self.runtime.read_log(agent), trace, agent, actions)
 

@@ -31,7 +31,10 @@ def _kind(field: inspect.Field) -> str:
 
 def _kinds_by_type() -> dict[Any, dict[str, str]]:
     structs: Any = inspect.type_info(AnyEvent)
-    return {each.tag: {field.name: _kind(field) for field in each.fields} for each in structs.types}
+    return {
+        each.tag: {field.name: _kind(field) for field in each.fields if field.name != "attributes"}
+        for each in structs.types
+    }
 
 
 _BY_TYPE = _kinds_by_type()

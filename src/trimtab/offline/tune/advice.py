@@ -8,7 +8,7 @@ import numpy as np
 
 from trimtab.offline.tune import predict
 from trimtab.offline.tune.fit import CannotTell, Fit, fit
-from trimtab.offline.tune.log import Log, Sample, Stream, control_of
+from trimtab.offline.tune.log import Sample, TunedStream, TuningLog, control_of
 from trimtab.wire.config.control import Control
 from trimtab.wire.config.loader import Config
 
@@ -17,14 +17,14 @@ HOW_TO_TELL = "Log turns at efforts far apart; `control.arms` can run two at onc
 
 @dataclass
 class Advice:
-    stream: Stream
+    stream: TunedStream
     notes: list[str]
     control: predict.Settings = field(default_factory=dict)  # empty if there is nothing to tune
 
 
-def advise(log: Log, config: Config, setpoint: float | None) -> list[Advice]:
+def advise(log: TuningLog, config: Config, setpoint: float | None) -> list[Advice]:
     """One for each loop, from the stream with the most scores among those that may steer."""
-    ranked: dict[tuple[str, str | None], list[tuple[int, bool, int, Stream]]] = {}
+    ranked: dict[tuple[str, str | None], list[tuple[int, bool, int, TunedStream]]] = {}
     for stream, samples in log.samples.items():
         settings = config.of(stream.agent)
         steer = settings.judges[stream.judge].steer if stream.judge in settings.judges else None
@@ -47,7 +47,7 @@ def as_config(advice: list[Advice]) -> dict[str, Any]:
 
 
 def _advise(
-    stream: Stream, samples: list[Sample], control: Control, setpoint: float | None
+    stream: TunedStream, samples: list[Sample], control: Control, setpoint: float | None
 ) -> Advice:
     scores = np.array([sample.value for sample in samples])
     try:

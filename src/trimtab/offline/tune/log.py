@@ -15,7 +15,7 @@ from trimtab.wire.outputs import Reject
 from trimtab.wire.records import BadEvent
 
 
-class Stream(NamedTuple):
+class TunedStream(NamedTuple):
     agent: str
     member: str | None
     metric: str
@@ -30,8 +30,8 @@ class Sample(NamedTuple):
 
 
 @dataclass
-class Log:
-    samples: dict[Stream, list[Sample]] = field(default_factory=dict)
+class TuningLog:
+    samples: dict[TunedStream, list[Sample]] = field(default_factory=dict)
     rejects: list[Reject] = field(default_factory=list)
 
 
@@ -41,9 +41,9 @@ def control_of(config: Config, agent: str, member: str | None) -> Control:
     return (owner and owner.control) or Control()
 
 
-def gather(rows: Iterable[Row], config: Config) -> Log:
+def gather(rows: Iterable[Row], config: Config) -> TuningLog:
     """`rows` are in the order in which they were logged. A stream with no efforts is left empty."""
-    log, counts, seen = Log(), Counter[tuple[str, str | None]](), set()
+    log, counts, seen = TuningLog(), Counter[tuple[str, str | None]](), set()
     turns: dict[tuple[str | None, ...], tuple[Turn, float | None, int]] = {}
     for row in rows:
         event, agent = row.event, row.event.agent
@@ -65,7 +65,7 @@ def gather(rows: Iterable[Row], config: Config) -> Log:
         found = found or (turns.get((agent, event.trace, event.member)) if event.trace else None)
         turn, ts, number = found or (Turn(agent=agent), row.ts, None)
         metric, judge = event.metric or DEFAULT_METRIC, event.judge or DEFAULT_JUDGE
-        samples = log.samples.setdefault(Stream(agent, event.member, metric, judge), [])
+        samples = log.samples.setdefault(TunedStream(agent, event.member, metric, judge), [])
         effort = _effort(event, turn, control_of(config, agent, event.member))
         if effort is not None:
             delay = None if number is None else counts[agent, turn.member] - number

@@ -17,19 +17,19 @@ CLEARLY_BETTER = 0.85  # of adaptive's error; pid does not follow a change of ga
 Settings = dict[str, Any]  # of a `control` section, as they are written
 
 
-class Outcome(NamedTuple):
+class Prediction(NamedTuple):
     quality: float
     error: float  # mean distance from the setpoint
     effort: float
 
 
-def unsteered(fit: Fit, control: Settings) -> Outcome:
+def unsteered(fit: Fit, control: Settings) -> Prediction:
     qualities = np.clip(fit.levels + fit.gain * control["start"], 0, 1)
     error = np.abs(qualities - control["setpoint"]).mean()
-    return Outcome(float(qualities.mean()), float(error), control["start"])
+    return Prediction(float(qualities.mean()), float(error), control["start"])
 
 
-def choose(fit: Fit, control: Settings, delay: int) -> tuple[Settings, Outcome]:
+def choose(fit: Fit, control: Settings, delay: int) -> tuple[Settings, Prediction]:
     """The law and gains to use, and what they give on noise other than they were chosen on."""
     laws: list[Settings] = [{"law": "adaptive", "adaptive": {"gain": min(round(fit.gain, 2), 10)}}]
     laws += [{"law": "pid", "pid": {"ki": round(r / fit.gain, 3)}} for r in INTEGRAL_RATES]
@@ -39,7 +39,7 @@ def choose(fit: Fit, control: Settings, delay: int) -> tuple[Settings, Outcome]:
     return best, simulate(fit, control | best, delay, seed=1)
 
 
-def simulate(fit: Fit, control: Settings, delay: int, seed: int) -> Outcome:
+def simulate(fit: Fit, control: Settings, delay: int, seed: int) -> Prediction:
     stride = -(-fit.levels.size // TURNS)
     knobs = {"knobs": {"effort": {"from": 0.0, "to": 1.0}}}
     engine, rng = Engine({"defaults": {"control": control | knobs}}), np.random.default_rng(seed)
@@ -55,7 +55,7 @@ def simulate(fit: Fit, control: Settings, delay: int, seed: int) -> Outcome:
                 if isinstance(output, Action) and output.effort is not None:
                     effort = output.effort
     error = np.abs(np.array(qualities) - control["setpoint"]).mean()
-    return Outcome(float(np.mean(qualities)), float(error), float(np.mean(efforts)))
+    return Prediction(float(np.mean(qualities)), float(error), float(np.mean(efforts)))
 
 
 def _judge(quality: float, fit: Fit, scores: int, rng: np.random.Generator) -> float:

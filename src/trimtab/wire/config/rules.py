@@ -7,11 +7,12 @@ from msgspec import Meta, field, inspect
 from trimtab.wire.config.base import Duration, Section
 from trimtab.wire.events import Name, Number
 from trimtab.wire.reports import Report
+from trimtab.wire.reports.figures import BY_NAME
 from trimtab.wire.reports.monitor import MonitorReport
 
 
 class Rule(Section, frozen=True):
-    figure: Name  # a dotted path into the report
+    figure: Name  # a dotted path into the report, or a row of the table of figures
     above: Number | None = None
     below: Number | None = None
     sigmas: Annotated[float, Meta(gt=0, le=1000)] | None = None
@@ -25,7 +26,9 @@ class Rule(Section, frozen=True):
             raise ValueError("a rule needs either `above` or `below` (or both), or else `sigmas`")
         if self.above is not None and self.below is not None and self.below >= self.above:
             raise ValueError("`below` must be less than `above`, or the rule would always fire")
-        if not _leads_to(inspect.type_info(Report), self.figure.split("."), banded):
+        path = self.figure.split(".")
+        tabled = path[0] in BY_NAME and path[0] not in Report.__struct_fields__ and not banded
+        if not (tabled or _leads_to(inspect.type_info(Report), path, banded)):
             wanted = (
                 "a signal with a baseline, such as drift.quality.default or signals.errors.calls"
                 if banded

@@ -30,6 +30,7 @@ class Counts(Struct, gc=False):
     duplicates: int = 0
     rejects: int = 0
     overflow: int = 0
+    dropped_attributes: int = 0
 
 
 class Summary(Struct):
