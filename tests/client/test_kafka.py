@@ -13,8 +13,8 @@ from kafka.admin import NewTopic
 from tests.support.client import action
 from tests.support.processes import free_port, wait_until
 from trimtab.client import kafka as kafka_transport
+from trimtab.client.addresses import choose_transport
 from trimtab.client.client import connect
-from trimtab.client.transport import choose_transport
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.topics import Topics, home_partition
 

@@ -36,7 +36,7 @@ def command(
     does not double them. Exits 0 if all were sent, 1 if any were rejected, and 2 if it could not
     finish.
     """
-    from trimtab.client.transport import choose_transport
+    from trimtab.client.addresses import choose_transport
     from trimtab.offline.send import Sender, SendError
 
     try:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from trimtab.client import panel
+from trimtab.client.addresses import choose_transport
 from trimtab.client.memory import MemoryGate
 from trimtab.client.session import PATIENCE, Session
-from trimtab.client.transport import choose_transport
 from trimtab.client.turn import Turn
 from trimtab.wire.events import MAX_NAME, Answer
 
