@@ -16,6 +16,8 @@ class TurnFacts(Struct, gc=False, array_like=True):
     segment: str | None = None
     model: str | None = None
     attributes: dict[str, str] | None = None
+    trace: str | None = None
+    conversation: str | None = None
 
 
 NO_TURN = TurnFacts()
@@ -31,7 +33,8 @@ def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> Non
             keys.append(f"{turn.trace}\1")
     if keys:
         facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
-        turns.put(keys, _encode((*facts, work.model, work.attributes)), now)
+        more = work.model, work.attributes, turn.trace, turn.conversation
+        turns.put(keys, _encode(facts + more), now)
 
 
 def named_turn(turns: Shelf, name: str) -> TurnFacts | None:

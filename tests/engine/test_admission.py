@@ -135,6 +135,14 @@ def test_a_score_takes_what_it_lacks_from_its_turn(scored):
     assert bench.report().counts.unjoined == 1
 
 
+def test_a_score_that_names_only_its_turn_gets_its_trace_and_conversation(scored):
+    bench = Bench()
+    bench.send("turn", id="t1", trace="x", conversation="c")
+    bench.score(1, turn="t1")
+    bench.score(1, turn="t1", judge="other", trace="own", conversation="mine")
+    assert [(s.trace, s.conversation) for s, _ in scored] == [("x", "c"), ("own", "mine")]
+
+
 def test_turns_are_found_across_generations(scored):
     bench = Bench({"defaults": {"limits": {"turns": 10}}})
     for number in range(100):
