@@ -2,6 +2,9 @@
 
 Alertmanager forgets alerts when it restarts and ends them when they are not repeated. So every
 send is the whole set, and nothing needs to be queued or remembered across our own restart.
+
+It notifies only of a label set that is new to it. So an alert that has worsened is sent with a
+label that counts how often, and what was sent before is ended.
 """
 
 import asyncio
@@ -20,6 +23,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from trimtab.alerts.lifecycle import WORSENED
 from trimtab.wire.outputs import Alert
 
 log = logging.getLogger(__name__)
@@ -77,11 +81,12 @@ class Delivery:
         self._changed = [asyncio.Event() for _ in replicas]
 
     def note(self, alert: Alert) -> None:
-        labels = frozenset(alert.labels.items())
-        if alert.state == "resolved" and self._replicas:
-            self._resolved[labels] = alert, time.monotonic() + REPEAT_RESOLVED
-        else:
-            self._resolved.pop(labels, None)
+        for each in (*_superseded(alert), alert):
+            labels = frozenset(sent_labels(each).items())
+            if each.state == "resolved" and self._replicas:
+                self._resolved[labels] = each, time.monotonic() + REPEAT_RESOLVED
+            else:
+                self._resolved.pop(labels, None)
         self.resend()
 
     def resend(self) -> None:
@@ -124,9 +129,24 @@ class Delivery:
         """What moved with its partition is left alone: the new owner may be firing it."""
         now, firing = time.monotonic(), self._firing()
         self._resolved = {labels: held for labels, held in self._resolved.items() if held[1] > now}
-        live = {frozenset(alert.labels.items()) for alert in firing}
+        live = {frozenset(sent_labels(alert).items()) for alert in firing}
         ended = [held[0] for labels, held in self._resolved.items() if labels not in live]
         return sorted([*firing, *filter(self._owns, ended)], key=lambda a: a.severity != "page")
+
+
+def sent_labels(alert: Alert) -> dict[str, str]:
+    times = alert.evidence.get(WORSENED)
+    return alert.labels | {WORSENED: str(times)} if times else alert.labels
+
+
+def _superseded(alert: Alert) -> list[Alert]:
+    """What Alertmanager held before this alert last worsened, as ended."""
+    times = alert.evidence.get(WORSENED)
+    if not times or alert.state == "resolved":
+        return []
+    summary = f"This has got worse, and a new alert replaces it. {alert.summary}"
+    evidence = alert.evidence | {WORSENED: times - 1}
+    return [msgspec.structs.replace(alert, state="resolved", summary=summary, evidence=evidence)]
 
 
 def _postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
@@ -143,7 +163,7 @@ def _postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
         annotations["traces"] = "\n".join(map(str, examples))
     page = "" if "partition" in alert.labels else f"#/agent/{quote(alert.agent, safe='')}"
     return {
-        "labels": alert.labels,
+        "labels": sent_labels(alert),
         "annotations": annotations,
         "startsAt": datetime.fromtimestamp(min(alert.since, now, ends), UTC),
         "endsAt": datetime.fromtimestamp(ends, UTC),

@@ -10,6 +10,9 @@ from trimtab.alerts.catalogue import CATALOGUE
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.outputs import Alert, Severity, output_id
 
+WORSENED = "worsened"  # in the evidence: how many times; Alertmanager gets it as a label
+DEEPER = 1.5  # times the depth at which people were last told: less is the same news again
+
 
 class Condition(Struct):
     """Something that holds now, in the words of the processor that found it."""
@@ -19,6 +22,15 @@ class Condition(Struct):
     summary: str
     evidence: dict[str, Any]
     severity: Severity | None
+    depth: float = 0.0
+
+
+class Depths(Struct, array_like=True):
+    """How bad an announced alert has been."""
+
+    told: float  # when it opened, or last worsened
+    deepest: float = 0.0
+    examples: dict[str, Any] = {}  # from that moment
 
 
 class LifecycleState(Struct):
@@ -26,10 +38,11 @@ class LifecycleState(Struct):
     announced: dict[str, Alert] = {}  # differs from `holding` while muted, or by config
     muted: bool = False
     serial: int = 0
+    depths: dict[str, Depths] = {}  # of those announced that give one
 
 
 class Lifecycle:
-    """One agent's alerts. Each is emitted on a change of state or of cause, and only then."""
+    """One agent's alerts. Each is emitted when it starts, ends, worsens or changes its cause."""
 
     def __init__(
         self,
@@ -54,17 +67,22 @@ class Lifecycle:
         evidence: dict[str, Any],
         *,
         severity: Severity | None = None,
+        depth: float = 0.0,
         **labels: str | None,
     ) -> None:
         """Say that a condition holds. Saying it again refreshes the summary and evidence.
 
         `evidence` holds only what JSON can. Its `traces`, if any, gain `links`.
+
+        `depth` says how bad it is, in any unit in which 0 is healthy. Each time that it grows by
+        half, people are told again, so give a figure that noise alone cannot move so far. The
+        resolved alert has the `traces` of the deepest moment.
         """
         evidence = self._circumstances() | evidence
         if (url := self._settings.trace_url) and (traces := evidence.get("traces")):
             evidence["links"] = [url.replace("{trace}", quote(trace, safe="")) for trace in traces]
         key, given = _key(name, labels), {k: v for k, v in labels.items() if v}
-        self.state.holding[key] = Condition(name, given, summary, evidence, severity)
+        self.state.holding[key] = Condition(name, given, summary, evidence, severity, depth)
         self._announce(key)
 
     def resolve(self, name: str, **labels: str | None) -> None:
@@ -101,15 +119,39 @@ class Lifecycle:
         was, wanted = state.announced.get(key), self._draft(state.holding.get(key))
         # Alertmanager knows an alert by its labels, so a new severity is a new alert.
         if was and (wanted is None or wanted.labels != was.labels):
-            self._publish(structs.replace(state.announced.pop(key), state="resolved"))
+            self._end(key, wanted)
             was = None
         if wanted is None:
             return
         if was:
             wanted.since, wanted.id, wanted.ts = was.since, was.id, was.ts
-        if was is None or wanted.evidence.get("cause") != was.evidence.get("cause"):
+        worse = self._deepen(key, state.holding[key])
+        if times := worse + (was.evidence.get(WORSENED, 0) if was else 0):
+            wanted.evidence = wanted.evidence | {WORSENED: times}
+        if was is None or worse or wanted.evidence.get("cause") != was.evidence.get("cause"):
             self._publish(wanted)
         state.announced[key] = wanted
+
+    def _deepen(self, key: str, condition: Condition) -> bool:
+        """Follow the condition's depth. True if it is materially worse than people were told."""
+        depth, evidence = condition.depth, condition.evidence
+        if depth <= 0:
+            return False
+        depths = self.state.depths.setdefault(key, Depths(depth))
+        if depth >= depths.deepest:
+            depths.deepest = depth
+            depths.examples = {k: evidence[k] for k in ("traces", "links") if evidence.get(k)}
+        if worse := depth >= DEEPER * depths.told:
+            depths.told = depth
+        return worse
+
+    def _end(self, key: str, successor: Alert | None) -> None:
+        ended = structs.replace(self.state.announced.pop(key), state="resolved")
+        if depths := self.state.depths.pop(key, None):
+            ended.evidence = ended.evidence | depths.examples
+        if successor and successor.severity != ended.severity:  # or it would read as a recovery
+            ended.summary = f"This is now a {successor.severity}. {successor.summary}"
+        self._publish(ended)
 
     def _draft(self, condition: Condition | None) -> Alert | None:
         if condition is None:

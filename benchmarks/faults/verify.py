@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from tests.support.kafka import read_topic
+from trimtab.alerts.delivery import sent_labels
 from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.outputs import Action, Alert, Reject
@@ -121,7 +122,7 @@ def _check_pages(verdict: Verdict, notifications: list[Json], outputs: list[Any]
     A spell that began and ended while nothing could be delivered does not page at all.
     """
     alerts = [output for output in outputs if type(output) is Alert]
-    spells = {_spell(alert.labels, alert.since) for alert in alerts}
+    spells = {_spell(sent_labels(alert), alert.since) for alert in alerts}
     pages = Counter(
         _spell(each["labels"], datetime.fromisoformat(each["startsAt"]).timestamp())
         for each in notifications

@@ -3,7 +3,7 @@ templates: [trimtab.tmpl]
 
 route:
   receiver: tickets
-  group_by: [env, alertname, agent]
+  group_by: [env, alertname, agent, worsened] # so that an alert that has got worse pages anew
   group_wait: 10s # an alert from Trimtab has already waited for its evidence
   group_interval: 5m
   repeat_interval: 12h
@@ -21,7 +21,7 @@ route:
         # A judge that changes moves every agent that it scores: that is one incident.
         - &by_judge
           matchers: ['judge !~ "|default"']
-          group_by: [env, alertname, judge]
+          group_by: [env, alertname, judge, worsened]
     - *by_judge
 
 inhibit_rules:

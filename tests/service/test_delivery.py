@@ -177,6 +177,23 @@ def test_a_bearer_token_reaches_the_server_and_is_never_shown(serve):
     assert PASSWORD not in service.child.output() + service.request("/metrics").body.decode()
 
 
+def test_an_alert_that_worsens_notifies_again_and_replaces_itself(alertmanager, short_minute):
+    with Owner(alertmanager.url) as owner:
+        owner.fire(drift := alert())
+        wait_until(lambda: alertmanager.pages("ScoreDrift"))
+        for times in 1, 2:
+            owner.firing = []
+            owner.fire(
+                drift := structs.replace(drift, evidence={"worsened": times}, ts=time.time())
+            )
+            wait_until(lambda times=times: alertmanager.pages("ScoreDrift", worsened=str(times)))
+            (held,) = alertmanager.active("ScoreDrift")
+            assert held["labels"]["worsened"] == str(times)
+        owner.resolve(drift)
+        wait_until(lambda: alertmanager.pages("ScoreDrift", "resolved", worsened="2"))
+        assert not alertmanager.active("ScoreDrift")
+
+
 def test_a_replica_that_restarts_is_told_again(alertmanager, short_minute):
     with Owner(alertmanager.url) as owner:
         owner.fire(alert())
