@@ -19,7 +19,7 @@ from trimtab.processors.actions.timeline import Timeline
 from trimtab.processors.seams.context import Context
 from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command, KnobValue, Mode
-from trimtab.wire.outputs import Action, Arm, MemberSetting, output_id
+from trimtab.wire.outputs import Action, Arm, MemberSetting, Rollout, output_id
 
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
 OPEN_MODE = DAY  # for which an operator's mode with no end outlasts the service
@@ -45,6 +45,7 @@ class ArbiterState(Struct):
     mode_until: float | None = None
     operator_mode: tuple[Mode, float | None] | None = None
     stop: list[str] = []
+    rollout: Rollout | None = None  # or a fallback, which takes its place
     action: Action | None = None  # the one in force
 
 
@@ -81,6 +82,21 @@ class Arbiter(Processor[ArbiterState]):
     def propose_stop(self, traces: list[str], reason: str) -> None:
         self.state.stop = traces
         self._publish(reason)
+
+    def propose_rollout(self, rollout: Rollout | None, reason: str) -> None:
+        self.state.rollout = rollout
+        self._publish(reason)
+
+    def overridden_knobs(self) -> set[str]:
+        """Those that an operator has set, which no rollout or fallback may move."""
+        return {name for hold in self.state.holds.values() for name in hold.knobs}
+
+    def ramp_hold(self) -> str | None:
+        """Why no rollout may grow now, if anything that outranks it says so."""
+        if (mode := self._mode(self.context.clock.now)[0]) != "normal":
+            return f"the agent is {mode}"
+        hold = self.state.holds.get(WHOLE)
+        return hold.reason if hold and not hold.forced else None
 
     def reconfigure(self, proposals: dict[str, Proposal]) -> None:
         """Replace every proposal at once, and drop overrides of what is no longer allowed."""
@@ -262,6 +278,7 @@ class Arbiter(Processor[ArbiterState]):
             mode=mode,
             mode_until=mode_until,
             stop=state.stop,
+            rollout=state.rollout,
             drifting_judges=list(context.readings.drifting_judges),
         )
         context.emit(state.action)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 import msgspec
 from msgspec import Meta, Struct
 
+from trimtab.wire.config.rollouts import RolloutPlan
 from trimtab.wire.events import AgentName, Amount, Fraction, Name
 
 Mode = Literal["normal", "read_only", "halted"]
@@ -17,7 +18,7 @@ COMMAND_LIFETIME = 300.0  # seconds; a copy that is published later than this is
 class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The body of `POST /v1/commands`. The route fills in `id` and `ts`."""
 
-    op: Literal["pause", "resume", "set", "accept"]
+    op: Literal["pause", "resume", "set", "accept", "rollout"]
     agent: AgentName
     id: Name = ""
     ts: Amount = 0.0
@@ -31,6 +32,10 @@ class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     alert: Name | None = None
     judge: Name | None = None
     metric: Name | None = None
+    step: Literal["start", "promote", "abort"] | None = None  # of a rollout
+    plan: RolloutPlan | None = None  # to start
+    name: Name | None = None  # of the rollout or fallback to promote or abort; unset: the latest
+    value: Name | None = None  # of a rollout's `by`, to promote or abort alone
 
 
 class Signed(Struct, tag="signed"):

@@ -9,6 +9,7 @@ from trimtab.wire.commands import Command, KnobValue, Mode
 from trimtab.wire.events import Answer
 
 Severity = Literal["page", "ticket", "none"]
+RolloutState = Literal["ramping", "promoted", "rolled_back", "trying", "serving"]
 
 
 class Emitted(Struct, kw_only=True, tag=str.lower):
@@ -33,6 +34,23 @@ class Arm(Setting, kw_only=True):
     share: float
 
 
+class Split(Struct, kw_only=True):
+    """Knobs for a share of conversations. `shares` is by value of the attribute `by`."""
+
+    name: str
+    knobs: dict[str, KnobValue]
+    share: float  # serves every value that `shares` does not name
+    by: str | None = None
+    shares: dict[str, float] = {}
+
+
+class Rollout(Split, kw_only=True):
+    """A rollout, or a fallback, whose states are `trying` and `serving`."""
+
+    state: RolloutState
+    beneath: list[Split] = []  # earlier promotions that still stand, oldest first
+
+
 class Action(Emitted, kw_only=True):
     """The whole wanted state of an agent, never a delta. Void after `ts + ttl`."""
 
@@ -51,6 +69,7 @@ class Action(Emitted, kw_only=True):
     mode_until: float | None = None
     stop: list[str] = []
     drifting_judges: list[str] = []
+    rollout: Rollout | None = None
 
 
 class Alert(Emitted, kw_only=True):
