@@ -98,7 +98,8 @@ class Actuator:
 
     def note_turn(self, turn: Turn, ts: float, steered: bool) -> None:
         """`steered` is false for a turn in another arm of an experiment."""
-        if self.heeds_errors and (turn.error == "rate_limit" or not self.context.counts.calls):
+        stands_for_a_call = not (self.context.counts.calls or turn.cancelled)
+        if self.heeds_errors and (turn.error == "rate_limit" or stands_for_a_call):
             self.state.troubles.add_call(turn.error, self.context.clock.now)
         if self.watches_mix and turn.segment is not None:
             self.state.troubles.mix.add(turn.segment, self.context.settings.limits.names)
@@ -109,7 +110,8 @@ class Actuator:
         self._spend(cost, turn.latency, turn.effort if steered and turn.arm != UNSTEERED else None)
 
     def note_call(self, call: Call) -> None:
-        self.state.troubles.add_call(call.error, self.context.clock.now)
+        if not call.cancelled:
+            self.state.troubles.add_call(call.error, self.context.clock.now)
         if self.has_ceilings and not self.context.counts.turns:
             self._spend(call.cost, call.latency, None)
 

@@ -103,7 +103,7 @@ class Admission(Processor[AdmissionState]):
         counts.tokens_in += call.tokens_in or 0
         counts.tokens_out += call.tokens_out or 0
         own = b"" if call.attributes is None else bytes(call.attributes)
-        used = call.model, call.cost, call.tokens_in, call.tokens_out
+        used = call.model, call.cost, call.tokens_in, call.tokens_out, call.cancelled
         self._hold(call, CallStep(ts, call.member, own, failed, call.latency, *used))
 
     def on_tool(self, tool: Tool, ts: float) -> None:

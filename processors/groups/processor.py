@@ -79,7 +79,7 @@ class Groups(Proposer[GroupsState]):
             standing = self._note_work(call.member, call.trace)
             if standing is None:
                 self.context.counts.overflow += 1
-            elif standing.alpha is None:
+            elif standing.alpha is None and not call.cancelled:
                 standing.makes_calls = True
                 standing.note_trial(call.error is None, self.settings.feedback.freeze)
 

@@ -44,6 +44,7 @@ class CallStep(Step, tag=0):
     cost: float | None
     tokens_in: int | None
     tokens_out: int | None
+    cancelled: bool | None = None  # then it is no success, though it has not failed
 
 
 class ToolStep(Step, tag=1):

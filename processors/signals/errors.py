@@ -66,6 +66,8 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get("calls")
         if call.error is not None:
             self._count("calls", ts, Failure(ts, call.error, call.model, call.trace))
+        elif call.cancelled:
+            pass
         elif rate and rate.waiting < BATCH and rate.batch_from <= ts < rate.batch_until:
             rate.waiting += 1
         else:
@@ -86,7 +88,8 @@ class Errors(Processor[ErrorsState]):
         """Turns stand in for calls until the agent sends any: both would page for one fault."""
         rates = self.state.rates
         if "calls" not in rates:
-            self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
+            if turn.error or not turn.cancelled:
+                self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
         elif rates.pop("turns", None):
             self.context.alerts.resolve("ErrorRateHigh", metric="turns")
 

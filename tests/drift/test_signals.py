@@ -31,6 +31,14 @@ class TestErrors:
         assert traffic.states("ErrorRateHigh") == ["firing", "resolved"]
         assert traffic.report().signals.errors["calls"].baseline.n >= 1_000
 
+    @pytest.mark.parametrize("kind", ["call", "turn"])
+    def test_cancellations_neither_page_nor_hide_an_outage(self, kind):
+        traffic = calls(Traffic(), 500, 0, kind, cancelled=True)
+        assert not traffic.alerts("ErrorRateHigh")
+        for _ in range(50):
+            calls(calls(traffic, 1, 1, kind), 4, 0, kind, cancelled=True)
+        assert traffic.states("ErrorRateHigh") == ["firing"]
+
     def test_a_steady_rate_and_one_retried_request_are_quiet(self):
         assert not calls(Traffic(), 3_000, 0.15).alerts("ErrorRateHigh")
         traffic = calls(calls(calls(Traffic(), 3_000, 0), 6, 1), 500, 0)

@@ -54,6 +54,7 @@ class Turn(Event, kw_only=True):
     error: ErrorClass | None = None
     slots: Slots | None = None
     resamples: Whole | None = None
+    cancelled: bool | None = None  # its caller gave up: neither a success nor a failure
 
 
 class Call(Event, kw_only=True):
@@ -67,6 +68,7 @@ class Call(Event, kw_only=True):
     error: ErrorClass | None = None
     feedback_tokens: Whole | None = None
     truncated: Truncation | None = None
+    cancelled: bool | None = None  # as on a turn
 
 
 class Tool(Event, kw_only=True):
