@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from faust.tables.manager import TableManager
 from faust.types import TP, Message
 from mode.threads import WorkerThread
 
@@ -74,6 +75,13 @@ class Host(Protocol):
     def fail(self, error: BaseException) -> None: ...
 
 
+class _NoTables(TableManager):
+    logger = _FAUST_LOG
+
+    async def sleep(self, *_: object, **__: object) -> None:
+        """Faust would give tables a second to appear, at every start."""
+
+
 class App(internals.FaustApp):
     logger = _FAUST_LOG
 
@@ -87,6 +95,7 @@ class App(internals.FaustApp):
         super().__init__(
             group.cluster.topics.group,
             loop=asyncio.get_running_loop(),
+            TableManager=_NoTables,
             web_enabled=False,
             topic_allow_declare=False,
             topic_disable_leader=True,

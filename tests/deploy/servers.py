@@ -76,7 +76,7 @@ def prometheus(folder, worker, token, pager):
     (folder / "agent_token").write_text(token)
     text = (DEPLOY / "prometheus/prometheus.yml").read_text().replace("/run/secrets", str(folder))
     text = text.replace("trimtab:8470", worker).replace("alertmanager:9093", pager)
-    (folder / "prometheus.yml").write_text(text.replace(": 15s", ": 2s"))
+    (folder / "prometheus.yml").write_text(text.replace(": 15s", ": 1s"))
     rules = yaml.safe_load((DEPLOY / "prometheus/rules.yml").read_text())
     for rule in rules["groups"][0]["rules"]:
         rule.pop("for", None)

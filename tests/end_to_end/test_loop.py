@@ -60,7 +60,8 @@ def test_a_disturbance_moves_the_knobs_and_quality_recovers(serve, kafka, kafka_
 
 def test_a_drifting_judge_pages_and_later_resolves(serve, kafka, kafka_env, alertmanager):
     flags = "--partitions", 2, "--alertmanager", alertmanager.url
-    serve(*flags, kafka=kafka, env=kafka_env)
+    short_mute = "import trimtab.processors.engine.agent as a; a.MUTE /= 5; a.BUSY_TICK /= 5"
+    serve(*flags, kafka=kafka, env=kafka_env, patch=short_mute)
     with trimtab.connect(f"kafka://{kafka}", "writer", knobs={"examples": 3}, env=kafka_env) as tab:
         agent, now = Agent(tab), time.time()
         for number in range(3000, 0, -1):

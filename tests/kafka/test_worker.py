@@ -20,6 +20,8 @@ from trimtab.processors.engine.snapshot import FORMAT
 from trimtab.wire.topics import Topics, home_partition
 
 YEAR_2100 = 4_102_444_800
+# The least that a broker allows. The next worker waits this long for one that was killed.
+SHORT_SESSION = "import trimtab.streams.kafka.driver as d; d.SESSION_SECONDS = 6"
 STEERED = {
     "defaults": {
         "floor": 0.7,
@@ -131,7 +133,7 @@ def test_events_that_wait_behind_an_open_transaction_show_as_lag(worker, kafka, 
 def test_after_kill_9_counts_are_exact_and_the_export_replays_to_the_same_outputs(
     worker, kafka, topics, tmp_path
 ):
-    served = worker(partitions=2, config=STEERED)
+    served = worker(partitions=2, config=STEERED, patch=SHORT_SESSION)
     publish(kafka, topics.events, scores(300, value=0.2))
     served.wait_for(lambda: served.firing("QualityLow"), "the page")
     publish(kafka, topics.events, scores(3000, value=0.95) + scores(3000, "b", value=0.1))
@@ -212,6 +214,7 @@ def test_a_fault_anywhere_ends_the_process(patched_worker, broken):
 def test_the_agent_is_woken_for_each_fetch(patched_worker):
     """The next fetch would apply what the agent left, so a lost wake-up only shows as delay."""
     child = patched_worker(
+        "trimtab.streams.kafka.member.TICK = 0.3\n"
         "group = trimtab.streams.kafka.group.ConsumerGroup\n"
         "async def deliver(self, batches, deliver=group.deliver):\n"
         "    batches and print('inbox:', 'full' if self._inbox else 'empty', flush=True)\n"

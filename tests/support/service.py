@@ -46,6 +46,11 @@ class Served:
     def __exit__(self, *_):
         self._children.close()
 
+    def patch(self, code):
+        """From its next start, run `code` in the process first. For making long waits short."""
+        self.command[1:3] = "-c", f"import trimtab.cli\n{code}\ntrimtab.cli.main()"
+        return self
+
     def start(self, ready=True):
         self.child = self._children.enter_context(Child(self.command, self.variables))
         if ready:
@@ -112,9 +117,9 @@ def serve(tmp_path_factory):
     """
     with contextlib.ExitStack() as services:
 
-        def start(*arguments, ready=True, **options):
+        def start(*arguments, ready=True, patch=None, **options):
             served = Served(tmp_path_factory.mktemp("service"), *arguments, **options)
-            return services.enter_context(served).start(ready)
+            return services.enter_context(served.patch(patch) if patch else served).start(ready)
 
         yield start
 
