@@ -180,6 +180,30 @@ CATALOGUE = {
             "Mend the producer, then send the corrected events again.",
         ),
     ),
+    "NotWatching": Entry(
+        "ticket",
+        "A Trimtab process has been unable to watch its agents for over 30 s.",
+        (
+            "The summary and `/readyz` give the cause, which is usually Kafka or the disk.",
+            "Until it is mended, no alert about those agents can be trusted to fire.",
+        ),
+    ),
+    "StateNotStored": Entry(
+        "ticket",
+        "Agents are being watched, but what is learnt has not been stored for five minutes.",
+        (
+            "Mend the changelog topic or the disk, as the summary says.",
+            "Nothing is lost while the log keeps the events, but a restart would be slow.",
+        ),
+    ),
+    "RequestsRefused": Entry(
+        "ticket",
+        "Trimtab has no room for some requests. Its clients try them again.",
+        (
+            "For too many connections, raise the hard limit on open files, or add workers.",
+            "For bodies that stall, look for a sender or a proxy that has hung.",
+        ),
+    ),
     "Watchdog": Entry(
         "none",
         "Always fires, once for each partition, to prove that alerts can get through.",

@@ -161,7 +161,7 @@ def _postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
         annotations["cause"] = str(cause)
     if examples := alert.evidence.get("links") or alert.evidence.get("traces"):
         annotations["traces"] = "\n".join(map(str, examples))
-    page = "" if "partition" in alert.labels else f"#/agent/{quote(alert.agent, safe='')}"
+    page = "" if alert.is_about_trimtab() else f"#/agent/{quote(alert.agent, safe='')}"
     return {
         "labels": sent_labels(alert),
         "annotations": annotations,

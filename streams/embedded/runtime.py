@@ -9,16 +9,26 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.embedded.past import Thinner, revive
-from trimtab.streams.embedded.store import FILE_NAME, Past, Reader, Row, Writer, claim
+from trimtab.streams.embedded.store import (
+    FILE_NAME,
+    Damaged,
+    Past,
+    Reader,
+    Row,
+    Writer,
+    claim,
+    is_new,
+)
 from trimtab.streams.service import tracing
+from trimtab.streams.service.pulse import Pulse
 from trimtab.streams.service.runtime import Listener, Reporter, RuntimeHealth, Unavailable
 from trimtab.streams.service.view import Item
 from trimtab.wire.config.loader import Config
@@ -63,6 +73,9 @@ class EmbeddedRuntime:
         self._logged = self._checkpointed = self._partition.state.offset
         self._checkpoint_time = time.monotonic()
         self._problem: str | None = "recovering"
+        self._damage: str | None = None  # once seen, nothing more is written
+        self._checkpoint_problem: str | None = None
+        self._pulse = Pulse(self._partition)
         self._stopped = False
 
     async def run(self, listener: Listener) -> None:
@@ -96,7 +109,7 @@ class EmbeddedRuntime:
         return 1
 
     async def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]:
-        with closing(Reader(self._folder)) as reader:
+        with self._reading() as reader:
             for page in reader.pages():
                 for row in page:
                     yield Logged.of(0, *row)
@@ -107,11 +120,22 @@ class EmbeddedRuntime:
 
     def health(self) -> RuntimeHealth:
         lag = self._logged - self._partition.state.offset
-        return RuntimeHealth(self._problem, {0: lag}, {0: time.monotonic() - self._checkpoint_time})
+        problem = self._damage or self._problem or self._pulse.problem()
+        age = time.monotonic() - self._checkpoint_time
+        return RuntimeHealth(problem, {0: lag}, {0: age}, self._checkpoint_problem)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Reader]:
+        """Raises Unavailable."""
+        try:
+            with closing(Reader(self._folder)) as reader:
+                yield reader
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(self._explain(error, "read")) from None
 
     async def _recover(self) -> None:
         partition, published = self._partition, self._listener.published
-        with closing(Reader(self._folder)) as reader:
+        with self._reading() as reader:
             # First, so that no waiting agent is handed an action that was since replaced.
             for agent in partition.agents.values():
                 if action := agent.arbiter.state.action:
@@ -161,6 +185,7 @@ class EmbeddedRuntime:
         taken, arrival = len(self._waiting), max(time.time(), self._partition.clock.now)
         records = [record for batch, _ in self._waiting for record in batch] or [TICK_RECORD]
         rows = [(self._logged + n, arrival, record) for n, record in enumerate(records, 1)]
+        sent = time.monotonic()
         problem = await self._write(lambda: self._writer.append(rows))
         if problem != self._problem:
             log.log(logging.ERROR if problem else logging.INFO, problem or "accepting events")
@@ -169,6 +194,7 @@ class EmbeddedRuntime:
         if problem:
             return []
         self._logged += len(rows)
+        self._pulse.logged(self._logged, sent)
         return rows
 
     def _answer(self, count: int, problem: str | None) -> None:
@@ -207,6 +233,7 @@ class EmbeddedRuntime:
             self._unsaved |= self._partition.checkpoint()
             writes, past = self._unsaved.copy(), self._unsaved_past.copy()
             problem = await self._write(lambda: self._writer.checkpoint(writes, past))
+        self._checkpoint_problem = problem
         if problem:
             log.error("no checkpoint was made: %s", problem)
             return
@@ -215,15 +242,25 @@ class EmbeddedRuntime:
 
     async def _write(self, transaction: Callable[[], None]) -> str | None:
         """Returns what went wrong, if anything."""
+        if self._damage:
+            return self._damage
         try:
             await asyncio.get_running_loop().run_in_executor(self._disk, transaction)
-        except sqlite3.OperationalError as error:
-            return f"cannot write {FILE_NAME}: {error}"
-        return None
+        except sqlite3.DatabaseError as error:
+            return self._explain(error, "write")
+        except Damaged as error:
+            self._damage = str(error)
+        return self._damage
+
+    def _explain(self, error: sqlite3.DatabaseError, verb: str) -> str:
+        if isinstance(error, sqlite3.OperationalError):  # such as a full disk, which may pass
+            return self._damage or f"cannot {verb} {FILE_NAME}: {error}"
+        self._damage = self._damage or str(Damaged(self._folder / FILE_NAME, error))
+        return self._damage
 
 
 def _stored_state(folder: Path, env: str | None) -> dict[str, bytes]:
-    if not (folder / FILE_NAME).exists():
+    if is_new(folder):
         return {}
     with closing(Reader(folder)) as reader:
         if not reader.format:

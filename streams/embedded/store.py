@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -29,6 +29,16 @@ COMMIT;
 """
 
 Row: TypeAlias = tuple[int, float, bytes]  # offset, arrival, record
+
+
+class Damaged(Unavailable):
+    """The file is not as it was left, so what is written to it may not be there after a restart."""
+
+    def __init__(self, path: Path, how: object) -> None:
+        super().__init__(
+            f"{path} is damaged: {how}. Stop the service and restore the folder from a backup, "
+            "or move it aside to start afresh"
+        )
 
 
 class Past(NamedTuple):
@@ -85,10 +95,13 @@ class Reader:
 
 
 class Writer:
-    """Each method is one transaction, and durable when it returns. Raises sqlite3.Error."""
+    """Each method is one durable transaction. Raises sqlite3.Error or Damaged."""
 
     def __init__(self, folder: Path, env: str | None) -> None:
-        self._db = sqlite3.connect(folder / FILE_NAME, check_same_thread=False)
+        self._path = path = folder / FILE_NAME
+        if not path.exists():
+            _create(path)
+        self._db = sqlite3.connect(path, check_same_thread=False)
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = FULL")
         self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
@@ -97,16 +110,18 @@ class Writer:
         if env:
             with self._db:
                 self._db.execute("INSERT OR IGNORE INTO meta VALUES ('env', ?)", (env,))
+        self._db.execute("SELECT max(offset) FROM log").fetchall()  # opens the journal
+        self._files = {each: each.stat() for each in (path, _journal(path))}
 
     def close(self) -> None:
         self._db.close()
 
     def append(self, rows: Sequence[Row]) -> None:
-        with self._db:
+        with self._transaction():
             self._db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
 
     def checkpoint(self, writes: Mapping[str, bytes | None], past: Sequence[Past]) -> None:
-        with self._db:
+        with self._transaction():
             for key, value in writes.items():
                 if value is None:
                     self._db.execute("DELETE FROM state WHERE key = ?", (key,))
@@ -116,7 +131,7 @@ class Writer:
 
     def prune(self, now: float, retention: float, checkpointed: int) -> None:
         """Drop what has expired. A record that no checkpoint covers stays, however old."""
-        with self._db:
+        with self._transaction():
             for (kind,) in self._db.execute("SELECT DISTINCT kind FROM past").fetchall():
                 self._db.execute("DELETE FROM past WHERE kind = ? AND expires < ?", (kind, now))
                 self._db.execute(
@@ -129,6 +144,50 @@ class Writer:
                 " OR offset >= min(?, (SELECT min(offset) FROM log) + ?) ORDER BY offset LIMIT 1)",
                 (now - retention, checkpointed, PRUNED_AT_ONCE),
             )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        self._check_files()
+        with self._db:
+            yield
+        self._check_files()
+
+    def _check_files(self) -> None:
+        """SQLite goes on writing to a file that was deleted or cut, and reports success."""
+        for path, before in self._files.items():
+            try:
+                now = self._files[path] = path.stat()
+            except OSError as error:
+                raise Damaged(self._path, f"{path.name}: {error.strerror}") from None
+            if not os.path.samestat(now, before):
+                raise Damaged(self._path, f"{path.name} was replaced while in use")
+            if path == self._path and now.st_size < before.st_size:  # its journal may shrink
+                raise Damaged(path, f"it was cut from {before.st_size} to {now.st_size} bytes")
+
+
+def is_new(folder: Path) -> bool:
+    """Raises Damaged for a file that SQLite would take for a new one."""
+    path = folder / FILE_NAME
+    if not path.exists():
+        if _journal(path).exists():
+            raise Damaged(path, "it is missing, and only its journal is left")
+        return True
+    if not path.stat().st_size:
+        raise Damaged(path, "it is empty")
+    return False
+
+
+def _create(path: Path) -> None:
+    """Under another name, so that a crash leaves no empty file."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as database:
+        database.executescript(_SCHEMA)
+    draft.rename(path)
+
+
+def _journal(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
 
 
 def claim(folder: Path) -> int:

@@ -3,25 +3,27 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 from msgspec import Struct
 
 from trimtab.streams.kafka.cluster import Cluster, KafkaRefused
+from trimtab.streams.kafka.layout import KINDS, TopicPlan, TopicSettings, required
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT_MS = 5000
-_REPLICAS = 3  # or as many as there are brokers
-_MESSAGE_BYTES = 1_048_588  # Kafka's default, which a cluster may have lowered
-_MINUTE_MS = 60_000
-_DAY_MS = 86_400_000
-_POLICY = "cleanup.policy"
+_REQUEST_MS = 10_000
 _SET_ON_THE_TOPIC = "DYNAMIC_TOPIC_CONFIG"
+_SETTING_REFUSED = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 
 
 class Source(Struct, frozen=True):
@@ -31,36 +33,22 @@ class Source(Struct, frozen=True):
     partitions: int
 
 
-class _Wanted(NamedTuple):
-    required: dict[str, str]
-    initial: Mapping[str, int | str]  # an operator may change these
-
-
-def _wanted(topics: Topics) -> dict[str, _Wanted]:
-    # Kafka compacts only closed segments, and a reader's start-up time is what is left over.
-    compacted = {"segment.ms": 10 * _MINUTE_MS, "segment.bytes": 32 << 20}
-    log_of_events = {"message.timestamp.type": "LogAppendTime", _POLICY: "delete"}
-    return {
-        topics.events: _Wanted(log_of_events, {"retention.ms": 7 * _DAY_MS}),
-        topics.changelog: _Wanted({_POLICY: "compact"}, compacted),
-        topics.control: _Wanted({_POLICY: "compact"}, compacted),
-        topics.alerts: _Wanted({}, {"retention.ms": 30 * _DAY_MS}),
-        topics.reports: _Wanted({}, {"retention.ms": 7 * _DAY_MS, "compression.type": "gzip"}),
-        topics.rejects: _Wanted({}, {"retention.ms": 7 * _DAY_MS}),
-    }
-
-
-def prepare_topics(cluster: Cluster, partitions: int) -> Source:
+def prepare_topics(
+    cluster: Cluster, partitions: int, settings: TopicSettings | None = None
+) -> Source:
     """Blocks. `partitions` is used only if `events` is new. Raises Unavailable or KafkaRefused."""
-    topics, wanted = cluster.topics, _wanted(cluster.topics)
+    topics, settings = cluster.topics, settings or TopicSettings()
+    kinds = {getattr(topics, kind): kind for kind in KINDS}
     with _admin(cluster) as admin:
-        found = _describe(admin, list(wanted))
-        for name, settings in wanted.items():  # `events` comes first, and the rest follow its size
-            if name not in found:
-                _create(admin, name, partitions, settings)
+        found = _describe(admin, list(kinds))
+        for name, kind in kinds.items():
+            is_new = name not in found
+            if is_new:
+                plan = settings.plan(kind, len(admin.describe_cluster()["brokers"]))
+                is_new = _create(admin, name, partitions, plan)
                 found |= _describe(admin, [name])
-            else:
-                _check_settings(admin, name, settings.required)
+            if not is_new:
+                _check_settings(admin, name, required(kind))
             if name == topics.events:
                 partitions = found[name].partitions
     if (before := found[topics.changelog].partitions) != partitions:
@@ -105,7 +93,10 @@ def _admin(cluster: Cluster) -> Iterator[KafkaAdminClient]:
     connection = cluster.connection
     try:
         admin = KafkaAdminClient(
-            **connection.options(), client_id="trimtab", bootstrap_timeout_ms=_TIMEOUT_MS
+            **connection.options() | {"bootstrap_servers": cluster.roster.servers()},
+            client_id="trimtab",
+            bootstrap_timeout_ms=_TIMEOUT_MS,
+            request_timeout_ms=_REQUEST_MS,
         )
         with contextlib.closing(admin):
             yield admin
@@ -127,37 +118,44 @@ def _describe(admin: KafkaAdminClient, names: list[str]) -> dict[str, Source]:
     return found
 
 
-def _create(admin: KafkaAdminClient, name: str, partitions: int, wanted: _Wanted) -> None:
-    replicas = min(_REPLICAS, len(admin.describe_cluster()["brokers"]))
-    settings = {**wanted.initial, **wanted.required, "max.message.bytes": _MESSAGE_BYTES}
-    settings["min.insync.replicas"] = max(replicas - 1, 1)
-    topic = {
-        "num_partitions": partitions,
-        "replication_factor": replicas,
-        "configs": {key: str(value) for key, value in settings.items()},
-    }
-    (answer,) = admin.create_topics({name: topic}, raise_errors=False)["topics"]
-    error = errors.for_code(answer["error_code"])
+def _create(admin: KafkaAdminClient, name: str, partitions: int, plan: TopicPlan) -> bool:
+    """False if another worker was first."""
+
+    def attempt(settings: dict[str, str], *, trial: bool = False) -> tuple[Any, str]:
+        size = {"num_partitions": partitions, "replication_factor": plan.replicas}
+        topic = {name: {**size, "configs": settings | plan.insisted}}
+        (answer,) = admin.create_topics(topic, validate_only=trial, raise_errors=False)["topics"]
+        error = errors.for_code(answer["error_code"])
+        return error, answer["error_message"] or error.message
+
+    error, cause = attempt(plan.optional)
+    if error in _SETTING_REFUSED and attempt({}, trial=True)[0] not in _SETTING_REFUSED:
+        taken: dict[str, str] = {}
+        for key, value in plan.optional.items():
+            error, cause = attempt(taken | {key: value}, trial=True)
+            if error in _SETTING_REFUSED:
+                log.warning("Topic %s does without %s=%s: %s", name, key, value, cause)
+            else:
+                taken[key] = value
+        error, cause = attempt(taken)
     if error not in (errors.NoError, errors.TopicAlreadyExistsError):
         if error.retriable:
             raise error(name)
-        raise KafkaRefused(
-            f"cannot create topic {name}: {answer['error_message'] or error.message}"
-        )
+        advice = " (--topic-setting changes what is asked for)" if error in _SETTING_REFUSED else ""
+        raise KafkaRefused(f"cannot create topic {name}: {cause}{advice}")
     admin.wait_for_topics([name])
     if error is errors.NoError:
         log.info("Created topic %s with %d partitions", name, partitions)
-    else:
-        _check_settings(admin, name, wanted.required)
+    return error is errors.NoError
 
 
-def _check_settings(admin: KafkaAdminClient, name: str, required: dict[str, str]) -> None:
+def _check_settings(admin: KafkaAdminClient, name: str, needed: Mapping[str, str]) -> None:
     """Mend a topic that was left at the broker's defaults; never undo a person's choice."""
-    if not required:
+    if not needed:
         return
-    resource = ConfigResource("topic", name, list(required))
+    resource = ConfigResource("topic", name, list(needed))
     actual: dict[str, Any] = admin.describe_configs([resource], config_filter="all")["topic"][name]
-    for key, value in required.items():
+    for key, value in needed.items():
         if key not in actual:
             raise KafkaRefused(
                 f"Kafka's ACLs do not let the worker read the settings of topic {name}"

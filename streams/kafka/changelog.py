@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 
 from aiokafka import TopicPartition
 
-from trimtab.streams.kafka.cluster import Cluster, close, read_to_end, send
+from trimtab.streams.kafka import internals
+from trimtab.streams.kafka.cluster import Cluster, close, explain, read_to_end, send
 from trimtab.wire.records import MAX_RECORD_BYTES
 
 _TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
@@ -23,8 +24,9 @@ class Changelog:
         self._producer = cluster.producer(
             transactional_id=f"{cluster.topics.changelog}.{index}",
             transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
-            compression_type="zstd",  # aiokafka's lz4 is at a level that is far slower
         )
+        self.problem: str | None = None  # why the write under way is being tried again
+        internals.on_write_error(self._producer, self._note_error)
 
     async def take(self) -> dict[str, bytes]:
         """Fence every earlier owner, then read the last checkpoint that one of them committed."""
@@ -62,9 +64,13 @@ class Changelog:
         position = {TopicPartition(topics.events, self._index): next_offset}
         await producer.send_offsets_to_transaction(position, topics.group)
         await producer.commit_transaction()
+        self.problem = None
 
     async def close(self) -> None:
         await close(self._producer)
+
+    def _note_error(self, topic: str, code: int) -> None:
+        self.problem = f"Kafka does not take writes to {topic}: {explain(code)}"
 
     def _records(self, key: str, value: bytes | None) -> Iterator[tuple[bytes, bytes | None]]:
         """The value's pieces, then deletions of the pieces that it no longer has."""

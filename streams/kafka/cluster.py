@@ -3,19 +3,20 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator
-from dataclasses import dataclass
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
-from aiokafka.conn import create_conn
 
 from trimtab.streams.kafka import internals
+from trimtab.streams.kafka.login import login_options
+from trimtab.streams.kafka.roster import Roster
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
 RETRY_SECONDS = 1.0
 FETCH_WAIT_MS = 2500  # outlasts a tick; only a partition that was just resumed ever waits for it
-_CLOSE_SECONDS = 3.0
+_CLOSE_SECONDS = 1.5  # a broker that is there answers in milliseconds
+_METADATA_AGE_MS = 30_000  # a leader that is cut off from its cluster does not know that it is none
 _BULK_FETCH_BYTES = 4 << 20
 _FORBIDDEN = (
     errors.TopicAuthorizationFailedError,
@@ -29,12 +30,14 @@ class KafkaRefused(ValueError):
     """Trying again will not help. The message says what an operator has to change."""
 
 
-@dataclass(frozen=True)
 class Cluster:
-    """One environment's topics on one Kafka cluster."""
+    """One environment's topics on one Kafka cluster. `compression` is for what is written."""
 
-    connection: KafkaConnection
-    topics: Topics
+    def __init__(
+        self, connection: KafkaConnection, topics: Topics, compression: str | None = None
+    ) -> None:
+        self.connection, self.topics, self._compression = connection, topics, compression
+        self.roster = Roster(connection)
 
     def consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         defaults = {
@@ -43,39 +46,31 @@ class Cluster:
             "fetch_max_wait_ms": FETCH_WAIT_MS,
             "consumer_timeout_ms": FETCH_WAIT_MS,  # or it wakes five times a second for nothing
         }
-        return AIOKafkaConsumer(
-            *topics,
-            **self.connection.options(),
-            **(defaults | options),
-            client_id="trimtab",
-            enable_auto_commit=False,
+        consumer = AIOKafkaConsumer(
+            *topics, **self._shared(), **(defaults | options), enable_auto_commit=False
         )
-
-    async def knock(self, seconds: float) -> str | None:
-        """Why no bootstrap server lets us in, if none does. The clients hide the cause."""
-        options, causes = self.connection.options(), []
-        for server in options.pop("bootstrap_servers"):
-            host, _, port = server.rpartition(":")
-            try:
-                async with asyncio.timeout(seconds):
-                    (await create_conn(host.strip("[]"), int(port), **options)).close()
-            except (errors.KafkaError, OSError) as error:
-                causes.append(str(error) or "no answer")
-            else:
-                return None
-        return "; ".join(dict.fromkeys(causes))
+        self.roster.protect(internals.client_of(consumer))
+        return consumer
 
     def producer(self, **options: Any) -> AIOKafkaProducer:
         """Writes each record once and in order, and keeps trying for as long as Kafka is away."""
         producer = AIOKafkaProducer(
-            **self.connection.options(),
+            **self._shared(),
             **options,
-            client_id="trimtab",
+            compression_type=self._compression,
             enable_idempotence=True,
             max_batch_size=256 << 10,
         )
         internals.never_expire_batches(producer)
+        self.roster.protect(producer.client)
         return producer
+
+    def _shared(self) -> dict[str, Any]:
+        return login_options(self.connection) | {
+            "bootstrap_servers": self.roster.servers(),
+            "client_id": "trimtab",
+            "metadata_max_age_ms": _METADATA_AGE_MS,
+        }
 
 
 async def send(
@@ -145,6 +140,14 @@ async def read_to_end(
                 yield [record for record in records if record.offset < end]
             elif await consumer.position(place) < end:
                 await consumer.end_offsets([place])  # a fetch would retry in silence for ever
+
+
+def explain(code: int) -> str:
+    """A broker's error code, for an operator."""
+    error = errors.for_code(code)
+    if error in (errors.NotEnoughReplicasError, errors.NotEnoughReplicasAfterAppendError):
+        return f"{error.message}, since fewer replicas are in sync than min.insync.replicas"
+    return str(error.message)
 
 
 def raise_if_forbidden(error: BaseException) -> None:

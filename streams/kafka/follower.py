@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -37,12 +37,16 @@ class OutputReader:
     def __init__(self, cluster: Cluster, published: Callable[[Output | Report], None]) -> None:
         self._cluster, self._published = cluster, published
         self._history: dict[TopicPartition, int] | None = None  # where each partition's ends
+        self._next: dict[TopicPartition, int] = {}
         self._older: dict[TopicPartition, range] = {}  # offsets of reports before the history
         self._agents: set[bytes] | None = set()  # in the history; kept until it is sampled
 
     @property
     def caught_up(self) -> bool:
         return self._history == {}
+
+    def has_read(self, ends: Mapping[TopicPartition, int]) -> bool:
+        return all(self._next.get(place, 0) >= end for place, end in ends.items())
 
     async def run(self) -> None:
         while True:
@@ -87,7 +91,8 @@ class OutputReader:
         first, end = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
         for place in places:
             recent = 0 if place.topic == topics.control else end[place] - HISTORY_RECORDS
-            consumer.seek(place, max(first[place], recent))
+            self._next[place] = max(first[place], recent)
+            consumer.seek(place, self._next[place])
             if place.topic == topics.reports:
                 self._older[place] = range(first[place], recent)
         consumer.resume(*places)
@@ -97,6 +102,7 @@ class OutputReader:
         fetched = await fetch(consumer, _WAIT_MS if self.caught_up else 1000, _FETCH_RECORDS)
         for place, records in fetched.items():
             self._publish(records)
+            self._next[place] = records[-1].offset + 1
             if self._agents is not None and place in self._older:
                 self._agents.update(record.key for record in records)
         if self._history:

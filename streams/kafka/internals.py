@@ -5,17 +5,32 @@ version drops a part that is used here. The worker needs nothing private of kafk
 """
 
 import asyncio
+import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import faust
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
+from aiokafka import (
+    AIOKafkaClient,
+    AIOKafkaConsumer,
+    AIOKafkaProducer,
+    ConsumerRecord,
+    TopicPartition,
+    errors,
+)
+from aiokafka.conn import CloseReason
+from aiokafka.protocol.produce import ProduceRequest
 from faust.transport.drivers import aiokafka as faust_aiokafka
 from faust.types import TP, Message
 
 from trimtab.wire.records import Arrived
+
+Address = tuple[str, int]  # a broker's host and port
+
+_CONNECT_SECONDS = 8.0  # ample for TLS and a login, and less than Kafka takes to replace a broker
+_SHUNNED_SECONDS = 0.1  # some callers try again at once
 
 
 class FaustApp(faust.App):
@@ -74,6 +89,55 @@ class FaustThread(faust_aiokafka.AIOKafkaConsumerThread):
 def never_expire_batches(producer: AIOKafkaProducer) -> None:
     """Otherwise a batch that waits long for a leader is dropped, and with it the ordering."""
     producer._message_accumulator._batch_ttl = math.inf
+
+
+def client_of(consumer: AIOKafkaConsumer) -> AIOKafkaClient:
+    """A producer's is public, and a consumer's is not."""
+    return consumer._client
+
+
+def shun(client: AIOKafkaClient, silent: Container[Address]) -> None:
+    """Makes a connection to a silent broker fail at once, and any other in good time.
+
+    A client opens one connection at a time, so one that hangs keeps it from every other broker.
+    """
+    connect = client._get_conn
+
+    async def unless_silent(node: int, **options: Any) -> Any:
+        broker = client.cluster.broker_metadata(node)
+        if broker and (broker.host, broker.port) in silent:
+            await asyncio.sleep(_SHUNNED_SECONDS)
+        else:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    return await connect(node, **options)
+        client.force_metadata_update()
+        return None
+
+    client._get_conn = unless_silent
+
+
+def hang_up(client: AIOKafkaClient, address: Address) -> None:
+    """Fails the requests that wait for one broker, so that they are tried again elsewhere."""
+    for connection in list(client._conns.values()):
+        if (connection.host, connection.port) == address:
+            connection.close(CloseReason.CONNECTION_BROKEN)
+
+
+def on_write_error(producer: AIOKafkaProducer, answered: Callable[[str, int], None]) -> None:
+    """Tells the topic and the error code of each failed write. It retries those in silence."""
+    send = producer.client.send
+
+    async def noted(node: int, request: object, **options: Any) -> Any:
+        response = await send(node, request, **options)
+        if isinstance(request, ProduceRequest):
+            for topic, partitions in response.topics:
+                for _, code, *_ in partitions:
+                    if code:
+                        answered(topic, code)
+        return response
+
+    producer.client.send = noted
 
 
 def raise_if_not_fetching(consumer: AIOKafkaConsumer) -> None:

@@ -11,6 +11,7 @@ import msgspec
 from aiokafka.errors import KafkaError
 
 from trimtab.processors.engine.partition import TICK, Partition
+from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.admin import Source, check_source, require_same
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import (
@@ -30,7 +31,6 @@ from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.otlp.telemetry import Signal
-from trimtab.wire.records import TICK_RECORD
 from trimtab.wire.reports import Report
 
 log = logging.getLogger(__name__)
@@ -64,6 +64,7 @@ class Membership:
         self._publisher = Publisher(
             self._producer, cluster.topics, source.partitions, self._group.fail
         )
+        internals.on_write_error(self._producer, self._publisher.note_error)
         self._follower = OutputReader(cluster, listener.published)
         self._assigned: set[int] | None = None
         self._owners: dict[int, Owner] = {}
@@ -71,9 +72,10 @@ class Membership:
         self._announced: set[int] = set()
         self._recovering = asyncio.Semaphore(_RECOVERIES_AT_ONCE)
         self._stopping = False
+        self._setback: str | None = None  # why a partition last went back to its checkpoint
 
     async def run(self, otlp_topics: Mapping[Signal, str]) -> None:
-        tasks = []
+        tasks = [self._spawn(self._cluster.roster.run())]
         try:
             await self._start_producer()
             tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
@@ -88,7 +90,7 @@ class Membership:
         except asyncio.CancelledError:
             self._stopping = True
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._watch.problem else _LAST_CHECKPOINT_SECONDS):
+                async with asyncio.timeout(0 if self._is_cut_off() else _LAST_CHECKPOINT_SECONDS):
                     await self._on_revoked()
             raise
         finally:
@@ -105,19 +107,35 @@ class Membership:
         return {n: owner.partition for n, owner in self.owners().items() if owner.caught_up}
 
     def unready(self) -> str | None:
+        """The first step that fails on the way from a tick's writing to an action's reading."""
+        if problem := self._publisher.problem():
+            return problem
         if self._assigned is None or not self._group.is_member():
             return f"joining the consumer group {self._cluster.topics.group}"
         if recovering := sorted(self._assigned - self._owners.keys()):
-            return f"recovering partitions {recovering}"
-        return None if self._follower.caught_up else "reading the latest reports"
+            cause = f", after {self._setback}" if self._setback else ""
+            return f"recovering partitions {recovering}{cause}"
+        for owner in self._owners.values():
+            if problem := owner.pulse.problem():
+                return problem
+        if not self._follower.caught_up:
+            return "reading the latest reports"
+        if not self._follower.has_read(self._watch.earlier_action_ends()):
+            return f"behind in reading the actions in {self._cluster.topics.control}"
+        return None
 
     async def append(self, records: Sequence[tuple[str | None, bytes]]) -> None:
+        if problem := self._publisher.problem():  # or each retry would add a copy to what waits
+            raise Unavailable(problem)
         try:
             async with asyncio.timeout(_APPEND_SECONDS):
                 await self._producing.wait()
                 await self._publisher.settled(await self._publisher.append_keyed(records))
         except (TimeoutError, KafkaError, KafkaRefused) as error:
             raise Unavailable(f"Kafka did not acknowledge the write: {error!r}") from error
+
+    def _is_cut_off(self) -> bool:
+        return bool(self._watch.problem or self._publisher.problem())
 
     async def _start_producer(self) -> None:
         while True:
@@ -150,7 +168,7 @@ class Membership:
         if self._stopping:
             return
         log.info("Assigned partitions %s of %d", sorted(numbers), self.source.partitions)
-        self._assigned = numbers
+        self._assigned, self._setback = numbers, None
         await asyncio.gather(*map(self._drop, self._owners.keys() - numbers))
         self._owning = [self._spawn(self._own(number)) for number in sorted(numbers)]
 
@@ -163,11 +181,13 @@ class Membership:
                     owner = self._owners[number] = await self._recover(number)
                 offset = await self._start_offset(owner)
                 self._announce()
+                await owner.tick()  # readiness waits for one
                 await self._group.read_from(number, offset, owner)
                 await owner.keep_checkpoints()
             except (KafkaError, Unavailable) as error:
                 raise_if_forbidden(error)
                 log.warning("Partition %d goes back to its last checkpoint: %r", number, error)
+                self._setback = repr(error)
                 await self._drop(number)
                 await asyncio.sleep(RETRY_SECONDS)
 
@@ -213,9 +233,8 @@ class Membership:
             self._listener.reassigned()
 
     async def _tick(self) -> None:
-        """Waiting for each tick keeps them from piling up during an outage."""
-        ticks = [(number, None, TICK_RECORD) for number in self.owners()]
-        await self._publisher.settled(await self._publisher.append(ticks))
+        for owner in list(self.owners().values()):
+            await owner.tick()
 
     async def _report(self) -> None:
         self._announce()

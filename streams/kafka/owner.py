@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
 
 import msgspec
 from aiokafka.errors import KafkaError
@@ -15,6 +16,7 @@ from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import KafkaRefused
 from trimtab.streams.kafka.publisher import Publisher
 from trimtab.streams.service import tracing
+from trimtab.streams.service.pulse import Pulse
 from trimtab.streams.service.runtime import Reporter
 from trimtab.wire.outputs import Alert, Output, Reject
 from trimtab.wire.records import TICK_RECORD, Arrived
@@ -38,7 +40,7 @@ class Owner:
         on_caught_up: Callable[[], None],
     ) -> None:
         self.partition, self.changelog = partition, changelog
-        self.reporter = Reporter(partition)
+        self.reporter, self.pulse = Reporter(partition), Pulse(partition)
         self.checkpointed = time.monotonic()
         self._publisher, self._produced, self._on_caught_up = publisher, produced, on_caught_up
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
@@ -50,6 +52,7 @@ class Owner:
         self._applying = asyncio.Lock()
         self._saving = asyncio.Lock()
         self._torn = False
+        self._tick_unwritten = False
 
     @property
     def caught_up(self) -> bool:
@@ -100,6 +103,21 @@ class Owner:
                 partition.forwards.clear()
         if was_behind and self.caught_up:
             self._on_caught_up()
+
+    async def tick(self) -> None:
+        """One at a time, so that they do not pile up during an outage."""
+        if self._tick_unwritten:
+            return
+        sent = time.monotonic()
+
+        def written(ack: asyncio.Future[Any]) -> None:
+            self._tick_unwritten = False
+            if not ack.exception():
+                self.pulse.logged(ack.result().offset, sent)
+
+        (ack,) = await self._publisher.append([(self.partition.number, None, TICK_RECORD)])
+        self._tick_unwritten = True
+        ack.add_done_callback(written)
 
     def out_of_range(self) -> None:
         self._adrift = True

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 from aiokafka import AIOKafkaProducer
 
-from trimtab.streams.kafka.cluster import KafkaRefused, send
+from trimtab.streams.kafka.cluster import KafkaRefused, explain, send
+from trimtab.streams.service.pulse import STALE
 from trimtab.wire.outputs import Action, Alert, Output, Reject
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.reports import Report
@@ -31,7 +33,8 @@ class Publisher:
     ) -> None:
         self._producer, self._topics, self._fail = producer, topics, fail
         self._partitions = partitions
-        self._unacknowledged: set[asyncio.Future[Any]] = set()
+        self._unacknowledged: dict[asyncio.Future[Any], tuple[str, float]] = {}  # topic, when sent
+        self._errors: dict[str, tuple[int, float]] = {}  # by topic: the latest code, and when
         self._destinations: dict[type, tuple[str, ...]] = {
             Action: (topics.control, topics.reports),
             Alert: (topics.alerts,),
@@ -75,19 +78,33 @@ class Publisher:
             if error := ack.exception():
                 raise _refusal(error)
 
+    def note_error(self, topic: str, code: int) -> None:
+        """The broker answered so to a write, which the producer will try again."""
+        self._errors[topic] = code, time.monotonic()
+
+    def problem(self) -> str | None:
+        """Why what is written does not get out, if it does not."""
+        for topic, sent in self._unacknowledged.values():  # the oldest comes first
+            if (waited := time.monotonic() - sent) <= STALE:
+                break
+            code, when = self._errors.get(topic, (0, 0.0))
+            cause = explain(code) if when > sent else "its leader does not answer"
+            return f"Kafka has not taken a write to {topic} for {waited:.0f} s: {cause}"
+        return None
+
     async def _send(
         self, topic: str, value: bytes, key: bytes | None, partition: int | None
     ) -> asyncio.Future[Any]:
         ack = await send(self._producer, topic, value, key, partition)
-        self._unacknowledged.add(ack)
+        self._unacknowledged[ack] = topic, time.monotonic()
         ack.add_done_callback(self._acknowledged)
         return ack
 
     def _acknowledged(self, ack: asyncio.Future[Any]) -> None:
         if error := ack.exception():
-            self._fail(_refusal(error))  # and it stays in the set, so no checkpoint passes it
+            self._fail(_refusal(error))  # and it stays listed, so no checkpoint passes it
         else:
-            self._unacknowledged.remove(ack)
+            del self._unacknowledged[ack]
 
 
 def _refusal(error: BaseException) -> KafkaRefused:

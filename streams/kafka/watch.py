@@ -3,12 +3,21 @@
 import asyncio
 import logging
 import time
+from collections import deque
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from trimtab.streams.kafka.admin import Source, check_source, prepare_topics
-from trimtab.streams.kafka.cluster import RETRY_SECONDS, Cluster, raise_if_forbidden, started
+from trimtab.streams.kafka.cluster import (
+    RETRY_SECONDS,
+    Cluster,
+    places_of,
+    raise_if_forbidden,
+    started,
+)
+from trimtab.streams.kafka.layout import TopicSettings
+from trimtab.streams.service.pulse import STALE
 from trimtab.streams.service.runtime import Unavailable
 
 log = logging.getLogger(__name__)
@@ -24,14 +33,18 @@ class Watch:
         self._cluster = cluster
         self.problem: str | None = f"connecting to Kafka at {cluster.connection}"
         self.ends: dict[int, int] = {}
+        self._action_ends: deque[dict[TopicPartition, int]]
+        self._action_ends = deque([{}], maxlen=int(STALE / _PROBE_SECONDS) + 1)
         self._reminded: float | None = None
 
-    async def prepare(self, partitions: int) -> Source:
+    async def prepare(self, partitions: int, settings: TopicSettings | None = None) -> Source:
         """Wait for Kafka, and for the topics to be right. Raises KafkaRefused."""
         while True:
             try:
                 await self.require_reachable()
-                source = await asyncio.to_thread(prepare_topics, self._cluster, partitions)
+                source = await asyncio.to_thread(
+                    prepare_topics, self._cluster, partitions, settings
+                )
             except Unavailable as error:
                 await self._note_outage(str(error))
             else:
@@ -46,9 +59,13 @@ class Watch:
                 await self.require_reachable()
                 await asyncio.to_thread(check_source, self._cluster, source)
                 if silence:
-                    raise Unavailable(f"Kafka does not serve the events: {silence!r}")
+                    raise Unavailable(f"Kafka does not serve every partition: {silence!r}")
             except Unavailable as error:
                 await self._note_outage(str(error))
+
+    def earlier_action_ends(self) -> dict[TopicPartition, int]:
+        """Where the control topic ended so long ago that any live reader is past there."""
+        return self._action_ends[0]
 
     async def bounds(self, number: int) -> tuple[int, int]:
         """The first offset of a partition of the events, and the one after its last."""
@@ -58,7 +75,7 @@ class Watch:
             return first[place], (await consumer.end_offsets([place]))[place]
 
     async def require_reachable(self) -> None:
-        if cause := await self._cluster.knock(_ANSWER_SECONDS):
+        if cause := await self._cluster.roster.knock(_ANSWER_SECONDS):
             raise Unavailable(f"cannot reach Kafka at {self._cluster.connection}: {cause}")
 
     async def _probe(self, source: Source) -> Exception | None:
@@ -69,15 +86,30 @@ class Watch:
             async with started(
                 self._consumer(request_timeout_ms=int(_ANSWER_SECONDS * 1000))
             ) as consumer:
+                actions = await places_of(consumer, self._cluster.topics.control)
                 for _ in range(int(_SOURCE_CHECK_SECONDS / _PROBE_SECONDS)):
-                    ends = await consumer.end_offsets(places)
-                    self.ends = {place.partition: end for place, end in ends.items()}
+                    ends = await self._ends(consumer, places + actions)
+                    self.ends = {place.partition: ends[place] for place in places}
+                    self._action_ends.append({place: ends[place] for place in actions})
                     self._note_answer()
                     await asyncio.sleep(_PROBE_SECONDS)
         except (KafkaError, TimeoutError) as error:
             raise_if_forbidden(error)
             return error
         return None
+
+    async def _ends(
+        self, consumer: AIOKafkaConsumer, places: list[TopicPartition]
+    ) -> dict[TopicPartition, int]:
+        """The consumer would go on trying a cluster that plainly refuses connections."""
+        asking = asyncio.create_task(consumer.end_offsets(places))
+        try:
+            await asyncio.wait([asking], timeout=RETRY_SECONDS)
+            if not asking.done():
+                await self.require_reachable()
+            return dict(await asking)
+        finally:
+            asking.cancel()
 
     def _consumer(self, **options: int) -> AIOKafkaConsumer:
         """It sees past an open transaction: what waits behind one is in the log, and is lag."""

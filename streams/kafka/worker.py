@@ -13,6 +13,7 @@ from aiokafka.errors import KafkaError, ProducerFenced
 from trimtab.processors.engine.partition import UNSIGNED, Partition
 from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
+from trimtab.streams.kafka.layout import TopicSettings
 from trimtab.streams.kafka.member import Membership
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, RuntimeHealth, Unavailable
@@ -43,13 +44,16 @@ class KafkaRuntime:
         env: str | None = None,
         secret: str | None = None,
         partitions: int = DEFAULT_PARTITIONS,
+        topic_settings: TopicSettings | None = None,
+        compression: str | None = None,
         otlp_spans: str | None = None,
         otlp_logs: str | None = None,
     ) -> None:
         self._config, self._secret, self._size = config, secret, partitions
         named: dict[Signal, str | None] = {"traces": otlp_spans, "logs": otlp_logs}
         self._otlp_topics = {signal: topic for signal, topic in named.items() if topic}
-        self._cluster = Cluster(connection, Topics(env))
+        self._cluster = Cluster(connection, Topics(env), compression)
+        self._topic_settings = topic_settings
         self._watch = Watch(self._cluster)
         self._member: Membership | None = None
         if not log.isEnabledFor(logging.DEBUG):
@@ -61,7 +65,7 @@ class KafkaRuntime:
 
     async def run(self, listener: Listener) -> None:
         """Raises KafkaRefused or SnapshotError, with a message for the operator."""
-        source = await self._watch.prepare(self._size)
+        source = await self._watch.prepare(self._size, self._topic_settings)
         self._member = Membership(
             self._config, self._secret, self._cluster, source, self._watch, listener
         )
@@ -118,6 +122,7 @@ class KafkaRuntime:
             applied = owner.partition.state.offset + 1
             health.lag[number] = max(self._watch.ends.get(number, 0) - applied, 0)
             health.checkpoint_age[number] = now - owner.checkpointed
+            health.checkpoint_problem = health.checkpoint_problem or owner.changelog.problem
         return health
 
 

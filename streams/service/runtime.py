@@ -24,6 +24,7 @@ class RuntimeHealth:
     problem: str | None = None  # why this process is not ready
     lag: dict[int, int] = field(default_factory=dict)  # records, by owned partition
     checkpoint_age: dict[int, float] = field(default_factory=dict)  # seconds, likewise
+    checkpoint_problem: str | None = None
 
 
 @dataclass

@@ -3,24 +3,29 @@
 import asyncio
 import logging
 import os
+import socket
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from aiohttp import web
 
 from trimtab.alerts.delivery import REPEAT_RESOLVED, Alertmanager, Delivery
 from trimtab.console.routes import Console
 from trimtab.streams.embedded.runtime import RETENTION, EmbeddedRuntime
+from trimtab.streams.kafka.layout import TopicSettings
 from trimtab.streams.service import tracing
 from trimtab.streams.service.http import otlp
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.app import make_app
 from trimtab.streams.service.http.context import HandlerContext
+from trimtab.streams.service.http.door import Door
 from trimtab.streams.service.http.follow import Followers
 from trimtab.streams.service.metrics import Metrics
 from trimtab.streams.service.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
+from trimtab.streams.service.tickets import Tickets
 from trimtab.streams.service.view import Item, View
 from trimtab.wire.config.loader import Config
 from trimtab.wire.kafka import KafkaConnection
@@ -30,6 +35,7 @@ from trimtab.wire.topics import home_partition
 log = logging.getLogger(__name__)
 
 DRAIN = 2.0  # seconds that requests in flight get when the service stops
+REVIEW = 1.0  # seconds between looks at this process's own health
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +48,8 @@ class Options:
     retention: float = RETENTION
     kafka: KafkaConnection | None = None
     partitions: int | None = None
+    topic_settings: TopicSettings | None = None
+    compression: str | None = None
     otlp_spans: str | None = None  # topics of an OpenTelemetry Collector
     otlp_logs: str | None = None
     alertmanagers: Sequence[Alertmanager] = ()
@@ -62,6 +70,10 @@ class Service:
         self.view.subscribe(self._followers.offer)
         self._delivery = Delivery(options.alertmanagers, self._firing, self._owns, tracing.span)
         self.view.subscribe(self._repeat_resolved)
+        own = {"worker": f"{socket.gethostname()}:{options.port}"}
+        own |= {"env": options.env} if options.env else {}
+        self._tickets = Tickets(options.config.defaults, own, self._raise_ticket)
+        self._door = Door(self._tickets.refused)
         info = {"runtime": "kafka" if options.kafka else "embedded", "env": options.env or ""}
         self._metrics = Metrics(runtime, self.view, options.alertmanagers, info)
         # The embedded log has no other writer, so there a signature proves nothing more.
@@ -70,7 +82,7 @@ class Service:
         context = HandlerContext(runtime, self.view, options.config, options.env, secret, render)
         self._console = Console(self.view.reports, context.timeline, options.env)
         self.view.subscribe(self._chart)
-        self._app = make_app(context, options.access, self._followers)
+        self._app = make_app(context, options.access, self._followers, self._door)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
         self._app.add_routes(otlp.routes)
 
@@ -84,28 +96,30 @@ class Service:
             self._app, access_log=None, handler_cancellation=True, shutdown_timeout=DRAIN
         )
         await runner.setup()
-        await self._listen(runner)
+        server = await self._listen(runner)
         parts = asyncio.create_task(self._run_parts())
         try:
             await asyncio.wait([parts])
         finally:
             # Requests end before the runtime does, so that a sender whose events count is told so.
+            server.close()
             self._followers.end_all()
             await runner.cleanup()
             parts.cancel()
             await parts
 
-    async def _listen(self, runner: web.AppRunner) -> None:
+    async def _listen(self, runner: web.AppRunner) -> asyncio.Server:
         host, port = self._options.host, self._options.port
         try:
-            await web.TCPSite(runner, host, port).start()
+            server = await self._door.listen(cast(web.Server, runner.server), host, port)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise Unavailable(f"cannot listen on {host}:{port}: {cause}") from None
         host = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        self.url = f"http://{host}:{runner.addresses[0][1]}"
+        self.url = f"http://{host}:{server.sockets[0].getsockname()[1]}"
         self.listening.set()
         log.info("listening on %s", self.url)
+        return server
 
     async def _run_parts(self) -> None:
         listener = Listener(self.view.add, self._produced, self._delivery.resend)
@@ -114,6 +128,7 @@ class Service:
                 parts.create_task(self.runtime.run(listener))
                 parts.create_task(self._delivery.run(self._options.external_url or self.url))
                 parts.create_task(self._sweep())
+                parts.create_task(self._review())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
@@ -123,6 +138,20 @@ class Service:
             if not self.runtime.health().problem:  # in an outage of ours, nobody is reported
                 self.view.sweep()
                 self._console.history.keep_only(self.view.reports)
+
+    async def _review(self) -> None:
+        was_ready = False
+        while True:
+            self._tickets.review(health := self.runtime.health())
+            if not (was_ready or health.problem):
+                self._delivery.resend()  # with Watchdog
+            was_ready = not health.problem
+            await asyncio.sleep(REVIEW if was_ready else REVIEW / 5)
+
+    def _raise_ticket(self, alert: Alert) -> None:
+        self._delivery.note(alert)
+        self.view.add(alert)
+        log.warning("%s %s: %s", alert.name, alert.state, alert.summary)
 
     def _chart(self, item: Item) -> None:
         """The item is published again at each start, so a fault here would stop paging for good."""
@@ -150,10 +179,11 @@ class Service:
         """The dead man's switch must trip when this process cannot do its work."""
         alerts = [alert for each in self.runtime.partitions.values() for alert in each.firing()]
         working = not self.runtime.health().problem
+        alerts += self._tickets.firing()
         return [alert for alert in alerts if working or alert.name != "Watchdog"]
 
     def _owns(self, alert: Alert) -> bool:
-        return any(
+        return self._tickets.owns(alert) or any(
             int(alert.labels.get("partition", home_partition(alert.agent, each.of))) == each.number
             for each in self.runtime.partitions.values()
         )
@@ -172,6 +202,8 @@ def _runtime(options: Options) -> Runtime:
         env=env,
         secret=options.access.operator_token,
         partitions=options.partitions or DEFAULT_PARTITIONS,
+        topic_settings=options.topic_settings,
+        compression=options.compression,
         otlp_spans=options.otlp_spans,
         otlp_logs=options.otlp_logs,
     )

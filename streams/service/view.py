@@ -20,7 +20,7 @@ KEPT_ACTIONS = 10_000  # so that a trace can show the knobs that it ran under
 SWEEPS_UNHEARD = 5  # a live agent is reported at least once between two sweeps
 
 _SEVERITY_ORDER = {"page": 0, "ticket": 1, "none": 2}
-_NO_AGENT = ""  # holds the alerts about partitions, which no report lists
+_NO_AGENT = ""  # holds the alerts about partitions and workers, which no report lists
 
 
 def identity(alert: Alert) -> Labels:
@@ -94,7 +94,7 @@ class View:
         self._alerts[report.agent] = alerts
 
     def _add_alert(self, alert: Alert) -> None:
-        agent = _NO_AGENT if "partition" in alert.labels else alert.agent
+        agent = _NO_AGENT if alert.is_about_trimtab() else alert.agent
         if agent != _NO_AGENT:
             self._unheard[agent] = 0
         if agent in self.reports and alert.ts < self.reports[agent].ts:

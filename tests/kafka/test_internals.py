@@ -33,7 +33,12 @@ PARTS = {
     ],
     AIOKafkaConsumer: ["_client", "_coordinator", "_fetcher"],
     AIOKafkaProducer: ["_message_accumulator"],
-    AIOKafkaClient: ["_wait_on_metadata(topic)"],
+    AIOKafkaClient: [
+        "_conns",
+        "_get_conn(node_id, group, no_hint)",
+        "_wait_on_metadata(topic)",
+        "send(node_id, request, group)",
+    ],
     MessageAccumulator: ["_batch_ttl"],
     GroupCoordinator: ["_do_heartbeat()"],
     Fetcher: ["_proc_fetch_request(assignment, node_id, request)", "_records", "error_future"],

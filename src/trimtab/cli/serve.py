@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+CODEC = click.Choice(["none", "gzip", "snappy", "lz4", "zstd"])
 
 
 def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
@@ -40,6 +41,13 @@ def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
 @option("--retention", "How long the embedded log is kept.", default="7d", type=DURATION)
 @option("--kafka", "Run as a worker on this Kafka, not embedded.", metavar="ADDRESS")
 @option("--partitions", "For topics that must be created; 8 if not given.", type=click.IntRange(1))
+@option(
+    "--topic-setting",
+    "For topics that must be created.",
+    multiple=True,
+    metavar="[TOPIC:]KEY=VALUE",
+)
+@option("--compression", "Of what a worker writes to Kafka.", type=CODEC, default="none")
 @option("--otlp-spans", "Also read a Collector's spans from this Kafka topic.", metavar="TOPIC")
 @option("--otlp-logs", "Also read a Collector's logs from this Kafka topic.", metavar="TOPIC")
 @option("--alertmanager", "One for each replica.", multiple=True, metavar="URL")
@@ -55,8 +63,10 @@ def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
 def command(**given: Any) -> None:
     """Run the service: embedded on SQLite, or as a worker on Kafka."""
     from trimtab.processors.engine.snapshot import SnapshotError
+    from trimtab.streams.service.http.door import raise_file_limit
     from trimtab.streams.service.runtime import Unavailable
 
+    raise_file_limit()
     # By default, batches of records set off full collections over every agent's state.
     gc.set_threshold(50_000, 20, 100)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
@@ -89,6 +99,7 @@ async def _serve(options: "Options") -> None:
 
 
 def _options(given: dict[str, Any]) -> "Options":
+    from trimtab.streams.kafka.layout import TopicSettings
     from trimtab.streams.service.service import Options
     from trimtab.wire.config.loader import load_config
     from trimtab.wire.kafka import KafkaConnection
@@ -110,6 +121,8 @@ def _options(given: dict[str, Any]) -> "Options":
         retention=given["retention"],
         kafka=KafkaConnection.parse(given["kafka"]) if given["kafka"] else None,
         partitions=given["partitions"],
+        topic_settings=TopicSettings.parse(_listed(given["topic_setting"])),
+        compression=None if given["compression"] == "none" else given["compression"],
         otlp_spans=given["otlp_spans"],
         otlp_logs=given["otlp_logs"],
         alertmanagers=_alertmanagers(given),

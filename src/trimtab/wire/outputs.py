@@ -84,6 +84,10 @@ class Alert(Emitted, kw_only=True):
     summary: str
     evidence: dict[str, Any]
 
+    def is_about_trimtab(self) -> bool:
+        """About one of its partitions or processes, rather than about an agent."""
+        return "partition" in self.labels or (self.agent == "trimtab" and "worker" in self.labels)
+
 
 class Decision(Emitted, kw_only=True):
     """A closed round."""

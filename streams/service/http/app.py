@@ -7,6 +7,7 @@ from aiohttp.typedefs import Handler
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.body import BadBody
 from trimtab.streams.service.http.context import CONTEXT, HandlerContext, refuse
+from trimtab.streams.service.http.door import DOOR, Door, Full
 from trimtab.streams.service.http.follow import FOLLOWERS, Followers
 from trimtab.streams.service.http.routes import routes
 from trimtab.streams.service.runtime import Unavailable
@@ -19,14 +20,17 @@ SAFETY_HEADERS = {
 }
 
 
-def make_app(context: HandlerContext, access: Access, followers: Followers) -> web.Application:
+def make_app(
+    context: HandlerContext, access: Access, followers: Followers, door: Door
+) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         refusal = access.refusal(request)
-        return await handler(request) if refusal is None else refusal
+        with door.serving(request.transport):
+            return await handler(request) if refusal is None else refusal
 
     app = web.Application(middlewares=[guard, _explain], handler_args={"auto_decompress": False})
-    app[CONTEXT], app[FOLLOWERS] = context, followers
+    app[CONTEXT], app[FOLLOWERS], app[DOOR] = context, followers, door
     app.on_response_prepare.append(_add_safety_headers)
     app.add_routes(routes)
     return app
@@ -39,6 +43,8 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
     except Unavailable as error:
         response = refuse(503, str(error))
         response.headers["Retry-After"] = "1"
+        if isinstance(error, Full):
+            response.force_close()
         return response
     except BadBody as error:
         return refuse(error.status, str(error))

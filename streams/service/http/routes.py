@@ -15,6 +15,7 @@ from trimtab.streams.service.export import export_chunks
 from trimtab.streams.service.http import intake
 from trimtab.streams.service.http.body import read_body
 from trimtab.streams.service.http.context import CONTEXT, refuse, reply
+from trimtab.streams.service.http.door import DOOR
 from trimtab.streams.service.http.follow import FOLLOWERS, Feed
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.commands import Command, sign
@@ -51,7 +52,7 @@ async def control(request: web.Request) -> web.Response:
     agent, after = request.match_info["agent"], poll.after
     actions = request.app[CONTEXT].view.actions
     if after is not None and (agent not in actions or actions[agent].seq <= after):
-        with request.app[FOLLOWERS].follow(agent, ["action"]) as feed:
+        with request.app[DOOR].waiting(), request.app[FOLLOWERS].follow(agent, ["action"]) as feed:
             if not await _first(feed, Action, lambda action: action.seq > after, poll.wait):
                 return web.Response(status=204)
     return reply(actions[agent]) if agent in actions else web.Response(status=204)
@@ -109,7 +110,10 @@ async def audit_trail(request: web.Request) -> web.Response:
 @routes.get("/v1/tail", allow_head=False)
 async def tail(request: web.Request) -> web.StreamResponse:
     response, types = web.StreamResponse(headers=JSON_LINES), request.query.getall("type", [])
-    with request.app[FOLLOWERS].follow(request.query.get("agent"), types) as feed:
+    with (
+        request.app[DOOR].waiting(),
+        request.app[FOLLOWERS].follow(request.query.get("agent"), types) as feed,
+    ):
         await response.prepare(request)
         while True:
             try:

@@ -38,6 +38,9 @@ AlertName = Literal[
     "MemoryPolluted",
     "ScoresMissing",
     "EventsRejected",
+    "NotWatching",
+    "StateNotStored",
+    "RequestsRefused",
     "Watchdog",
 ]
 _OWN_LABELS = {"alertname", "agent", "severity", "env", "partition"}
