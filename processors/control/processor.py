@@ -31,6 +31,8 @@ class ControllerState(Struct):
 class Controller(Proposer[ControllerState]):
     key = "control"
     State = ControllerState
+    accepts = ("DisturbanceHigh",)
+    selectors = ("member",)
     writes = ("disturbance", "effort")
     reads = ("version", "baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
 

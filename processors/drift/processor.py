@@ -36,6 +36,8 @@ class DriftState(Struct):
 class Drift(Processor[DriftState]):
     key = "drift"
     State = DriftState
+    accepts = ("ScoreDrift", "JudgeDrift")
+    selectors = ("metric", "judge", "member", "version")
     writes = ("baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
 
     def on_score(self, score: Scored, ts: float) -> None:
@@ -97,12 +99,14 @@ class Drift(Processor[DriftState]):
         if command.op != "accept" or command.alert not in (None, "ScoreDrift", "JudgeDrift"):
             return None
         done = []
-        if command.alert == "JudgeDrift" or (command.judge and command.alert is None):
+        of_judge = command.alert == "JudgeDrift" or (command.judge and command.alert is None)
+        if of_judge and not (command.version or command.member):
             done += [self._recalibrate(*key) for key in self.state.anchors if _names(command, key)]
         if command.alert != "JudgeDrift" and not any(done):
             for key, stream in self.state.streams.items():
-                if _names(command, key) and command.member in (None, key[2]):
-                    done += [self._accept(key, *each) for each in stream.tracks()]
+                if _names(command, key) and command.member in (None, key[2] or ""):
+                    tracks = [t for t in stream.tracks() if command.version in (None, t[0] or "")]
+                    done += [self._accept(key, *each) for each in tracks]
         return "; ".join(filter(None, done)) or None
 
     def report(self, report: Report) -> None:
@@ -233,7 +237,8 @@ class Drift(Processor[DriftState]):
         if anchors and version is None:
             self.state.streams[key].judge_bias = anchors.bias
         self._update(key, version, track)
-        return f"{key[0]} by {key[1]} since {moment(incident.onset)} is the new baseline"
+        whose = f" of version {version}" if version else ""
+        return f"{key[0]}{whose} by {key[1]} since {moment(incident.onset)} is the new baseline"
 
     def _recalibrate(self, metric: str, judge: str) -> str | None:
         anchors = self.state.anchors[metric, judge]

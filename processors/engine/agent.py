@@ -163,13 +163,14 @@ class Agent:
         self.dirty = True
         state.commands = [*state.commands[-REMEMBERED_COMMANDS:], command.id]
         self.wake_at(self.clock.now)
+        addressed = [each for each in self.processors if each.is_addressed(command)]
         try:
-            for each in self.processors:
+            for each in addressed:
                 each.check(command)
         except Refused as refusal:
             self.emit(audit(command, self.clock.now, str(refusal), applied=False))
             return
-        done = [result for each in self.processors if (result := each.command(command))]
+        done = [result for each in addressed if (result := each.command(command))]
         outcome = "; ".join(done) or "nothing to do"
         self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
 

@@ -31,6 +31,8 @@ _UNCONFIGURED = Group()
 class Groups(Proposer[GroupsState]):
     key = "groups"
     State = GroupsState
+    accepts = (ALERT,)
+    selectors = ("member",)
 
     def __init__(self, context: ProposerContext, state: GroupsState) -> None:
         super().__init__(context, state)
@@ -113,7 +115,8 @@ class Groups(Proposer[GroupsState]):
     def command(self, command: Command) -> str | None:
         if command.op != "accept" or command.alert not in (None, ALERT):
             return None
-        if command.judge or command.metric or not self.context.alerts.conditions(ALERT):
+        named = [each.labels.get("member", "") for each in self.context.alerts.conditions(ALERT)]
+        if not any(command.member in (None, member) for member in named):
             return None
         self.state.divergence.accept(self.state.voters)
         self._check_divergence()

@@ -11,6 +11,7 @@ from trimtab.wire.reports import Report
 
 EXAMPLES = 5  # traces that an alert names
 HEARD = ("turn", "call", "tool", "vote", "outcome", "gate", "memory", "score", "anchor", "work")
+SELECTORS = ("metric", "judge", "member", "version", "where")  # fields that narrow an `accept`
 
 S = TypeVar("S", bound=Struct)
 Handler = Callable[[Any, float], None]
@@ -33,6 +34,10 @@ class Processor(Generic[S]):
     writes: ClassVar[tuple[str, ...]] = ()
     reads: ClassVar[tuple[str, ...]] = ()  # as this very event or tick has left them
     recalls: ClassVar[tuple[str, ...]] = ()  # as the one before left them
+    # The alerts that an `accept` can end, and which of SELECTORS it can tell them apart by. It is
+    # not shown an `accept` that gives any other.
+    accepts: ClassVar[tuple[str, ...]] = ()
+    selectors: ClassVar[tuple[str, ...]] = ("metric", "judge")
     ignores: tuple[str, ...] = ()  # kinds that this agent's config makes needless to hear
 
     def __init_subclass__(cls) -> None:
@@ -53,6 +58,10 @@ class Processor(Generic[S]):
 
     def tick(self) -> None:
         """Runs within 15 s of an event, less often in silence, and as `wake_at` asks."""
+
+    def is_addressed(self, command: Command) -> bool:
+        given = (name for name in SELECTORS if getattr(command, name))
+        return command.op != "accept" or all(name in self.selectors for name in given)
 
     def check(self, command: Command) -> None:
         """Raise Refused, and change nothing. Every processor is asked before any applies it."""

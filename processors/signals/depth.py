@@ -61,6 +61,7 @@ class DepthState(Struct):
 class DepthDecay(Processor[DepthState]):
     key = "depth"
     State = DepthState
+    accepts = ("DepthDecay",)
 
     def on_score(self, score: Scored, ts: float) -> None:
         if score.index is None or score.part is not None:

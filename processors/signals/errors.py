@@ -61,6 +61,7 @@ class ErrorsState(Struct):
 class Errors(Processor[ErrorsState]):
     key = "errors"
     State = ErrorsState
+    accepts = ("ErrorRateHigh",)
 
     def on_call(self, call: Call, ts: float) -> None:
         rate = self.state.rates.get("calls")

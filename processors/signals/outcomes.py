@@ -31,6 +31,7 @@ class OutcomesState(Struct):
 class Outcomes(Processor[OutcomesState]):
     key = "outcomes"
     State = OutcomesState
+    accepts = ("OutcomeGap",)
     reads = ("baseline_means", "judge_offsets")
 
     def on_outcome(self, outcome: Outcome, ts: float) -> None:

@@ -40,6 +40,7 @@ class SilenceState(Struct):
 class Silence(Processor[SilenceState]):
     key = "silence"
     State = SilenceState
+    accepts = ("ScoresMissing",)
 
     def on_score(self, score: Scored, ts: float) -> None:
         context, rhythms = self.context, self.state.rhythms

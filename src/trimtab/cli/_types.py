@@ -28,5 +28,19 @@ class _Fraction(click.FloatRange):
         return number
 
 
+def assignments(
+    ctx: click.Context, param: click.Parameter, texts: list[str]
+) -> dict[str, str] | None:
+    """The callback of an option that is repeated, each time as NAME=VALUE."""
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} is not {param.metavar}")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given two values")
+    return pairs or None
+
+
 DURATION = _Duration()
 FRACTION = _Fraction(0, 1)

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from trimtab.cli._remote import command_options
+from trimtab.cli._types import assignments
 from trimtab.wire.commands import Command
 
 
@@ -13,6 +14,14 @@ from trimtab.wire.commands import Command
 @click.option("--alert", help="Only this alert, such as ErrorRateHigh.")
 @click.option("--metric", help="Only alerts with this `metric` label.")
 @click.option("--member", help="Only alerts with this `member` label.")
+@click.option("--version", help="Only alerts with this `version` label.")
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="ATTRIBUTE=VALUE",
+    callback=assignments,
+    help="Only the alert about this slice, such as tenant=t3. Repeatable.",
+)
 @command_options
 def command(agent: str, send: Callable[[Command], None], **only: Any) -> None:
     """Adopt a lasting change as AGENT's new normal.

@@ -5,21 +5,16 @@ import click
 import msgspec
 
 from trimtab.cli._remote import command_options
-from trimtab.cli._types import DURATION, FRACTION
+from trimtab.cli._types import DURATION, FRACTION, assignments
 from trimtab.wire.commands import Command, KnobValue, Mode
 
 
-def _knobs(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict[str, KnobValue]:
-    knobs: dict[str, KnobValue] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not (name and equals):
-            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
-        try:
-            knobs[name] = msgspec.json.decode(value, type=KnobValue)
-        except msgspec.DecodeError:
-            knobs[name] = value
-    return knobs
+def _value(text: str) -> KnobValue:
+    try:
+        value: KnobValue = msgspec.json.decode(text, type=KnobValue)
+    except msgspec.DecodeError:
+        return text
+    return value
 
 
 @click.command()
@@ -30,7 +25,7 @@ def _knobs(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict
     "knobs",
     multiple=True,
     metavar="NAME=VALUE",
-    callback=_knobs,
+    callback=assignments,
     help="Fix one declared knob. Repeatable.",
 )
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="Override the agent's mode.")
@@ -41,7 +36,7 @@ def command(
     send: Callable[[Command], None],
     agent: str,
     effort: float | None,
-    knobs: dict[str, KnobValue],
+    knobs: dict[str, str] | None,
     mode: Mode | None,
     member: str | None,
     duration: float | None,
@@ -57,7 +52,7 @@ def command(
             agent=agent,
             member=member,
             effort=effort,
-            knobs=knobs or None,
+            knobs={name: _value(text) for name, text in knobs.items()} if knobs else None,
             mode=mode,
             duration=duration,
         )

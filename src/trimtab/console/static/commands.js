@@ -148,7 +148,12 @@ function typedLike(present, text) {
 }
 
 function accept(alerts) {
-  const subject = ({ labels: { member, metric, judge } }) => ({ member, metric, judge });
+  const subject = ({ labels: { member, metric, judge, version } }) => ({
+    member,
+    metric,
+    judge,
+    version,
+  });
   const name = (alert) =>
     [alert.name, ...Object.values(subject(alert)).filter(Boolean)].join(" · ");
   return {
