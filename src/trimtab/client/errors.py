@@ -1,23 +1,51 @@
-"""Sorting exceptions into the five classes that events carry."""
+"""Sorting exceptions into the five classes that events carry, with no library imported."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
 
 from trimtab.wire.events import ErrorClass
 
 _BY_STATUS: dict[int, ErrorClass] = {
     **dict.fromkeys((400, 404, 413, 422), "parameter"),
     **dict.fromkeys((401, 403), "permission"),
-    **dict.fromkeys((408, 500, 502, 503, 504, 529), "retryable"),
+    # From 520 on are Cloudflare's codes for an origin that is down, and Anthropic's 529.
+    **dict.fromkeys((408, 500, 502, 503, 504, *range(520, 531)), "retryable"),
     429: "rate_limit",
 }
+# Parts of a provider's error code, in lower case and with no underscores.
+_BY_CODE: dict[ErrorClass, tuple[str, ...]] = {
+    "rate_limit": (
+        *("ratelimit", "throttl", "toomanyrequests", "slowdown"),
+        *("requestlimitexceeded", "throughputexceeded"),
+    ),
+    "permission": (
+        *("permission", "authentication", "accessdenied", "unauthorized", "authfailure"),
+        *("expiredtoken", "unrecognizedclient", "invalidsignature", "invalidapikey"),
+    ),
+    "retryable": (
+        *("overloaded", "servererror", "apierror", "timeout"),
+        *("unavailable", "internal", "modelstreamerror"),
+    ),
+    "parameter": ("invalidrequest", "invalidprompt", "validation", "contextlength"),
+}
 # Provider SDKs and HTTP clients each have their own base classes, but name them alike.
-_BY_NAME: tuple[tuple[str, ErrorClass], ...] = (
-    ("RateLimit", "rate_limit"),
-    ("Permission", "permission"),
-    ("Authentication", "permission"),
-    ("Timeout", "retryable"),
-    ("Connect", "retryable"),
-    ("ValueError", "parameter"),
-    ("FileNotFoundError", "parameter"),
-)
+_BY_NAME: dict[ErrorClass, tuple[str, ...]] = {
+    "rate_limit": ("RateLimit",),
+    "permission": ("Permission", "Authentication", "Credential", "TokenRetrieval", "SSOToken"),
+    "retryable": (
+        *("Timeout", "Connect", "Overloaded", "ModelUnavailable", "ModelServerError"),
+        # A connection that dropped in the middle of a reply.
+        *("RemoteProtocolError", "NetworkError", "ChunkedEncoding", "ClientPayload"),
+        *("IncompleteRead", "IncompleteStream", "ResponseStreaming"),
+    ),
+    "parameter": ("ValueError", "FileNotFoundError", "ParamValidation"),
+}
+# Of concurrent.futures, Starlette, pydantic-ai and LangChain, which make them an Exception.
+_CANCELLATIONS = {"CancelledError", "ClientDisconnect", "RunCancelled", "ExpectedCancellation"}
 
 
 class ToolError(Exception):
@@ -29,15 +57,80 @@ class ToolError(Exception):
 
 
 def classify(error: BaseException) -> ErrorClass:
-    """By its HTTP status if it has one, or else by its type. Anything unknown is `fatal`."""
+    """By its HTTP status, its provider's code or its type. Anything unknown is `fatal`."""
     if isinstance(error, ToolError):
         return error.kind
-    for holder in (error, getattr(error, "response", None)):
-        status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
-        if isinstance(status, int) and status in _BY_STATUS:
-            return _BY_STATUS[status]
-    for ancestor in type(error).__mro__:
-        for fragment, kind in _BY_NAME:
-            if fragment in ancestor.__name__:
-                return kind
-    return "fatal"
+    if isinstance(error, BaseExceptionGroup):
+        return _classify_group({classify(each) for each in error.exceptions})
+    # An error inside a stream comes with the stream's status, 200, so only its code can tell.
+    # AWS's code comes first, because it throttles and refuses with status 400.
+    return (
+        classify_code(_dig(error, "response", "Error", "Code"))
+        or next(filter(None, map(_BY_STATUS.get, _statuses(error))), None)
+        or classify_code(_dig(error, "body", "code"))
+        or classify_code(_dig(error, "body", "error", "type") or _dig(error, "body", "type"))
+        or next(filter(None, (_find(_BY_NAME, t.__name__) for t in type(error).__mro__)), None)
+        or ("retryable" if getattr(error, "is_retryable", None) is True else "fatal")
+    )
+
+
+def classify_code(code: object) -> ErrorClass | None:
+    return _find(_BY_CODE, code.lower().replace("_", "")) if isinstance(code, str) else None
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """The caller lost interest, which says nothing about the work."""
+    return not isinstance(error, Exception) or type(error).__name__ in _CANCELLATIONS
+
+
+def retry_after(error: BaseException) -> float:
+    """The seconds for which the server asked to be left alone, or 0."""
+    sent = (
+        _dig(error, "response", "ResponseMetadata", "HTTPHeaders")
+        or _dig(error, "response", "headers")
+        or _dig(error, "headers")
+    )
+    headers = {str(k).lower(): v for k, v in sent.items()} if hasattr(sent, "items") else {}
+    return (
+        _seconds(headers.get("retry-after-ms")) / 1000
+        or _seconds(headers.get("retry-after"))
+        or _seconds(_dig(error, "retry_after"))
+    )
+
+
+def _seconds(value: Any) -> float:
+    """From a number or an HTTP date."""
+    seconds = 0.0
+    with contextlib.suppress(TypeError, ValueError, OverflowError, AttributeError):
+        try:
+            seconds = float(value)
+        except ValueError:
+            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+    return seconds if 0 < seconds < math.inf else 0.0
+
+
+def _classify_group(kinds: set[ErrorClass]) -> ErrorClass:
+    """A refusal among them must not be worked around."""
+    if len(kinds) == 1:
+        return kinds.pop()
+    if "permission" in kinds:
+        return "permission"
+    return "retryable" if kinds == {"retryable", "rate_limit"} else "fatal"
+
+
+def _statuses(error: BaseException) -> Iterator[int]:
+    response = _dig(error, "response")
+    found = [_dig(each, name) for each in (error, response) for name in ("status_code", "status")]
+    found.append(_dig(response, "ResponseMetadata", "HTTPStatusCode"))
+    return (status for status in found if isinstance(status, int))
+
+
+def _find(table: dict[ErrorClass, tuple[str, ...]], text: str) -> ErrorClass | None:
+    return next((kind for kind, parts in table.items() if any(p in text for p in parts)), None)
+
+
+def _dig(holder: object, *path: str) -> Any:
+    for name in path:
+        found = getattr(holder, name, None)
+        holder = holder.get(name) if found is None and isinstance(holder, Mapping) else found
+    return holder

@@ -10,12 +10,13 @@ from typing import Any
 
 import tenacity
 
-from trimtab.client.errors import classify
+from trimtab.client.errors import classify, retry_after
 from trimtab.client.guard.results import Halt
 from trimtab.client.guard.steps import Step, running
 from trimtab.client.guard.tools import Function, Tool
 
 LONGEST_PAUSE = 10.0  # seconds
+LONGEST_RETRY_AFTER = 60.0  # seconds; a user waits, so a server that asks for more is not retried
 RATE_LIMIT_PATIENCE = 5  # times the usual back-off; a quota refills slower than a blip passes
 
 
@@ -46,10 +47,14 @@ class Attempts:
             error = attempt.outcome.exception() if attempt.outcome else None
             limited = error is not None and classify(error) == "rate_limit"
             first = self._tool.backoff * (RATE_LIMIT_PATIENCE if limited else 1)
-            return tenacity.wait_random_exponential(2 * first, LONGEST_PAUSE, min=first)(attempt)
+            own = tenacity.wait_random_exponential(2 * first, LONGEST_PAUSE, min=first)(attempt)
+            return max(own, retry_after(error) if error is not None else 0.0)
+
+        def is_worth_retrying(error: BaseException) -> bool:
+            return self._may_repeat(error) and retry_after(error) <= LONGEST_RETRY_AFTER
 
         return {
-            "retry": tenacity.retry_if_exception(self._may_repeat),
+            "retry": tenacity.retry_if_exception(is_worth_retrying),
             "stop": tenacity.stop_after_attempt(self._tool.attempts),
             "wait": pause,
             "reraise": True,
