@@ -23,7 +23,7 @@ _unclosed: list["Link"] = []
 
 
 class OpenTurn(Protocol):
-    def end(self) -> None: ...
+    def _client_closed(self) -> None: ...
 
     def _hold(self, score: bytes) -> bool: ...
 
@@ -88,7 +88,7 @@ class Link:
             self.outbox.flush(timeout)
             self.outbox.block = False
         for turn in list(self.open_turns.values()):
-            turn.end()
+            turn._client_closed()
         flushed = self.outbox.flush(max(0.0, deadline - time.monotonic()))
         self.outbox.close()
         self.follower.close()

@@ -31,7 +31,7 @@ class Session:
         self._defaults = dict(knobs)
         self._transport, self._block, self._queue_size = transport, block, queue_size
         self._patience = BLOCKING_PATIENCE if block else PATIENCE
-        self._closed = False
+        self._closed = self._warned_of_late_work = False
         self._links: dict[int, Link] = {}  # by process id
         self._link()
 

@@ -2,34 +2,42 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
-from types import TracebackType
-from typing import Any, Literal, Self
-
-from xxhash import xxh3_64_hexdigest
+from collections.abc import AsyncIterable, Iterable, Mapping
+from contextvars import ContextVar, copy_context
+from types import FrameType, TracebackType
+from typing import Any, Self, TypeVar, overload
 
 from trimtab.client.control import apply_action
-from trimtab.client.errors import classify
-from trimtab.client.hashing import canonical, fingerprint
-from trimtab.client.link import Link
+from trimtab.client.errors import classify, is_cancellation
+from trimtab.client.generators import GeneratorScope, scope_of
+from trimtab.client.recorder import Recorder
 from trimtab.client.session import Session
+from trimtab.client.streams import AsyncWatchedStream, WatchedStream
 from trimtab.wire.commands import Mode
-from trimtab.wire.events import ErrorClass
 
-MAX_HELD = 1_000  # scores that wait for their turn to end; more go ahead of it
-
-_EMPTY_RESULTS = (b'""', b"[]", b"{}")
+T = TypeVar("T")
 _current: ContextVar["Turn | None"] = ContextVar("trimtab.turn", default=None)
 
 
 def current_turn() -> "Turn | None":
     """The turn whose `with` block is running in this thread or task."""
     turn = _current.get()
-    return turn if turn is not None and turn.ended is None else None
+    while turn is not None and turn.ended is not None:
+        turn = turn._outer
+    return turn
 
 
-class Turn:
+def enclosing_turn() -> "Turn | None":
+    """The turn that new work is part of. That of a generator which is not running is not."""
+    turn = _current.get()
+    while turn is not None:
+        if turn.ended is None and ((scope := turn._scope) is None or scope.is_running()):
+            break
+        turn = turn._outer
+    return turn
+
+
+class Turn(Recorder):
     """Made by `Client.turn`. Its `attributes`, `slots`, `resamples` and `error` go with it."""
 
     def __init__(
@@ -46,9 +54,9 @@ class Turn:
     ) -> None:
         self._client = client
         self._link = link = client._link()
-        outer = current_turn()
+        outer = enclosing_turn()
         self._outer: Turn | None = outer
-        self.attributes: dict[str, Any] = {}
+        self.attributes = {}
         if outer is not None and trace is None and conversation in (None, outer.conversation):
             trace, conversation = outer.trace, outer.conversation
             self.attributes.update(outer.attributes)
@@ -68,10 +76,11 @@ class Turn:
         )
         self.slots: Mapping[str, Any] | None = None
         self.resamples: int | None = None
-        self.error: ErrorClass | None = None
-        self.ended: float | None = None
+        self.error, self.cancelled, self.ended = None, False, None
         self._began = time.perf_counter()
-        self._held: list[bytes] | None = None
+        self._held, self._cancelled_calls = None, ()
+        self._in_block, self._streams = False, 0  # either keeps it open
+        self._scope: GeneratorScope | None = None
         # Here and below, fields are set one by one: a loop over them is measurably slower.
         labels: dict[str, Any] = {"agent": client.agent, "trace": self.trace, "turn": self.id}
         if conversation is not None:
@@ -97,72 +106,24 @@ class Turn:
         action = self._client.action
         return action is not None and self.trace in action.stop
 
-    def score(
-        self,
-        value: float,
-        *,
-        judge: str | None = None,
-        metric: str | None = None,
-        scale: Sequence[float] | None = None,
-        **fields: Any,
-    ) -> None:
-        """Rate this turn, during it or after."""
-        event = self._new_score()
-        event["value"] = value
-        if judge is not None:
-            event["judge"] = judge
-        if metric is not None:
-            event["metric"] = metric
-        if scale is not None:
-            event["scale"] = scale
-        self._publish(event, fields)
+    @overload
+    def stream(self, chunks: AsyncIterable[T]) -> AsyncWatchedStream[T]: ...
 
-    def call(
-        self,
-        model: str | None = None,
-        *,
-        error: ErrorClass | BaseException | None = None,
-        **fields: Any,
-    ) -> None:
-        """Record one model call: `tokens_in`, `tokens_out`, `latency`, `cost` and so on."""
-        event = self._labels.copy()
-        event["type"], event["ts"] = "call", time.time()
-        if model is not None:
-            event["model"] = model
-        if error is not None:
-            event["error"] = _error_class(error)
-        self._publish(event, fields)
+    @overload
+    def stream(self, chunks: Iterable[T]) -> WatchedStream[T]: ...
 
-    def tool(
-        self,
-        tool: str,
-        *,
-        args: object = None,
-        result: object = None,
-        status: Literal["ok", "error", "paused"] | None = None,
-        error: ErrorClass | BaseException | None = None,
-        **fields: Any,
-    ) -> None:
-        """Record one tool call. Only hashes of `args` and `result` are sent."""
-        event = self._labels.copy()
-        event["type"], event["ts"], event["tool"] = "tool", time.time(), tool
-        event["status"] = status or ("ok" if error is None else "error")
-        if args is not None:
-            event["args"] = fingerprint(args)
-        if result is not None:
-            encoded = canonical(result)
-            event["result"] = xxh3_64_hexdigest(encoded)
-            event["size"] = 0 if encoded in _EMPTY_RESULTS else len(encoded)
-        if error is not None:
-            event["error"] = _error_class(error)
-        self._publish(event, fields)
+    def stream(self, chunks: AsyncIterable[T] | Iterable[T]) -> object:
+        """The same chunks, made inside this turn, which stays open past its block until they end.
 
-    def emit(self, event: Mapping[str, Any]) -> None:
-        """Publish any event as part of this turn."""
-        if event.get("type") == "score":
-            self._publish(self._new_score(), event)
-        else:
-            self._publish({**self._labels, "ts": time.time()}, event)
+        If they raise, the turn fails. If their reader leaves early, it is cancelled.
+        """
+        context = copy_context()
+        context.run(_current.set, self)
+        self._open()
+        self._streams += 1
+        if isinstance(chunks, AsyncIterable):
+            return AsyncWatchedStream(chunks, context, self._stream_ended)
+        return WatchedStream(chunks, context, self._stream_ended)
 
     def end(self) -> None:
         """Publish the turn, once. Leaving its `with` block does this."""
@@ -171,7 +132,10 @@ class Turn:
         self.ended = time.time()
         event = self._labels.copy()
         event["type"], event["id"], event["ts"] = "turn", event.pop("turn"), self.ended
-        event["latency"] = time.perf_counter() - self._began
+        if self.cancelled and self.error is None:
+            event["cancelled"] = True  # and no latency: that is how long the user chose to wait
+        else:
+            event["latency"] = time.perf_counter() - self._began
         self._echo(event)
         if self.attributes:
             event["attributes"] = self.attributes
@@ -181,9 +145,14 @@ class Turn:
             event["slots"] = self.slots
         if self.resamples is not None:
             event["resamples"] = self.resamples
+        if self._cancelled_calls:
+            self._settle_cancelled(self._outer)
         self._publish(event)
         held, self._held = self._held, None
         open_turns, outer = self._link.open_turns, self._outer
+        # A block has yet to restore the outer turn, and a generator's reader finds it only here.
+        if not self._in_block and self._scope is None:
+            self._outer = None
         open_turns.pop(self.id, None)
         if open_turns.get(self.trace) is self:
             open_turns.pop(self.trace, None)
@@ -192,57 +161,36 @@ class Turn:
         if held:
             self._release(held)
 
-    def _new_score(self) -> dict[str, Any]:
-        """The join would supply the echo, but only while the engine remembers the turn."""
-        event = self._labels.copy()
-        event["type"], event["ts"] = "score", self.ended or time.time()
-        self._echo(event)
-        if self.ended is not None and self.attributes:
-            event["attributes"] = self.attributes
-        return event
-
-    def _publish(self, event: dict[str, Any], given: Mapping[str, Any] | None = None) -> None:
-        if given:
-            for name, value in given.items():
-                if value is not None:
-                    event[name] = value
-        self._current_link().publish(event)
-
-    def _current_link(self) -> Link:
-        """A child that was forked in the middle of the turn has one of its own."""
-        return self._link if self._link.is_running else self._client._link()
-
-    def _echo(self, fields: dict[str, Any]) -> None:
-        fields["arm"] = self.arm
-        if self.effort is not None:
-            fields["effort"] = self.effort
-        if self.index is not None:
-            fields["index"] = self.index
-
-    def _hold(self, score: bytes) -> bool:
-        """A score must follow its turn in the log, or the engine cannot join the two."""
-        held = self._held
-        if held is None or len(held) >= MAX_HELD:
-            return False
-        held.append(score)
-        if self._held is None:  # another thread ended the turn just now
-            self._release(held)
-        return True
-
-    def _release(self, held: list[bytes]) -> None:
-        link = self._current_link()
-        try:
-            while held:
-                link.outbox.put(self._labels["agent"], held.pop(0))
-        except IndexError:  # another thread took the last one
-            pass
-
-    def __enter__(self) -> Self:
-        if self.ended is None and self._held is None:  # or else it was entered before
+    def _open(self) -> None:
+        if self.ended is None and self._held is None:  # or else it was opened before
             self._held = []
             self._link.open_turns[self.id] = self._link.open_turns[self.trace] = self
+
+    def _finish(self, error: BaseException | None) -> None:
+        if error is not None and self.error is None and self.ended is None:
+            if is_cancellation(error):
+                self.cancelled = True
+            else:
+                self.error = classify(error)
+        self.end()
+
+    def _stream_ended(self, error: BaseException | None) -> None:
+        """A block that is still running may yet recover, so it has the last word."""
+        self._streams -= 1
+        if not self._in_block and (error is not None or not self._streams):
+            self._finish(error)
+
+    def _client_closed(self) -> None:
+        self._finish(GeneratorExit() if self._streams else None)
+
+    def _enter(self, caller: FrameType) -> Self:
+        self._open()
+        self._in_block, self._scope = True, scope_of(caller)
         _current.set(self)
         return self
+
+    def __enter__(self) -> Self:
+        return self._enter(sys._getframe(1))
 
     def __exit__(
         self,
@@ -250,15 +198,15 @@ class Turn:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if isinstance(error, Exception) and self.error is None:  # a cancellation is no failure
-            self.error = classify(error)
-        self.end()
+        self._in_block, outer = False, self._outer
+        if error is not None or not self._streams:
+            self._finish(error)
+        self._scope = None
         if _current.get() is self:  # a generator may be closed from another context
-            _current.set(self._outer)
-        self._outer = None
+            _current.set(outer)
 
     async def __aenter__(self) -> Self:
-        return self.__enter__()
+        return self._enter(sys._getframe(1))
 
     async def __aexit__(
         self,
@@ -267,10 +215,6 @@ class Turn:
         traceback: TracebackType | None,
     ) -> None:
         self.__exit__(kind, error, traceback)
-
-
-def _error_class(error: ErrorClass | BaseException) -> ErrorClass:
-    return classify(error) if isinstance(error, BaseException) else error
 
 
 def _active_trace() -> str | None:
