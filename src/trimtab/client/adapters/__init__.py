@@ -1,1 +1,1 @@
-"""Knobs and the guard inside agent frameworks, and events from OpenTelemetry's spans."""
+"""Knobs, events and the guard inside SDKs and frameworks, and events from OpenTelemetry spans."""

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -18,11 +19,16 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, interrupt
 
 from trimtab.client.adapters import shared
+from trimtab.client.adapters.langchain_calls import recorded
 from trimtab.client.errors import ToolError
 from trimtab.client.guard.results import Halt, Result
 from trimtab.client.guard.task import Call
 
 Reply: TypeAlias = ToolMessage | Command[Any]
+
+_SPELLINGS = {"max_tokens": ["max_tokens", "max_output_tokens", "num_predict"]}
+# Requests that the knob's model failed, by their step's runtime, while the step holds on to them.
+_failed: WeakValueDictionary[int, ModelRequest[Any]] = WeakValueDictionary()
 
 
 class Trimtab(AgentMiddleware[Any, Any]):
@@ -46,10 +52,8 @@ class Trimtab(AgentMiddleware[Any, Any]):
         task = shared.running_task(self._guarded)
         if not task.proceed():
             return AIMessage(task.refusal or task.stopped)
-        with shared.model_call(task) as call:
-            response = handler(self._steer(request))
-            call.update(_usage(response))
-        return response
+        with self._steered(request) as steered, recorded(task):
+            return handler(steered)
 
     async def awrap_model_call(
         self,
@@ -59,10 +63,8 @@ class Trimtab(AgentMiddleware[Any, Any]):
         task = shared.running_task(self._guarded)
         if not task.proceed():
             return AIMessage(task.refusal or task.stopped)
-        with shared.model_call(task) as call:
-            response = await handler(self._steer(request))
-            call.update(_usage(response))
-        return response
+        with self._steered(request) as steered, recorded(task):
+            return await handler(steered)
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Reply]
@@ -88,12 +90,34 @@ class Trimtab(AgentMiddleware[Any, Any]):
             use.result = await use.task._arun(use.screen(), run, use.confirmation())
         return use.reply()
 
-    def _steer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        return request.override(
-            model=shared.knob_model(self._models) or request.model,
-            model_settings=request.model_settings | shared.knob_settings(self._settings),
-            tools=[each for each in request.tools if shared.is_offered(_name(each))],
-        )
+    @contextlib.contextmanager
+    def _steered(self, request: ModelRequest[Any]) -> Iterator[ModelRequest[Any]]:
+        chosen = None if _is_fallback(request) else shared.knob_model(self._models)
+        model, settings = chosen or request.model, dict(request.model_settings)
+        for name, value in shared.knob_settings(self._settings).items():
+            if field := _field_for(name, model):
+                model = model.model_copy(update={field: value})
+                settings.pop(name, None)
+            else:
+                settings[name] = value
+        tools = [each for each in request.tools if shared.is_offered(_name(each))]
+        try:
+            yield request.override(model=model, model_settings=settings, tools=tools)
+        except Exception:
+            if chosen is not None:
+                _failed[id(request.runtime)] = request
+            raise
+
+
+def _is_fallback(request: ModelRequest[Any]) -> bool:
+    """The knob's model failed in this step, and outer middleware has changed the request since."""
+    return _failed.get(id(request.runtime), request) is not request
+
+
+def _field_for(setting: str, model: BaseChatModel) -> str | None:
+    """Every model reads its own fields, but some, such as Ollama's, refuse them as arguments."""
+    fields = getattr(type(model), "model_fields", ())
+    return next((name for name in _SPELLINGS.get(setting, [setting]) if name in fields), None)
 
 
 class _ToolUse:
@@ -170,15 +194,3 @@ def _name(tool: BaseTool | dict[str, Any]) -> object:
     if isinstance(tool, BaseTool):
         return tool.name
     return tool.get("function", tool).get("name") or tool.get("type")
-
-
-def _usage(response: ModelResponse[Any]) -> dict[str, Any]:
-    for message in response.result:
-        if isinstance(message, AIMessage):
-            usage: Mapping[str, Any] = message.usage_metadata or {}
-            return {
-                "model": message.response_metadata.get("model_name"),
-                "tokens_in": usage.get("input_tokens"),
-                "tokens_out": usage.get("output_tokens"),
-            }
-    return {}

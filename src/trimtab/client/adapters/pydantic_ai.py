@@ -1,16 +1,21 @@
 """Knobs and the guard as a pydantic-ai capability. It adds no node and no model request."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import contextlib
+import copy
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from pydantic_ai import ModelResponse, ModelSettings, RunContext, TextPart, ToolCallPart
 from pydantic_ai import exceptions as signals
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext, StreamedResponse
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.tools import ToolDefinition
 
 from trimtab.client.adapters import shared
+from trimtab.client.calls import ModelCall, recording
 from trimtab.client.errors import ToolError
 from trimtab.client.guard.results import Halt
 from trimtab.client.guard.task import Call
@@ -50,18 +55,17 @@ class Trimtab(AbstractCapability[Any]):
             if not (wanted.allow_text_output and wanted.output_mode in ("text", "tool")):
                 raise signals.AgentRunError(last_word)
             return ModelResponse([TextPart(last_word)])
-        with shared.model_call(task) as call:
-            response = await handler(request_context)
-            call["model"] = response.model_name
-            call["tokens_in"] = response.usage.input_tokens
-            call["tokens_out"] = response.usage.output_tokens
-        return response
+        return await handler(request_context)
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return _Recorded(model)
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         request = request_context
-        request.model = shared.knob_model(self.models) or request.model
+        if chosen := shared.knob_model(self.models):
+            request.model = _in_place_of(request.model, chosen)
         if settings := shared.knob_settings(self.settings):
             request.model_settings = cast(
                 ModelSettings, {**(request.model_settings or {}), **settings}
@@ -98,6 +102,8 @@ class Trimtab(AbstractCapability[Any]):
         async def run(**keywords: Any) -> Any:
             try:
                 return await handler(keywords)
+            except signals.SkipToolExecution as answered:  # by a cache, say
+                return answered.result
             except (*_PAUSES, *_FOR_THE_MODEL) as signal:
                 raise shared.Interruption(signal) from None
 
@@ -119,3 +125,46 @@ class Trimtab(AbstractCapability[Any]):
         if result.status != "ok":
             raise signals.ToolFailed(result.text)
         return result.value
+
+
+class _Recorded(WrapperModel):
+    """Records each attempt where it meets the model.
+
+    Hooks cannot: they also see what other hooks raise, skip or recover, and a stream that fails
+    reaches them only as a cancellation.
+    """
+
+    async def request(self, *args: Any, **options: Any) -> ModelResponse:
+        with self._begin() as call, recording():
+            response = await super().request(*args, **options)
+            _read(response, call)
+        return response
+
+    @contextlib.asynccontextmanager
+    async def request_stream(self, *args: Any, **options: Any) -> AsyncGenerator[StreamedResponse]:
+        with self._begin() as call:
+            async with contextlib.AsyncExitStack() as stack:
+                with recording():
+                    opening = self.wrapped.request_stream(*args, **options)
+                    stream = await stack.enter_async_context(opening)
+                try:
+                    yield stream
+                finally:
+                    _read(stream.get(), call)
+
+    def _begin(self) -> ModelCall:
+        return ModelCall(shared.running_task(guarded=False).spend, self.model_name)
+
+
+def _read(response: ModelResponse, call: ModelCall) -> None:
+    usage = response.usage
+    call.note(response.model_name, usage.input_tokens, usage.output_tokens, response.finish_reason)
+
+
+def _in_place_of(own: Model, chosen: Model) -> Model:
+    """The knob picks the first model to try, and the agent keeps its fallbacks."""
+    if not isinstance(own, FallbackModel) or isinstance(chosen, FallbackModel):
+        return chosen
+    steered = copy.copy(own)
+    steered.models = [chosen, *(each for each in own.models if each is not chosen)]
+    return steered

@@ -1,8 +1,6 @@
 """What the framework adapters have in common."""
 
-import contextlib
-import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from trimtab.client.guard.results import Result
@@ -50,21 +48,6 @@ def knob_settings(names: Collection[str]) -> dict[str, Any]:
 def knob_model(models: Mapping[str, Any]) -> Any:
     """None leaves the agent's own model, also for a name that `models` lacks."""
     return models.get(knob_settings([MODEL_KNOB]).get(MODEL_KNOB, ""))
-
-
-@contextlib.contextmanager
-def model_call(task: Task) -> Iterator[dict[str, Any]]:
-    """Records one model call, with the fields that the block fills in."""
-    fields: dict[str, Any] = {}
-    began = time.perf_counter()
-    try:
-        yield fields
-    except Exception as error:
-        fields["error"] = error
-        raise
-    finally:
-        fields["latency"] = time.perf_counter() - began
-        task.spend(**fields)
 
 
 def raise_if_unguarded(result: Result) -> None:

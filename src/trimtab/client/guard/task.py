@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import msgspec
 
+from trimtab.client.calls import current_budget
 from trimtab.client.errors import ToolError, classify
 from trimtab.client.guard.arguments import Verdict
 from trimtab.client.guard.confirmations import Confirmations
@@ -124,10 +125,12 @@ class Task:
     def __enter__(self) -> Self:
         self._outer = current_task.get()
         current_task.set(self)
+        current_budget.set(self._meter)
         return self
 
     def __exit__(self, *_: object) -> None:
         current_task.set(self._outer)
+        current_budget.set(self._outer._meter if self._outer else None)
 
     def _report(self, gate: str, verdict: Verdict) -> None:
         self.verdicts[gate] = verdict
