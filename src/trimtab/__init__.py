@@ -1,6 +1,6 @@
 """Trimtab keeps AI agents reliable in production."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -34,9 +34,17 @@ _HOMES = {
     "current_turn": "client.turn",
 }
 
+# The distribution `trimtab-client` has only `client`, `wire` and `core`.
+_IS_CLIENT_ONLY = importlib.util.find_spec("trimtab.cli") is None
+_NEEDS_ALL = "{} needs the full package: install trimtab in place of trimtab-client"
+if _IS_CLIENT_ONLY:
+    __all__.remove("Engine")
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'trimtab' has no attribute {name!r}")
+    if name not in __all__:
+        raise ImportError(_NEEDS_ALL.format(f"trimtab.{name}"))
     value = globals()[name] = getattr(importlib.import_module(f"trimtab.{_HOMES[name]}"), name)
     return value

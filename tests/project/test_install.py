@@ -7,9 +7,11 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -33,11 +35,12 @@ def repository(tmp_path_factory):
     return copy
 
 
-def install(requirement, home):
+def install(requirement, home, borrow=True):
     """Into a new environment, which borrows only the dependencies of this one."""
     venv.create(home, symlinks=True)
     site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    if borrow:
+        (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     pip = [sys.executable, "-m", "pip", "--python", home / "bin/python"]
     run(*pip, "install", "--no-deps", "--ignore-installed", requirement, cwd=home)
     return site
@@ -61,3 +64,56 @@ def test_a_git_install_has_the_mapped_folders_and_kafkas_pom(repository, tmp_pat
     site = install(f"git+{repository.as_uri()}", tmp_path / "env")
     assert (site / "trimtab/streams/kafka/pom.xml").exists()
     assert "ScoreDrift" in run(tmp_path / "env/bin/trimtab", "demo", cwd=tmp_path)
+
+
+AGENT = """
+import sys
+from trimtab import *
+
+with connect(sys.argv[1], "light", knobs={"examples": 3}) as tab:
+    with tab.turn(attributes={"tenant": "t3"}) as turn:
+        turn.score(0.9)
+    assert tab.ready(60) and tab.flush(60)
+    print(tab.stats.sent)
+for program in "from trimtab import Engine", "import trimtab.client.guard", "connect(sys.argv[2])":
+    try:
+        exec(program)
+    except ImportError as error:
+        print(error)
+"""
+
+
+def lend_requirements(distribution, site):
+    """Link in what it declares that it needs with no extra, and so on down. Gives those."""
+    lent = []
+    for needed in map(Requirement, distribution.requires or ()):
+        if not needed.marker or needed.marker.evaluate({"extra": ""}):
+            found = metadata.distribution(needed.name)
+            for top in {path.parts[0] for path in found.files} - {".."}:
+                (site / top).symlink_to(found.locate_file(top))
+            lent += [found, *lend_requirements(found, site)]
+    return lent
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_light_client_works_with_only_what_it_declares(repository, tmp_path, serve, source):
+    requirement = f"git+{repository.as_uri()}#subdirectory=deploy/client"
+    if source == "wheel":  # by way of the source archive
+        project = repository / "deploy/client"
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, project, cwd=tmp_path)
+        (requirement,) = tmp_path.glob("*.whl")
+    site, python = install(requirement, tmp_path / "env", borrow=False), tmp_path / "env/bin/python"
+    (client,) = metadata.distributions(name="trimtab-client", path=[str(site)])
+    others = lend_requirements(client, site)
+    files = [path.locate() for each in (client, *others) for path in each.files]
+    assert len(others) <= 3
+    assert sum(path.stat().st_size for path in files if path.exists()) <= 15e6
+    folders = {path.name for path in (site / "trimtab").iterdir() if path.is_dir()}
+    assert folders - {"__pycache__"} == {"client", "core", "wire"}
+
+    url = serve().url
+    said = run(python, "-c", AGENT, url, url.replace("http", "kafka"), cwd=tmp_path).splitlines()
+    expected = ["2", "needs the full package", "trimtab-client[guard]", "trimtab-client[kafka]"]
+    assert all(words in line for words, line in zip(expected, said, strict=True))
+    command = subprocess.run([python, "-m", "trimtab"], env=ENVIRONMENT, capture_output=True)
+    assert b"needs the full package" in command.stderr

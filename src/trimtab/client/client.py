@@ -24,12 +24,14 @@ def connect(
     token: str | None = None,
     block: bool = False,
     queue_size: int = QUEUE_SIZE,
+    proxy: str | None = None,
 ) -> "Client":
     """Publish `agent`'s events to Trimtab and follow its actions, both in the background.
 
     `url` is `kafka://HOST:PORT` or `http://HOST:PORT`, and need not be up yet. `knobs` names the
     settings that Trimtab may move, with the values to use when it does not. When `queue_size`
-    events are waiting, more are dropped and counted, or with `block` the caller waits.
+    events are waiting, more are dropped and counted, or with `block` the caller waits. HTTP goes
+    through `proxy` if there is one, and otherwise direct, whatever the environment says.
 
     Raises ValueError for a bad argument, and never because of the network.
     """
@@ -38,7 +40,7 @@ def connect(
             raise ValueError(f"{name} must be text of 1 to {MAX_NAME} characters, not {value!r}")
     if queue_size < 1:
         raise ValueError(f"queue_size must be at least 1, not {queue_size}")
-    transport = choose_transport(url, env, token or os.environ.get("TRIMTAB_AGENT_TOKEN"))
+    transport = choose_transport(url, env, token or os.environ.get("TRIMTAB_AGENT_TOKEN"), proxy)
     return Client(transport, agent, knobs or {}, version, block, queue_size)
 
 

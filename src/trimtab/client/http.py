@@ -13,6 +13,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from trimtab.client.proxy import Proxy
 from trimtab.client.transport import Queued, Refusal, json_array
 from trimtab.wire.outputs import Action
 
@@ -26,13 +27,14 @@ _BAD_BODY = {400, 413, 415, 422}
 @dataclass(frozen=True)
 class Endpoint:
     host: str
-    port: int | None
+    port: int
     prefix: str
     tls: ssl.SSLContext | None
     headers: dict[str, str] = field(repr=False)
+    proxy: Proxy | None
 
     @classmethod
-    def parse(cls, url: str, token: str | None) -> Self:
+    def parse(cls, url: str, token: str | None, proxy: Proxy | None = None) -> Self:
         parts = urlsplit(url.strip())
         if not parts.hostname or parts.username is not None:
             raise ValueError("an HTTP address reads http[s]://HOST[:PORT][/PATH]")
@@ -42,13 +44,20 @@ class Endpoint:
                 raise ValueError("the token must be printable ASCII")
             headers["Authorization"] = f"Bearer {token}"
         tls = ssl.create_default_context() if parts.scheme == "https" else None
-        return cls(parts.hostname, parts.port, parts.path.rstrip("/"), tls, headers)
+        prefix = parts.path.rstrip("/")
+        if proxy and not tls:  # it relays each request, where for TLS it only opens a tunnel
+            prefix, headers = f"http://{parts.netloc}{prefix}", headers | proxy.headers
+        return cls(parts.hostname, parts.port or (443 if tls else 80), prefix, tls, headers, proxy)
 
     def connection(self, timeout: float) -> HTTPConnection:
         """It opens on first use, and again after `close`."""
-        if self.tls:
-            return HTTPSConnection(self.host, self.port or 443, timeout=timeout, context=self.tls)
-        return HTTPConnection(self.host, self.port or 80, timeout=timeout)
+        peer = self.proxy or self
+        if not self.tls:
+            return HTTPConnection(peer.host, peer.port, timeout=timeout)
+        connection = HTTPSConnection(peer.host, peer.port, timeout=timeout, context=self.tls)
+        if self.proxy:
+            connection.set_tunnel(self.host, self.port, self.proxy.headers)
+        return connection
 
 
 class _Reason(msgspec.Struct):
@@ -67,7 +76,9 @@ class HttpTransport:
         self._follower = endpoint.connection(POLL_TIMEOUT)
 
     def __str__(self) -> str:
-        return f"{self._sender.host}:{self._sender.port}"
+        service, proxy = self._endpoint, self._endpoint.proxy
+        through = f" through {proxy.host}:{proxy.port}" if proxy else ""
+        return f"{service.host}:{service.port}{through}"
 
     def send(self, batch: list[Queued]) -> Refusal | None:
         body = json_array([event for _, event in batch])
