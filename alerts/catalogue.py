@@ -162,12 +162,24 @@ CATALOGUE = {
             "Find out how they were admitted, and tighten the admission check.",
         ),
     ),
+    "TrafficMissing": Entry(
+        "page",
+        "An agent is silent at hours at which its history promises traffic. It is a ticket in the "
+        "agent's first week.",
+        (
+            "Check that the agent is running, and that requests reach it.",
+            "If it is serving, its events are not arriving: check its client or exporter, and look "
+            "for rejects.",
+            "If the silence is intended, or the agent was retired, run "
+            "`trimtab accept AGENT --alert TrafficMissing`.",
+        ),
+    ),
     "ScoresMissing": Entry(
         "ticket",
         "A judge or a weighted metric has been silent for far longer than is usual for it.",
         (
-            "Check that the agent has traffic, that the judge runs, and that its events are not "
-            "being rejected.",
+            "Check that the judge runs, and that its events are not being rejected. If the agent "
+            "sends only scores, check too that it has traffic.",
             "If the judge was retired, run `trimtab accept AGENT --alert ScoresMissing`.",
         ),
     ),

@@ -20,12 +20,14 @@ from trimtab.processors.signals.errors import Errors
 from trimtab.processors.signals.outcomes import Outcomes
 from trimtab.processors.signals.rules import Rules
 from trimtab.processors.signals.silence import Silence
+from trimtab.processors.signals.traffic import Traffic
 from trimtab.processors.signals.windows import Windows
 from trimtab.processors.tasks.processor import Tasks
 
 LINEUP: tuple[type[Processor[Any]], ...] = (
     Windows,
     Silence,
+    Traffic,
     Drift,
     Errors,
     Outcomes,

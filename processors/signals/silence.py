@@ -14,6 +14,7 @@ ENOUGH = 20  # scores
 MEMORY = 8 * DAY  # a gap is remembered for one to two of these, which spans a weekend
 LONGEST_HISTORY_GAP = 3 * DAY  # longer ones are holes in an export, not habits
 NEVER_SCORED = HOUR  # for which a weighted metric may lag the first score
+WORKING = 60.0  # seconds after its traffic for which an agent is at work, at least
 RETIRED = 7 * DAY  # of being missed, after which a judge is taken to be gone
 
 
@@ -27,6 +28,7 @@ class Rhythm(Struct, gc=False):
     longest: float = 0.0  # gap, in this epoch
     longest_before: float = 0.0
     newest_ts: float = 0.0
+    idle: float = 0.0  # of the silence since `last`, in which there was nothing to judge
 
     @property
     def usual(self) -> float:
@@ -35,6 +37,9 @@ class Rhythm(Struct, gc=False):
 
 class SilenceState(Struct):
     rhythms: dict[tuple[str, str], Rhythm] = {}  # by metric and judge
+    traffic: int = 0  # turns and calls, at the last tick
+    traffic_at: float = 0.0  # the last tick after which there were more
+    ticked: float = 0.0
 
 
 class Silence(Processor[SilenceState]):
@@ -61,18 +66,20 @@ class Silence(Processor[SilenceState]):
             rhythm.longest = gap
         if ts > rhythm.newest_ts:
             rhythm.newest_ts = ts
-        rhythm.last = watched
+        rhythm.last, rhythm.idle = watched, 0.0
         if watched - rhythm.epoch > MEMORY:
             rhythm.epoch, rhythm.longest_before, rhythm.longest = watched, rhythm.longest, 0.0
 
     def tick(self) -> None:
         watched = self.context.clock.watched
+        self._discount_idleness()
         for stream, rhythm in list(self.state.rhythms.items()):
             silent = watched - rhythm.last
             if silent > SHORTEST and silent > (limit := FAR_LONGER * rhythm.usual):
+                known = rhythm.count >= ENOUGH and rhythm.last - rhythm.first >= SHORTEST
                 if silent > limit + RETIRED:
                     self._forget(stream)
-                elif rhythm.count >= ENOUGH and rhythm.last - rhythm.first >= SHORTEST:
+                elif known and silent - rhythm.idle > max(limit, SHORTEST):
                     self._fire_silent(stream, silent, rhythm.usual)
         if self.settings.quality or self.context.alerts.state.holding:
             self._check_weighted_metrics()
@@ -90,6 +97,19 @@ class Silence(Processor[SilenceState]):
         for stream in gone:
             self._forget(stream)
         return ", ".join(f"{judge} no longer scores {metric}" for metric, judge in gone) or None
+
+    def _discount_idleness(self) -> None:
+        """A judge is not to blame while its agent does no work, beyond its own usual gap."""
+        state, counts, watched = self.state, self.context.counts, self.context.clock.watched
+        if (traffic := counts.turns + counts.calls) != state.traffic:
+            state.traffic, state.traffic_at = traffic, state.ticked
+        if traffic and watched - state.traffic_at > WORKING:
+            for rhythm in state.rhythms.values():
+                # Scores that outlast the traffic by days do not depend on it.
+                if rhythm.last - state.traffic_at < rhythm.usual + DAY:
+                    since = state.traffic_at + max(rhythm.usual, WORKING)
+                    rhythm.idle += max(watched - max(since, state.ticked, rhythm.last), 0.0)
+        state.ticked = watched
 
     def _forget(self, stream: tuple[str, str]) -> None:
         del self.state.rhythms[stream]

@@ -37,6 +37,7 @@ AlertName = Literal[
     "FeedbackStale",
     "MemoryPolluted",
     "ScoresMissing",
+    "TrafficMissing",
     "EventsRejected",
     "NotWatching",
     "StateNotStored",

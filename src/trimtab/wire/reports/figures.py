@@ -92,6 +92,16 @@ FIGURES = (
         "latency_median_seconds", "latency.p50", "Median latency in the window.", chart="latency"
     ),
     Figure("cost_mean", "cost.mean", "Mean cost in the window.", chart="cost"),
+    Figure(
+        "traffic_last_hour",
+        "signals.traffic.last_hour",
+        "Turns in the last whole hour, or calls if the agent sends no turns.",
+    ),
+    Figure(
+        "traffic_usual",
+        _fields("signals.traffic", "bound", low="low", expected="expected", high="high"),
+        "The traffic that the agent's history promised for that hour.",
+    ),
     Figure("alerts_firing", _firing, "Alerts that are firing."),
     Figure(
         "consistency_kl",

@@ -1,4 +1,6 @@
-"""Errors, outcomes and the depth of conversations."""
+"""Errors, outcomes, traffic and the depth of conversations."""
+
+from typing import Literal
 
 from msgspec import Struct
 
@@ -14,7 +16,29 @@ class Depth(Struct, frozen=True):
     mean: float
 
 
+class TrafficHours(Struct):
+    """Up to a week of whole hours, from the time `start` on. The band is empty while learning."""
+
+    start: float
+    counts: list[int | None]  # None while Trimtab was down
+    expected: list[int] = []
+    low: list[int] = []  # nine hours in ten lie between `low` and `high`
+    high: list[int] = []
+
+
+class TrafficReport(Struct, kw_only=True):
+    unit: Literal["turns", "calls"]
+    state: Literal["learning", "normal", "missing", "accepted"]
+    silent: float | None  # seconds since the latest traffic; None if there has been only history
+    last_hour: int | None  # the count of the last whole hour, which the next three are for
+    expected: int | None = None
+    low: int | None = None
+    high: int | None = None
+    hours: TrafficHours
+
+
 class SignalsReport(Struct):
     errors: dict[str, MonitorReport] = {}  # the share that fail, of `calls`, `tools` or `turns`
     outcomes: MonitorReport | None = None  # the share that succeed
     by_turn: dict[str, dict[str, list[Depth]]] = {}  # by metric, then judge
+    traffic: TrafficReport | None = None
