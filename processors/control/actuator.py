@@ -118,7 +118,7 @@ class Actuator:
     def note_tool(self, tool: Tool) -> None:
         if tool.error == "rate_limit":
             self.state.troubles.refuse(self.context.clock.now)
-        elif tool.status != "paused":
+        elif tool.status != "paused" and not tool.cancelled:
             self.state.troubles.tool_errors.add(tool.failed)
 
     def note_segment(self, segment: str) -> None:

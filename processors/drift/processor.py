@@ -57,10 +57,14 @@ class Drift(Processor[DriftState]):
             if canary is not None:
                 if canary.add(score, ts, cap):
                     self._update(key, version, canary)
+                if canary.ledger.refused:
+                    self._count_refused(canary)
                 if canary.apart:
                     return
         if stream.whole.add(score, ts, cap):
             self._update(key, None, stream.whole)
+        if stream.whole.ledger.refused:
+            self._count_refused(stream.whole)
 
     def on_anchor(self, score: Scored, ts: float) -> None:
         known, key = self.state.anchors, (score.metric, score.judge)
@@ -83,8 +87,6 @@ class Drift(Processor[DriftState]):
         means = context.readings.baseline_means
         for key, stream in state.streams.items():
             for version, track in stream.tracks():
-                context.counts.overflow += track.ledger.refused
-                track.ledger.refused = 0
                 if track.monitor.settle():
                     self._update(key, version, track)
             if stream.incumbent is not None:
@@ -121,6 +123,10 @@ class Drift(Processor[DriftState]):
             for key, stream in self.state.streams.items()
             for version, track in stream.tracks()
         ]
+
+    def _count_refused(self, track: Track) -> None:
+        self.context.counts.overflow += 1
+        track.ledger.refused = 0
 
     def _open(self, key: Key) -> Stream | None:
         if len(self.state.streams) >= self._capacity():

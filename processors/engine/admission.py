@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from trimtab.processors.engine.history_ids import HistoryIds
 from trimtab.processors.engine.joins import NO_TURN, TurnFacts, named_turn, remember, turn_of
+from trimtab.processors.engine.layers import Layers
 from trimtab.processors.engine.open_work import MOST_STEPS, NAMELESS, TRACE, OpenWork, Steps
 from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC
 from trimtab.processors.seams.admitted import CallStep, Scored, ToolStep, Work
@@ -25,6 +26,7 @@ class AdmissionState(Struct):
     turns: ShelfState = field(default_factory=ShelfState)
     versions: Versions = field(default_factory=Versions)
     open: OpenWork = field(default_factory=OpenWork)
+    spans: ShelfState = field(default_factory=ShelfState)
 
 
 class Admission(Processor[AdmissionState]):
@@ -36,6 +38,7 @@ class Admission(Processor[AdmissionState]):
         super().__init__(context, state)
         self.ids = Recent(state.ids, self.settings.limits.ids)
         self._turns = Shelf(state.turns, self.settings.limits.turns)
+        self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
         self.work_handlers: list[Handler] = []  # its agent fills this in
 
@@ -110,7 +113,7 @@ class Admission(Processor[AdmissionState]):
         counts, failed = self.context.counts, tool.status != "ok" and tool.failed
         counts.tools += 1
         counts.tool_errors += failed
-        if tool.status != "paused":  # it will be made again
+        if tool.status != "paused" and not tool.cancelled:  # neither has an outcome
             own = b"" if tool.attributes is None else bytes(tool.attributes)
             step = ToolStep(ts, tool.member, own, failed, tool.latency, tool.tool, tool.size)
             self._hold(tool, step)

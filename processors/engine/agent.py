@@ -10,6 +10,7 @@ from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.processors.actions.arbiter import Arbiter
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.engine.admission import Admission, AdmissionState
+from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.engine.validation import unit_value
 from trimtab.processors.seams.context import FRESH, Clock, Context
@@ -17,7 +18,7 @@ from trimtab.processors.seams.processor import Handler, Processor, Refused
 from trimtab.processors.seams.readings import Readings, narrowed
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import Settings
-from trimtab.wire.events import Call, Event, Gate, Memory, Outcome, Score, Tool, Turn, Vote
+from trimtab.wire.events import Call, Event, Gate, Memory, Outcome, Passed, Score, Tool, Turn, Vote
 from trimtab.wire.outputs import Audit, Output
 from trimtab.wire.reports import Counts, Report
 
@@ -79,7 +80,9 @@ class Agent:
         self.arbiter: Arbiter = make(Arbiter)
         self.admission, self._rejects = make(Admission), make(Rejects)
         self._seen = self.admission.ids.seen  # spares most events a call
-        self.processors = [self.admission, *map(make, lineup), self._rejects, self.arbiter]
+        self._passed = make(PassedSpans)
+        last = self._passed, self._rejects, self.arbiter
+        self.processors = [self.admission, *map(make, lineup), *last]
         self._on_score, self._on_anchor = self._handlers("score"), self._handlers("anchor")
         self._on: dict[type[Event], list[Handler]] = {
             kind: self._handlers(kind.__name__.lower())
@@ -100,6 +103,9 @@ class Agent:
         state.last_event = now
         if state.due > now + BUSY_TICK:
             state.due = now + BUSY_TICK
+        if event.nesting is not None and admission.layers.is_repeat(event, event.nesting, ts, now):
+            self.counts.duplicates += 1
+            return
         name = event.id
         if name is not None and (
             self._seen(name, now) if now - ts < FRESH else admission.is_repeat(name, ts)
@@ -107,6 +113,8 @@ class Agent:
             self.counts.duplicates += 1
             return
         admitted: object = event
+        counts = self.counts
+        turned_away = counts.overflow - counts.forgotten
         work = None
         if type(event) is Turn:
             handlers, work = self._on[Turn], admission.admit_turn(event, ts)
@@ -124,6 +132,16 @@ class Agent:
         if work is not None:
             for handle in admission.work_handlers:
                 handle(work, ts)
+        if counts.overflow - counts.forgotten > turned_away:  # once, however many limits it met
+            counts.overflow = counts.forgotten + turned_away + 1
+
+    def note_passed(self, passed: Passed) -> None:
+        """They are no sign that the agent's work goes on, but they keep it listed until it does."""
+        self.dirty = True
+        if not self.counts.events:
+            self.state.last_event = self.clock.now
+        if passed.id is None or not self._seen(passed.id, self.clock.now):
+            self._passed.note(passed)
 
     def note_reject(self, reason: str) -> None:
         self.dirty = True

@@ -7,6 +7,7 @@ from trimtab.processors.actions.arbiter import Arbiter
 from trimtab.processors.control.processor import Controller
 from trimtab.processors.drift.processor import Drift
 from trimtab.processors.engine.admission import Admission
+from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.feedback.cuts import Cuts
 from trimtab.processors.feedback.evaluation import Staleness
@@ -42,8 +43,8 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Memories,
     Rules,
 )
-# Every agent has these three around its lineup, even the one that speaks for a partition.
-EVERY_KIND: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, Rejects, Arbiter)
+# Every agent has these around its lineup, even the one that speaks for a partition.
+EVERY_KIND: tuple[type[Processor[Any]], ...] = (Admission, *LINEUP, PassedSpans, Rejects, Arbiter)
 
 
 def check_order(kinds: Sequence[type[Processor[Any]]]) -> None:

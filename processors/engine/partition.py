@@ -19,7 +19,7 @@ from trimtab.processors.engine.validation import check, event_time
 from trimtab.processors.seams.context import FRESH
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
-from trimtab.wire.events import Event
+from trimtab.wire.events import Event, Passed
 from trimtab.wire.outputs import Alert, Output, Reject
 from trimtab.wire.records import (
     Arrived,
@@ -206,7 +206,12 @@ class Partition:
                 envelope = Forwarded(event.agent, source, arrival or clock.now, Raw(raw))
                 self.forwards.append(Forward(home, event.agent, msgspec.json.encode(envelope)))
                 return
+            if type(event) is Passed and 2 * len(self.agents) >= self.config.max_agents:
+                return  # services that are no agents must not crowd out those that are
             agent = self._welcome(event.agent)
+        if type(event) is Passed:
+            agent.note_passed(event)
+            return
         if ts is None:
             ts = clock.now if arrival is None else arrival
         elif clock.now - ts >= FRESH and arrival is not None:

@@ -6,6 +6,7 @@ from trimtab.wire.records import BadEvent
 
 MAX_AHEAD = 600.0  # seconds by which a producer's clock may run fast
 YEAR_2200 = 7_258_118_400.0
+ROUNDING = 1e-6  # of a scale's width; a few steps of a 32-bit float, as embeddings are
 DEFAULT_JUDGE = "default"
 DEFAULT_METRIC = "quality"
 
@@ -35,10 +36,13 @@ def unit_value(score: Score, settings: Settings) -> float:
     worst, best = scale or (0.0, 1.0)
     if worst == best:
         raise BadEvent(f"scale: both ends are {worst:g}")
-    if not (worst <= value <= best or best <= value <= worst):
+    unit = (value - worst) / (best - worst)
+    if not 0 <= unit <= 1:
+        if -ROUNDING <= unit <= 1 + ROUNDING:
+            return float(unit > 1)
         advice = "" if scale else "; give its `scale`"
         raise BadEvent(f"value: {value:.15g} is outside the scale [{worst:g}, {best:g}]{advice}")
-    return abs((value - worst) / (best - worst))  # abs turns -0.0 into 0.0
+    return abs(unit)  # abs turns -0.0 into 0.0
 
 
 def check(event: Event, settings: Settings, arrival: float | None) -> None:

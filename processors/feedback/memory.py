@@ -155,7 +155,7 @@ class Memories(Proposer[MemoriesState]):
         state = self.state
         item = state.items.pop(name, None) or Item(state.tasks_seen)
         if len(state.items) >= self.settings.limits.traces:
-            self.context.counts.overflow += 1
+            self.context.count_forgotten(1)
             oldest = next((n for n in state.items if n not in state.polluted), None)
             del state.items[state.polluted.pop(0) if oldest is None else oldest]
         state.items[name] = item

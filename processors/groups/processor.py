@@ -150,7 +150,7 @@ class Groups(Proposer[GroupsState]):
         if len(rounds.open) >= self.settings.limits.traces:
             oldest = next(iter(rounds.open.values()))
             overdue = ts - oldest.ts > timeout  # as in a backfill, where nothing is lost by this
-            self.context.counts.overflow += not overdue
+            self.context.count_forgotten(not overdue)
             self._close(oldest, timed_out=overdue)
         deadline = self.context.clock.now + timeout
         self.context.wake_at(deadline)

@@ -36,6 +36,11 @@ class Context:
     report: Callable[[], Report]
     wake_at: Callable[[float], None]  # ask for a tick then; each tick forgets earlier requests
 
+    def count_forgotten(self, things: int) -> None:
+        """For what is let go to make room. An event that a limit turns away adds to `overflow`."""
+        self.counts.overflow += things
+        self.counts.forgotten += things
+
     def is_fresh(self, ts: float) -> bool:
         """History fills baselines; only what is fresh may steer or stop."""
         return self.clock.now - ts < FRESH

@@ -78,7 +78,7 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get("tools")
         if tool.status != "ok" and tool.failed:
             self._count("tools", ts, Failure(ts, tool.error, tool.tool, tool.trace))
-        elif tool.status == "paused":
+        elif tool.status == "paused" or tool.cancelled:
             pass
         elif rate and rate.waiting < BATCH and rate.batch_from <= ts < rate.batch_until:
             rate.waiting += 1

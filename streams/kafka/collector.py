@@ -56,7 +56,8 @@ class CollectorRelay:
         for record in records:
             export = await asyncio.to_thread(self._convert, record.value or b"")
             await self._publisher.append_keyed(
-                (event.agent, msgspec.json.encode(event)) for event in export.events
+                (event.agent, msgspec.json.encode(event))
+                for event in (*export.events, *export.passed)
             )
             await self._publisher.publish(self._reject(record, *each) for each in export.rejected)
             if export.warnings:

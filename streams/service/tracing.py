@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from trimtab.wire.otlp.requests import OWN_SCOPE
+
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
 
@@ -49,7 +51,7 @@ def exporting(app: web.Application, env: str | None) -> Iterator[None]:
     ours |= {"deployment.environment.name": env} if env else {}
     provider = TracerProvider(resource=Resource.create(ours).merge(OTELResourceDetector().detect()))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    _tracer = provider.get_tracer("trimtab")
+    _tracer = provider.get_tracer(OWN_SCOPE)
     app.middlewares.append(_trace_request)
     try:
         yield

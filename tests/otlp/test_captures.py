@@ -14,9 +14,6 @@ RUNS = [(framework, run) for framework in FRAMEWORKS for run in truth(framework)
 
 # docs/otlp.md lists these.
 NOT_IN_THE_SPANS = {("langgraph-otel-genai", "03_tool_retry"): {"tool_failures": 0}}
-NOT_IN_LONE_SPANS = {
-    ("openai-agents-openllmetry", "05_llm_error"): {"llm_calls": 2, "llm_failures": 2}
-}
 
 
 def events_of(request, encode=as_protobuf):
@@ -32,6 +29,7 @@ def counted(events):
     [report] = engine.reports()
     assert (report.agent, report.counts.rejects) == ("shop-support", 0)
     return {
+        "turns": report.counts.turns,
         "llm_calls": report.counts.calls,
         "llm_failures": report.counts.call_errors,
         "tool_calls": report.counts.tools,
@@ -44,6 +42,7 @@ def counted(events):
 
 def expected(framework, run):
     counts = {name: count for name, count in truth(framework)[run].items() if name != "outcome"}
+    counts["turns"] = 2 if run == "06_nested" else 1
     return counts | NOT_IN_THE_SPANS.get((framework, run), {})
 
 
@@ -60,7 +59,7 @@ def test_one_span_a_request_in_any_order_gives_the_same(framework, run, encode):
     requests = list(one_span_each(capture(framework, run)))
     random.Random(run).shuffle(requests)
     events = [event for request in requests for event in events_of(request, encode)]
-    assert counted(events) == expected(framework, run) | NOT_IN_LONE_SPANS.get((framework, run), {})
+    assert counted(events) == expected(framework, run)
 
 
 @pytest.mark.parametrize(("framework", "run"), RUNS)

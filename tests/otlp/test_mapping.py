@@ -4,10 +4,21 @@ import sys
 
 import pytest
 
-from tests.support.otlp import TRACE, as_json, as_protobuf, capture, pairs, span, spans
+from tests.support.otlp import (
+    TRACE,
+    as_json,
+    as_protobuf,
+    capture,
+    exported,
+    pairs,
+    report_of,
+    span,
+    spans,
+)
+from trimtab.wire.attributes import read_attributes
 from trimtab.wire.config.loader import load_config
-from trimtab.wire.otlp.requests import MAX_ITEMS, decode, to_events
-from trimtab.wire.otlp.telemetry import BadRequest, TooMany
+from trimtab.wire.otlp.requests import decode, to_events
+from trimtab.wire.otlp.telemetry import BadRequest
 
 CHAT = {"gen_ai.operation.name": "chat"}
 TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look_up"}
@@ -18,8 +29,7 @@ TOKENS = {"gen_ai.usage.input_tokens": 100, "gen_ai.usage.output_tokens": 7}
 @pytest.fixture(params=[as_protobuf, as_json])
 def convert(request):
     def convert(message, signal="traces", **otlp):
-        items = decode(request.param(message), signal, is_json=request.param is as_json)
-        return to_events(items, load_config({"otlp": otlp}).otlp)
+        return exported(message, request.param, signal, **otlp)
 
     return convert
 
@@ -156,11 +166,6 @@ def test_bytes_that_are_not_otlp_are_refused(body, is_json):
         decode(body, "traces", is_json=is_json)
 
 
-def test_a_flood_of_empty_spans_is_refused():
-    with pytest.raises(TooMany):
-        decode(as_protobuf(spans(*[{}] * (MAX_ITEMS + 1))), "traces", is_json=False)
-
-
 def test_the_mapping_does_not_load_protobuf():
     code = "import sys, trimtab.wire.otlp.requests; sys.exit('google.protobuf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -170,3 +175,48 @@ def test_the_mapping_does_not_load_protobuf():
 def test_an_empty_result_has_no_size(convert, result, size):
     [tool] = convert(spans(span(1, TOOL | {"gen_ai.tool.call.result": result}))).events
     assert tool.size == size
+
+
+def evaluated(*verdicts):
+    events = [
+        {
+            "name": "gen_ai.evaluation.result",
+            "attributes": pairs({"gen_ai.evaluation.name": "q"} | v),
+        }
+        for v in verdicts
+    ]
+    return spans(span(1, AGENT, events=events))
+
+
+def test_numbers_are_read_from_text(convert):
+    written = {"gen_ai.usage.input_tokens": " 100.0", "gen_ai.usage.output_tokens": "None"}
+    [call] = convert(spans(span(1, CHAT | written | {"gen_ai.usage.cost": "2.1e-3"}))).events
+    assert (call.tokens_in, call.tokens_out, call.cost) == (100, None, 0.0021)
+    _, score = convert(evaluated({"gen_ai.evaluation.score.value": "0.8"})).events
+    assert score.value == 0.8
+
+
+def test_evaluations_of_two_responses_both_count_and_a_repeat_does_not():
+    request = evaluated(
+        *({"gen_ai.evaluation.score.value": 1, "gen_ai.response.id": name} for name in "ab")
+    )
+    counts = report_of(request, request).counts
+    assert (counts.scores, counts.unjoined) == (2, 0)
+
+
+def test_a_label_with_no_value_is_no_score_and_is_reported():
+    labels = "pass", "Incorrect", "rude", "rude"
+    report = report_of(evaluated(*({"gen_ai.evaluation.score.label": each} for each in labels)))
+    assert (report.counts.scores, report.scores["q"]["default"].n) == (1, 1)  # one for each turn
+    [(reason, count)] = report.passed_over.items()
+    assert count == 2
+    assert "'rude'; `otlp.evaluations`" in reason
+
+
+def test_config_takes_attributes_from_the_span_or_its_resource(convert):
+    resource = {"service.name": "shop", "cloud.region": "eu", "app.tenant": "nobody"}
+    request = spans(span(1, AGENT | {"app.tenant": 3, "user.id": "u"}), resource=resource)
+    wanted = {"tenant": "app.tenant", "region": "cloud.region", "plan": "app.plan"}
+    [turn] = convert(request, attributes=wanted).events
+    assert read_attributes(turn.attributes) == ({"tenant": "3", "region": "eu"}, 0)
+    assert convert(request).events[0].attributes is None

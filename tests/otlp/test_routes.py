@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from click.testing import CliRunner
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -22,6 +23,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from tests.support.otlp import as_json, as_protobuf, capture, span, spans
 from tests.support.service import Served
+from trimtab.cli import main
 from trimtab.streams.service.http import otlp
 from trimtab.streams.service.http.context import CONTEXT
 from trimtab.streams.service.runtime import Unavailable
@@ -132,6 +134,31 @@ def test_a_refusal_is_in_the_encoding_of_its_request(service, body, headers, sta
 def test_an_empty_request_succeeds_and_an_unknown_type_does_not(service):
     assert service.request("/v1/traces", b"", PROTOBUF).status == 200
     assert service.request("/v1/traces", b"{}", {"Content-Type": "text/plain"}).status == 415
+
+
+def test_status_shows_the_spans_that_were_passed_over(service):
+    request = of_agent("unwatched", spans(*(span(n, {}, name="acme.think") for n in (1, 2))))
+    for _ in range(2):  # a retry
+        assert service.request("/v1/traces", as_protobuf(request), PROTOBUF).status == 200
+    assert service.report("unwatched", events=0)["passed_over"] == {"acme.think": 2}
+    for arguments in [], ["unwatched"]:
+        shown = CliRunner().invoke(main, ["status", "--url", service.url, *arguments]).output
+        assert "not watched" in shown
+        assert "Passed over for unwatched: acme.think (2)" in shown
+
+
+def test_half_an_emoji_in_an_ignored_field_costs_no_event(service):
+    good = {"type": "score", "agent": "emoji", "value": 1}
+    odd = good | {"prompt": "thanks \ud83d", "loss": float("nan"), "attributes": {"a": "\ud83d"}}
+    spoilt = good | {"judge": "\ud83d"}
+    for body in (
+        "\n".join(map(json.dumps, [good, odd, spoilt])),
+        json.dumps([good, odd, spoilt], indent=1),
+    ):
+        receipt = service.request("/v1/events", body.encode()).json()
+        assert (receipt["accepted"], receipt["rejected"]) == (2, 1)
+    counts = service.report("emoji", events=4)["counts"]
+    assert (counts["scores"], counts["dropped_attributes"]) == (4, 2)
 
 
 def test_metrics_are_accepted_and_discarded(service):

@@ -5,9 +5,14 @@ import gzip
 import json
 from pathlib import Path
 
+import msgspec
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+import trimtab
+from trimtab.wire.config.loader import load_config
+from trimtab.wire.otlp.requests import decode, to_events
 
 CAPTURES = Path(__file__).parent.parent / "otlp" / "captures"
 AGENT = "shop-support"
@@ -52,12 +57,12 @@ def pairs(attributes):
     return [{"key": key, "value": {kinds[type(each)]: each}} for key, each in attributes.items()]
 
 
-def span(number, attributes, *, parent=None, trace=TRACE, end=1_700_000_000, **fields):
+def span(number, attributes, *, parent=None, trace=TRACE, end=1_700_000_000, length=2, **fields):
     return {
         "trace_id": bytes.fromhex(trace),
         "span_id": number.to_bytes(8),
         "parent_span_id": parent.to_bytes(8) if parent else b"",
-        "start_time_unix_nano": int((end - 2) * 1e9),
+        "start_time_unix_nano": int((end - length) * 1e9),
         "end_time_unix_nano": int(end * 1e9),
         "attributes": pairs(attributes),
         **fields,
@@ -69,3 +74,21 @@ def spans(*items, resource=None):
     return ExportTraceServiceRequest(
         resource_spans=[{"resource": resource, "scope_spans": [{"spans": items}]}]
     )
+
+
+def exported(request, encode=as_protobuf, signal="traces", **otlp):
+    items = decode(encode(request), signal, is_json=encode is as_json)
+    return to_events(items, load_config({"otlp": otlp}).otlp)
+
+
+def report_of(*requests, **otlp):
+    """The agent's report once these requests have come, one by one."""
+    engine = trimtab.Engine()
+    for request in requests:
+        export = exported(request, **otlp)
+        assert export.rejected == []
+        for event in [*export.events, *export.passed]:
+            engine.feed(msgspec.json.decode(msgspec.json.encode(event)))
+    [report] = engine.reports()
+    assert report.counts.rejects == 0
+    return report

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, get_args
@@ -11,7 +12,7 @@ import click
 
 from trimtab.cli._terminal import printable
 from trimtab.offline.files import FileError, History, Layout, read_files
-from trimtab.offline.files.fields import FIELDS, read_scale
+from trimtab.offline.files.fields import ATTRIBUTE, FIELDS, read_scale
 from trimtab.offline.files.layout import BadValue, DateStyle
 from trimtab.wire.config.loader import Config, ConfigError, load_config
 from trimtab.wire.outputs import Reject
@@ -27,14 +28,24 @@ def _assignments(ctx: click.Context, param: click.Parameter, texts: list[str]) -
     pairs = {}
     for text in texts:
         field, equals, value = text.partition("=")
-        if not equals or field not in FIELDS:
+        if not equals or not (field in FIELDS or field.startswith(ATTRIBUTE)):
             raise click.BadParameter(
-                f"{text!r} is not {param.metavar}; the fields are {', '.join(FIELDS)}"
+                f"{text!r} is not {param.metavar}; the fields are {', '.join(FIELDS)} "
+                f"and {ATTRIBUTE}NAME"
             )
         if field in pairs:
             raise click.BadParameter(f"{field} is given twice")
         pairs[field] = value
     return pairs
+
+
+def _labels(ctx: click.Context, param: click.Parameter, texts: list[str]) -> dict[str, float]:
+    labels = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=\s*(-?\d*\.?\d+)", text)):
+            raise click.BadParameter(f"{text!r} is not {param.metavar}, such as good=1")
+        labels[match[1].strip()] = float(match[2])
+    return labels
 
 
 def _checked(read: Callable[[str], Any], advice: str) -> Callable[..., Any]:
@@ -84,6 +95,14 @@ _OPTIONS = [
         callback=_assignments,
         help="Give every row this value. Repeatable.",
     ),
+    click.option(
+        "--label",
+        "labels",
+        multiple=True,
+        metavar="WORD=NUMBER",
+        callback=_labels,
+        help="The value of a score that is given in words. Repeatable.",
+    ),
     click.option("--agent", metavar="NAME", help="The agent of every row."),
     click.option(
         "--scale",
@@ -118,9 +137,11 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
                 if name in fixed:
                     raise click.UsageError(f"give --{name} or --set {name}=, not both")
                 fixed[name] = value
-        names = ("columns", "timezone", "dates", "decimal", "encoding")
-        otlp = (given["config"] or Config()).otlp
-        layout = Layout(fixed=fixed, otlp=otlp, **{name: given.pop(name) for name in names})
+        names = ("columns", "labels", "timezone", "dates", "decimal", "encoding")
+        options, config = {name: given.pop(name) for name in names}, given["config"] or Config()
+        layout = Layout(
+            fixed=fixed, otlp=config.otlp, attributes=config.files.attributes, **options
+        )
         return command(layout=layout, **given)
 
     for option in reversed(_OPTIONS):

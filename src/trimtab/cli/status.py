@@ -14,6 +14,7 @@ from trimtab.wire.outputs import Action, Alert
 from trimtab.wire.reports import Report
 
 SHOWN = 40  # agents, and alerts; about a screen
+PASSED_SHOWN = 3  # names of spans, for each agent of the fleet
 COLOURS = {"page": "red", "ticket": "yellow", "none": "dim"}
 
 
@@ -44,7 +45,10 @@ def _show_fleet(reports: list[Report], alerts: list[Alert], limit: int | None) -
     if not reports:
         click.echo("No agent has sent an event yet. Try `trimtab send`, or `trimtab demo`.")
     else:
-        _print(_agents(sorted(reports, key=_badness)[:limit]))
+        shown = sorted(reports, key=_badness)[:limit]
+        _print(_agents(shown))
+        for report in shown:
+            _show_passed(report, PASSED_SHOWN)
     _show_alerts(alerts[:limit])
     if limit and max(len(reports), len(alerts)) > limit:
         click.echo(f"\nThere are {len(reports)} agents and {len(alerts)} alerts; --all shows them.")
@@ -57,6 +61,7 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
         return
     report = msgspec.json.decode(body, type=Report)
     _print(_agents([report]))
+    _show_passed(report, None)
     if report.scores:
         click.echo()
         _print(_scores(report))
@@ -74,7 +79,9 @@ def _agents(reports: list[Report]) -> Table:
     table = _table(["Agent", "State"], ["Quality", "Effort", "Disturbance", "Events", "Last event"])
     for report in reports:
         worst = report.alerts[0].severity if report.alerts else None  # pages come first
-        calm = report.control.status if report.control else "watching"
+        calm: str = report.control.status if report.control else "watching"
+        if report.passed_over and not report.counts.events:
+            calm = "not watched"
         table.add_row(
             Text(printable(report.agent)),
             Text(worst, COLOURS[worst]) if worst else calm,
@@ -101,6 +108,12 @@ def _scores(report: Report) -> Table:
                 duration(window.span),
             )
     return table
+
+
+def _show_passed(report: Report, limit: int | None) -> None:
+    if spans := [f"{name} ({count:,})" for name, count in report.passed_over.items()]:
+        more = ", ..." if limit and len(spans) > limit else ""
+        click.echo(printable(f"Passed over for {report.agent}: {', '.join(spans[:limit])}{more}"))
 
 
 def _show_alerts(alerts: list[Alert]) -> None:

@@ -92,6 +92,7 @@ class Replay:
         for reject in history.rejects:
             self._reject(reject)
         partition = self._partitions[0] = Partition(self._config)
+        rows += history.passed  # they have no time, and so move no clock
         for offset, row in enumerate(rows):
             partition.apply(record := msgspec.json.encode(row.event), None, offset)
             for reject in _rejects_of(partition):

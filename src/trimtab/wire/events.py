@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Raw, Struct
 
+from trimtab.wire.nesting import Nesting
+
 MAX_NAME = 256  # characters
 MAX_AMOUNT = 1e15  # keeps every sum and square finite
+MAX_PASSED_NAMES = 32  # of spans that gave no event; the rest are counted together
+OTHER_NAMES = "(others)"
 
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
 AgentName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
@@ -42,6 +46,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag=str.lower):
     version: Name | None = None
     case: Name | None = None
     attributes: Attributes = None
+    nesting: Nesting | None = None
 
 
 class Turn(Event, kw_only=True):
@@ -82,6 +87,7 @@ class Tool(Event, kw_only=True):
     latency: Amount | None = None
     size: Whole | None = None
     truncated: Truncation | None = None
+    cancelled: bool | None = None  # as on a turn
 
     @property
     def failed(self) -> bool:
@@ -137,4 +143,10 @@ class Memory(Event, kw_only=True):
     item: Name
 
 
-AnyEvent: TypeAlias = Turn | Call | Tool | Score | Vote | Outcome | Gate | Memory
+class Passed(Event, kw_only=True):
+    """How many OpenTelemetry spans of each name gave no event. Trimtab writes it itself."""
+
+    spans: Annotated[dict[Name, Whole], Meta(max_length=MAX_PASSED_NAMES + 1)]
+
+
+AnyEvent: TypeAlias = Turn | Call | Tool | Score | Vote | Outcome | Gate | Memory | Passed

@@ -1,8 +1,9 @@
 """Reading a record of the log: one event, an array of them, or one of Trimtab's own entries."""
 
+import json
 import re
 from collections.abc import Sized
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 from msgspec import Raw, Struct
@@ -17,6 +18,12 @@ TICK_RECORD = b'{"type":"tick"}'
 # Producers often number these; the number is read as its digits.
 _IDENTIFIERS = {"id", "trace", "turn", "conversation", "member", "segment", "version", "case"}
 _IDENTIFIERS |= {"round", "item", "anchor", "judge_version", "args", "result"}
+_FIELDS = {"type"} | {name for kind in get_args(AnyEvent) for name in kind.__struct_fields__}
+
+# Reads what real writers emit and JSON forbids: half an emoji, NaN, a raw tab. It is the slow path.
+FORGIVING = json.JSONDecoder(
+    strict=False, parse_int=lambda digits: int(digits) if len(digits) < 100 else float(digits)
+)
 
 
 class BadEvent(ValueError):
@@ -49,6 +56,8 @@ def read_entry(record: bytes) -> Entry:
     try:
         entry = _entries.decode(record)
     except _UNREADABLE:
+        if record.lstrip().startswith(b"[") and isinstance(items := forgiven(record), list):
+            return [Raw(json.dumps(item)) for item in items]
         return _read_leniently(record)
     if len(record) > MAX_EVENT_BYTES and not isinstance(entry, list | Forwarded):
         raise oversized(record)
@@ -63,6 +72,30 @@ def read_event(item: bytes | Raw) -> AnyEvent:
         return _events.decode(item)
     except _UNREADABLE:
         return _read_leniently(item)
+
+
+def forgiven(text: bytes | Raw) -> Any:
+    """Its value if `FORGIVING` can read it, or else None."""
+    try:
+        return FORGIVING.decode(bytes(text).decode(errors="surrogateescape"))
+    except (ValueError, RecursionError):
+        return None
+
+
+def usable_attributes(attributes: Any) -> Any:
+    """With an empty list for what JSON cannot hold, which the engine then drops and counts."""
+    if _is_sound(attributes):
+        return attributes
+    if not isinstance(attributes, dict):
+        return []
+    return dict(pair if _is_sound(pair) else (ascii(pair[0]), []) for pair in attributes.items())
+
+
+def _is_sound(value: Any) -> bool:
+    try:
+        return bool(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
+    except (ValueError, RecursionError):
+        return False
 
 
 def encode_event(event: object) -> bytes:
@@ -124,7 +157,7 @@ def _read_leniently(item: bytes | Raw) -> AnyEvent:
     except RecursionError:
         raise BadEvent("JSON is nested too deeply") from None
     except _UNREADABLE as error:
-        raise BadEvent(f"not valid JSON: {error}") from None
+        fields = _known_fields(item, f"not valid JSON: {error}")
     if not isinstance(fields, dict):
         raise BadEvent("an event must be a JSON object")
     for name, value in fields.items():
@@ -138,6 +171,18 @@ def _read_leniently(item: bytes | Raw) -> AnyEvent:
         return _events.decode(_encoder.encode(fields))
     except (msgspec.ValidationError, RecursionError) as error:
         raise BadEvent(_explain(str(error), fields)) from None
+
+
+def _known_fields(item: bytes | Raw, problem: str) -> dict[str, Any]:
+    """A fault in a field that is ignored must not cost the event."""
+    if not isinstance(fields := forgiven(item), dict):
+        raise BadEvent(problem) from None
+    known = {name: value for name, value in fields.items() if name in _FIELDS}
+    if "attributes" in known:
+        known["attributes"] = usable_attributes(known["attributes"])
+    if not _is_sound(known):
+        raise BadEvent(problem) from None
+    return known
 
 
 def _explain(message: str, fields: dict[str, Any]) -> str:

@@ -15,7 +15,7 @@ from trimtab.processors.engine.validation import check
 from trimtab.streams.service.http.body import BadBody
 from trimtab.streams.service.runtime import Runtime
 from trimtab.wire.config.loader import Config
-from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, named_agent, read_event
+from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, forgiven, named_agent, read_event
 
 MAX_BODY_BYTES = 16 << 20  # after inflating
 MAX_ITEMS = 200_000  # in one request
@@ -47,7 +47,7 @@ class Receipt(Struct):
 def split(body: bytes) -> list[bytes]:
     """The items of one JSON value, an array, or JSON Lines. Raises BadBody."""
     items: list[bytes] = []
-    parts = [body] if _is_json(body) else (line[0] for line in _LINE.finditer(body))
+    parts = [body] if _is_whole(body) else (line[0] for line in _LINE.finditer(body))
     for lines, part in enumerate(parts, 1):
         found = _elements(part.strip())
         if max(lines, len(items) + len(found)) > MAX_ITEMS:  # an empty array is work too
@@ -88,8 +88,9 @@ def _elements(text: bytes) -> Sequence[bytes | Raw]:
         with suppress(*_UNREADABLE):
             return _array.decode(text)
         # Python writes NaN, which is not JSON. That should cost only the event that holds it.
-        with suppress(ValueError, RecursionError):
-            return [json.dumps(item).encode() for item in json.loads(text)[: MAX_ITEMS + 1]]
+        with suppress(RecursionError):
+            if (items := forgiven(text)) is not None:
+                return [json.dumps(item).encode() for item in items[: MAX_ITEMS + 1]]
     return [text]
 
 
@@ -117,7 +118,7 @@ def _defused(item: bytes) -> bytes:
     if len(item) > MAX_RECORD_BYTES or _is_too_deep(item):
         # The mark makes it invalid even if its start is valid, or is only too deep.
         return item[:MAX_RECORD_BYTES] + b"..."
-    return b"[%b]" % item if _is_json(item) else item
+    return b"[%b]" % item if _is_json(item) or forgiven(item) is not None else item
 
 
 def _arrays(events: list[bytes]) -> Iterator[bytes]:
@@ -127,6 +128,11 @@ def _arrays(events: list[bytes]) -> Iterator[bytes]:
         if size >= BATCH_BYTES or end == len(events):
             yield b"[%b]" % b",".join(events[start:end])
             start, size = end, 0
+
+
+def _is_whole(body: bytes) -> bool:
+    """Whether it is one value, however many lines it takes."""
+    return _is_json(body) or (body.count(b",") <= MAX_VALUES and forgiven(body) is not None)
 
 
 def _is_json(text: bytes) -> bool:

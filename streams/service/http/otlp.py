@@ -61,7 +61,7 @@ async def _receive(request: web.Request, signal: Signal) -> web.Response:
         return _refuse(400, str(error), is_json=is_json)
     except Unavailable as error:
         return _refuse(503, str(error), is_json=is_json)
-    message = "; ".join([*reasons, *export.warnings][:_REASONS_GIVEN])
+    message = "; ".join([*dict.fromkeys([*reasons, *export.warnings])][:_REASONS_GIVEN])
     reply = json.reply(rejected, message, signal) if is_json else protobuf.reply(rejected, message)
     return web.Response(body=reply, content_type=JSON if is_json else PROTOBUF)
 
@@ -72,12 +72,12 @@ async def _publish(
     """How many were rejected, and why."""
     rejected, reasons = len(export.rejected), [reason for _, reason in export.rejected]
     # No span for a request without events, or a service that exports to itself would never stop.
-    if export.events:
+    if events := [*export.events, *export.passed]:
         with tracing.span(f"receive {signal}", events=len(export.events)):
-            items = [msgspec.json.encode(event) for event in export.events]
+            items = [msgspec.json.encode(event) for event in events]
             receipt = await intake.publish(context.runtime, context.config, items)
         rejected += receipt.rejected
-        reasons += [f"{_name(export.events[each.index])}: {each.reason}" for each in receipt.errors]
+        reasons += [f"{_name(events[each.index])}: {each.reason}" for each in receipt.errors]
     return rejected, reasons
 
 

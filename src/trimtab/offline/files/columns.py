@@ -4,10 +4,15 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from trimtab.offline.files.fields import FIELDS, fields_of
+from trimtab.offline.files.fields import ATTRIBUTE, FIELDS, fields_of
 from trimtab.offline.files.layout import FileError, Layout, quote
+from trimtab.offline.files.tools import FLAT, NESTED, ToolExport
+
+ANY_KEY = "*"  # as a step of a path
+KEY_COLUMN = "the key at *"  # which is the metric
 
 _OTHER_NAMES = {
     "value": ("score",),
@@ -16,9 +21,13 @@ _OTHER_NAMES = {
 }
 # Elsewhere these are counters. Taken as ours, they would merge scores or fake long conversations.
 _FALSE_FRIENDS = ("turn", "index")
+# Each of these may say what was judged, or may be a person's name or a row's key.
+_METRIC_LIKE = ("name", "key", "metric_name", "score_name", "eval_name", "evaluator", "scorer")
+_INHERITED = {"agent", "conversation", "case", "trace", "traceid", "ts", *_OTHER_NAMES["ts"]}
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """`Tokens In`, `tokensIn` and `tokens_in` are one name."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
@@ -33,31 +42,49 @@ class Binding:
     fixed: dict[str, Any]
     foreign: bool
     """Another tool wrote it, so that an `id` may be a row's or a question's, not an event's."""
+    tool: ToolExport | None
+    maybe_metric: str | None
+    """A column that is not read, though without it several metrics may be pooled."""
 
     @property
     def columns(self) -> list[str]:
         return [name for names in self.sources.values() for name in names]
 
     def apply(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises NoScore."""
         fields = {}
         for field, names in self.sources.items():
-            value = _look_up(row, names[0]) if len(names) == 1 else _join(row, names)
+            value = look_up(row, names[0]) if len(names) == 1 else _join(row, names)
             if value is not None:
                 fields[field] = value
+        if self.tool:
+            fields["value"] = self.tool.score(fields)
+            fields = {name: cell for name, cell in fields.items() if name[0] != "_"}
+            if fields["value"] is None:
+                del fields["value"]
         return fields | self.fixed
 
 
-def _look_up(row: Any, name: str) -> Any:
-    if name in row:
+def look_up(row: Any, name: str) -> Any:
+    """By a key, or by a path of keys and places in arrays."""
+    if isinstance(row, dict) and name in row:
         return row[name]
     for key in name.split("."):
-        row = row.get(key) if isinstance(row, dict) else None
+        if isinstance(row, list):
+            row = row[int(key)] if key.isdecimal() and int(key) < len(row) else None
+        else:
+            row = row.get(key) if isinstance(row, dict) else None
     return row
 
 
 def _join(row: Mapping[str, Any], names: tuple[str, ...]) -> str:
-    parts = (_look_up(row, name) for name in names)
+    parts = (look_up(row, name) for name in names)
     return " ".join(str(part) for part in parts if part is not None)
+
+
+def is_inherited(key: str) -> bool:
+    """Whether the key, on an object, holds for the rows inside it."""
+    return plain_name(key) in _INHERITED
 
 
 def recognised(cells: Sequence[str], layout: Layout) -> int:
@@ -66,7 +93,15 @@ def recognised(cells: Sequence[str], layout: Layout) -> int:
     mapped = {
         plain_name(name) for text in layout.columns.values() for name in (text, *text.split("+"))
     }
-    return len(names & _KNOWN) + 2 * len(names & mapped - {""})
+    return len(names & _KNOWN) + 2 * len(names & mapped - {""}) + (tool_of(cells) is not None)
+
+
+def tool_of(header: Sequence[str]) -> ToolExport | None:
+    names = set(map(plain_name, header))
+    for tool in (*NESTED, *FLAT):
+        if all(names.intersection(map(plain_name, sign.split("|"))) for sign in tool.signs):
+            return tool
+    return None
 
 
 def bind(header: Sequence[str], layout: Layout, *, table: bool) -> Binding:
@@ -80,18 +115,41 @@ def bind(header: Sequence[str], layout: Layout, *, table: bool) -> Binding:
     free = [name for name in header if name not in taken]
     settled = {*layout.columns, *layout.fixed}
     typed = "type" in named or ("type" not in settled and "type" in map(plain_name, free))
+    of_scores = not typed and str(layout.fixed.get("type", "score")).lower() == "score"
+    tool = tool_of(header) if of_scores and not _matching(free, "metric") else None
     # Plain JSON must be in the event format, as it must on every other way in.
-    foreign = not typed and (table or bool(layout.columns or layout.fixed))
+    foreign = not typed and (table or bool(layout.columns or layout.fixed or tool))
     fixed = ({"type": "score"} if foreign else {}) | dict(layout.fixed)
+    known = _known_columns(header, layout, tool, table=table)
+    known = {field: names for field, names in known.items() if field not in settled}
     found = {
-        field: _by_name(field, free, table=table, other_names=table or foreign)
+        field: _by_name(field, free, table=table, foreign=foreign)
         for field in (fields_of(str(fixed["type"])) if foreign else FIELDS)
-        if field not in settled and not (foreign and field in _FALSE_FRIENDS)
+        if field not in {*settled, *known} and not (foreign and field in _FALSE_FRIENDS)
     }
-    sources = {field: names for field, names in (found | named).items() if names}
+    sources = {field: names for field, names in (found | known | named).items() if names}
     if table:
         _check_complete(header, sources, fixed)
-    return Binding(sources, fixed, foreign)
+    pooled = of_scores and foreign and "metric" not in {*sources, *settled}
+    maybe_metric = next(iter(_matching(free, *_METRIC_LIKE)), None) if pooled else None
+    return Binding(sources, fixed, foreign, tool, maybe_metric)
+
+
+def _known_columns(
+    header: Sequence[str], layout: Layout, tool: ToolExport | None, *, table: bool
+) -> dict[str, tuple[str, ...]]:
+    """Those that config or the tool's format names, where the file has them."""
+    wanted = {name: [name] for name in header if name.startswith(ATTRIBUTE)}
+    wanted["metric"] = [KEY_COLUMN]
+    wanted |= {field: text.split("|") for field, text in (tool.columns if tool else {}).items()}
+    wanted |= {ATTRIBUTE + name: [column] for name, column in layout.attributes.items()}
+    known: dict[str, tuple[str, ...]] = {}
+    for field, names in wanted.items():
+        for name in names:
+            is_path = not table and "." in name and name.partition(".")[0] in header
+            if matches := _matching(header, name) or [name] * is_path:
+                known.setdefault(field, (matches[0],))
+    return known
 
 
 def _matching(header: Sequence[str], *names: str) -> list[str]:
@@ -111,13 +169,14 @@ def _mapped(text: str, header: Sequence[str], field: str, *, table: bool) -> tup
     return tuple(columns)
 
 
-def _by_name(field: str, header: list[str], *, table: bool, other_names: bool) -> tuple[str, ...]:
+def _by_name(field: str, header: list[str], *, table: bool, foreign: bool) -> tuple[str, ...]:
     matches = _matching(header, field)
-    if not matches and other_names:
-        matches = _matching(header, *_OTHER_NAMES.get(field, ()))
+    # In another tool's file, `value` may as well be a label, an answer or an amount of money.
+    if (not matches and (table or foreign)) or (foreign and field == "value"):
+        matches += _matching(header, *_OTHER_NAMES.get(field, ()))
     if field == "ts" and sorted(map(plain_name, matches)) == ["date", "time"]:
         return tuple(sorted(matches, key=plain_name))
-    if len(matches) > 1 and (table or other_names):
+    if len(matches) > 1 and (table or foreign) and field != "attributes":
         either = " and ".join(map(quote, matches))
         raise FileError(f"{either} could each be `{field}`; pass --map {field}=COLUMN")
     return tuple(matches[:1])

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, quote
-from trimtab.wire.records import MAX_EVENT_BYTES, oversized
+from trimtab.wire.records import FORGIVING, MAX_EVENT_BYTES, oversized
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 # A line with these is an event, held to the service's limit. Other tools' rows may carry prose.
@@ -32,12 +32,16 @@ def _is_broken(text: str) -> bool:
 def _decode(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
-    except UnicodeError:
-        return BadValue(f"the line {NOT_UTF8}")
     except RecursionError:
         return BadValue("the JSON is nested too deeply")
+    except UnicodeError:
+        problem = f"the line {NOT_UTF8}"
     except msgspec.DecodeError as error:
-        return BadValue(f"{error}: {quote(text.strip())}")
+        problem = f"{error}: {quote(text.strip())}"
+    try:
+        return FORGIVING.decode(text)
+    except (ValueError, RecursionError):
+        return BadValue(problem)
 
 
 def _line_by_line(lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
@@ -53,19 +57,19 @@ def _line_by_line(lines: Iterator[tuple[int, str]]) -> Iterator[Entry]:
 
 def _spanning_lines(text: str, line: int) -> Iterator[Entry]:
     """Decodes an array item by item, so that each has the line on which it starts."""
-    decoder, first_line, at, counted, in_array = json.JSONDecoder(), line, 0, 0, False
+    first_line, at, counted, in_array = line, 0, 0, False
     while (at := _skip_punctuation(text, at)) < len(text):
         if text[at] == ("]" if in_array else "["):
             at, in_array = at + 1, not in_array
             continue
         line, counted = line + text.count("\n", counted, at), at
         try:
-            value, at = decoder.raw_decode(text, at)
+            value, at = FORGIVING.raw_decode(text, at)
         except json.JSONDecodeError as error:
             place = f"line {first_line + error.lineno - 1}, column {error.colno}"
             raise FileError(f"{place}: the JSON is malformed: {error.msg}") from None
-        except (RecursionError, ValueError):
-            raise FileError(f"line {line}: the JSON is too deep, or a number too long") from None
+        except RecursionError:
+            raise FileError(f"line {line}: the JSON is nested too deeply") from None
         yield Entry(line, value)
     if in_array:
         raise FileError(f"line {line}: the file ends before the array does; was it cut short?")

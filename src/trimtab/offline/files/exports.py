@@ -7,7 +7,7 @@ from msgspec import Raw
 
 from trimtab.offline.files.layout import BadValue, Entry, FileError
 from trimtab.processors.engine.validation import YEAR_2200, event_time
-from trimtab.wire.events import AnyEvent, Event
+from trimtab.wire.events import AnyEvent, Event, Passed
 from trimtab.wire.export import EXPORT_FORMAT, ExportHeader, Logged
 from trimtab.wire.records import BadEvent, Forwarded, read_entry, read_event
 from trimtab.wire.topics import home_partition
@@ -62,7 +62,7 @@ def events_in(logged: Logged) -> Iterator[AnyEvent]:
     for item in items:
         try:
             event = read_event(item) if isinstance(item, Raw) else item
-            if isinstance(event, Event):
+            if isinstance(event, Event) and not isinstance(event, Passed):
                 ts = event_time(event, None)
                 event.ts = arrival if ts is None else ts
                 yield event
@@ -78,4 +78,4 @@ def exported_events(lines: Iterator[str], header: ExportHeader) -> Iterator[Entr
             continue
         for event in events_in(logged):
             if home_partition(event.agent, header.partitions) == logged.partition:
-                yield Entry(entry.line, msgspec.to_builtins(event))
+                yield Entry(entry.line, msgspec.json.decode(msgspec.json.encode(event)))

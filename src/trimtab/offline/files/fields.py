@@ -1,8 +1,9 @@
 """Turns the text of a cell into what its event field takes."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -12,6 +13,10 @@ from trimtab.offline.files.dates import Dates, is_compact, looks_like_excel
 from trimtab.offline.files.layout import BadValue, FileError, quote
 from trimtab.offline.files.numbers import Numbers
 from trimtab.wire.events import AnyEvent
+from trimtab.wire.records import usable_attributes
+
+ATTRIBUTE = "attributes."  # and its name, as a field
+STRAY_BYTE = re.compile("[\ud800-\udfff]")
 
 _KINDS: dict[type[inspect.Type], str] = {
     inspect.FloatType: "number",
@@ -21,7 +26,7 @@ _KINDS: dict[type[inspect.Type], str] = {
     inspect.StrType: "text",
 }
 _SPECIAL = {"ts": "ts", "value": "value", "scale": "scale", "slots": "json"}
-_SPECIAL |= {"answer": "text", "applied": "text"}
+_SPECIAL |= {"answer": "text", "applied": "text", "attributes": "map", "nesting": "json"}
 
 
 def _kind(field: inspect.Field) -> str:
@@ -32,8 +37,9 @@ def _kind(field: inspect.Field) -> str:
 def _kinds_by_type() -> dict[Any, dict[str, str]]:
     structs: Any = inspect.type_info(AnyEvent)
     return {
-        each.tag: {field.name: _kind(field) for field in each.fields if field.name != "attributes"}
+        each.tag: {field.name: _kind(field) for field in each.fields}
         for each in structs.types
+        if each.tag != "passed"
     }
 
 
@@ -42,8 +48,8 @@ FIELDS = {"type": "word"} | {name: kind for of in _BY_TYPE.values() for name, ki
 NUMERIC = {name for name, kind in FIELDS.items() if kind in ("number", "whole", "value")}
 
 _NOTHING = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-", "\\n"}
-_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "pass", "passed", "success"], True)
-_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "fail", "failed", "failure"], False)
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "pass", "passed", "success", "correct"], True)
+_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "fail", "failed", "failure", "incorrect"], False)
 _BOUND = r"(-?\d+(?:\.\d+)?)"
 _SCALE = re.compile(rf"[\[(]?\s*{_BOUND}\s*(?:[-,;:\N{{EN DASH}} ]|\.\.|to)\s*{_BOUND}\s*[\])]?")
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)?(?:[eE]\+?\d+)?")
@@ -64,7 +70,10 @@ def read_scale(text: str) -> tuple[float, float]:
 class Speller:
     """Reads the cells of one file."""
 
-    def __init__(self, numbers: Numbers, dates: Dates, *, table: bool) -> None:
+    def __init__(
+        self, numbers: Numbers, dates: Dates, labels: Mapping[str, float], *, table: bool
+    ) -> None:
+        self._labels = {word.casefold(): value for word, value in labels.items()}
         self._numbers = numbers
         self._dates = dates
         self._table = table
@@ -77,6 +86,7 @@ class Speller:
             "ts": self._time,
             "scale": read_scale,
             "json": self._json,
+            "map": self._map,
             "value": str,  # needs the scale, so it is read last
         }
 
@@ -96,11 +106,28 @@ class Speller:
                 fields["value"] = self._score(fields["value"], fields.get("scale"))
         except (BadValue, FileError) as error:
             raise type(error)(f"{name}: {error}") from None
+        if (attributes := self._attributes(cells, fields.pop("attributes", None))) is not None:
+            fields["attributes"] = usable_attributes(attributes)
         return fields
+
+    def _attributes(self, cells: dict[str, Any], whole: Any) -> Any:
+        own = {
+            name.removeprefix(ATTRIBUTE): self._read("text", cell)
+            if isinstance(cell, str)
+            else cell
+            for name, cell in cells.items()
+            if name.startswith(ATTRIBUTE)
+        }
+        own = {name: value for name, value in own.items() if value is not None}
+        return (whole if isinstance(whole, dict) else {}) | own if own else whole
 
     def _read(self, kind: str, cell: Any) -> Any:
         if kind == "scale" and isinstance(cell, list):
             return [self._numbers.read(end) if isinstance(end, str) else end for end in cell]
+        if isinstance(cell, float) and not math.isfinite(cell) and kind != "map":
+            if math.isnan(cell):
+                return None
+            raise BadValue(f"{cell} is not a number")
         if not isinstance(cell, str):
             is_time = kind == "ts" and type(cell) in (int, float) and abs(cell) < 1e300
             return self._dates.from_number(cell) if is_time else cell
@@ -109,6 +136,8 @@ class Speller:
                 return cell
             return None if cell in ("", "NULL") else unicodedata.normalize("NFC", cell)
         text = cell.strip()
+        if len(text) > 1 and text[0] == text[-1] == '"':  # its writer made JSON of each cell
+            text = text[1:-1]
         absent = text.lower() in _NOTHING and (kind != "value" or not text)
         return None if absent else self._readers[kind](text)
 
@@ -128,7 +157,16 @@ class Speller:
         except (ValueError, RecursionError):
             raise BadValue(f"{quote(text)} is not JSON") from None
 
+    def _map(self, text: str) -> Any:
+        """Attributes never reject their event. The engine counts those that it cannot use."""
+        try:
+            return self._json(text)
+        except BadValue:
+            return text
+
     def _score(self, text: str, scale: Any) -> float:
+        if text.casefold() in self._labels:
+            return self._labels[text.casefold()]
         percent = text.endswith("%")
         if not percent and text.lower() not in _FLAGS:
             return self._numbers.read(text)

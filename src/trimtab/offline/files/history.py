@@ -45,6 +45,8 @@ class History:
     rejects: list[Reject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was assumed, for the user to see."""
+    passed: list[Row] = field(default_factory=list)
+    """The counts of spans that gave no event."""
     exports: list[str] = field(default_factory=list)
     """The files that `export` wrote, of which only the events were read."""
 

@@ -18,6 +18,10 @@ class Layout:
     """Event field -> column. `a+b` joins two columns, and an empty name leaves the field out."""
     fixed: Mapping[str, Any] = field(default_factory=dict)
     """Event field -> the value that every row gets."""
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    """Attribute -> column, for the files that have it."""
+    labels: Mapping[str, float] = field(default_factory=dict)
+    """A score given in words -> its value."""
     default_agent: str | None = None
     """For commands that have no use for the agent's name."""
     timezone: tzinfo | None = None
@@ -35,8 +39,12 @@ class BadValue(Exception):
     """One row is bad. Its neighbours still count."""
 
 
+class NoScore(Exception):
+    """One row is sound, and gives no event. The user is told how many, and why."""
+
+
 class Entry(NamedTuple):
-    """One row or JSON value as it stands in the file, or the `BadValue` that stands for it."""
+    """One row or JSON value as it stands in the file, or why it gives no event."""
 
     line: int | None
     content: Any

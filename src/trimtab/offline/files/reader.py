@@ -6,31 +6,32 @@ import re
 import reprlib
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+from trimtab.offline.files import notes
 from trimtab.offline.files.columns import Binding, bind
 from trimtab.offline.files.dates import Dates
 from trimtab.offline.files.documents import read_json
 from trimtab.offline.files.exports import export_header, exported_events
-from trimtab.offline.files.fields import NUMERIC, Speller
+from trimtab.offline.files.fields import NUMERIC, STRAY_BYTE, Speller
 from trimtab.offline.files.history import INPUT_SHOWN, History, Row, give_ids
-from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
+from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, NoScore
+from trimtab.offline.files.nested import unnest
 from trimtab.offline.files.numbers import Numbers
 from trimtab.offline.files.otlp import PROTOBUF_SUFFIXES, read_protobuf, unpack_requests
 from trimtab.offline.files.tables import read_table
-from trimtab.wire.events import MAX_NAME
+from trimtab.wire.events import MAX_NAME, Passed
 from trimtab.wire.outputs import Reject
 from trimtab.wire.records import BadEvent, encode_event, read_event
 
 STDIN = "-"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _YEAR_2000 = 946_684_800
-_STRAY_BYTE = re.compile("[\ud800-\udfff]")
 
 
 def read_files(paths: Iterable[str | Path], layout: Layout | None = None) -> History:
@@ -102,7 +103,8 @@ def read_lines(lines: Iterator[str], path: str, layout: Layout, history: History
     elif suffix in _JSON_SUFFIXES or (
         suffix not in (".csv", ".tsv") and top[-1].lstrip()[0] in "[{"
     ):
-        file.read_objects(unpack_requests(read_json(chain(top, lines)), layout.otlp))
+        values = unpack_requests(read_json(chain(top, lines)), layout.otlp)
+        file.read_objects(unnest(values, layout))
     else:
         file.read_table(chain(top, lines))
 
@@ -115,40 +117,66 @@ class _File:
         self._entries: list[Entry] = []
         self._rows: list[Row] = []
         self._foreign = False
+        self._bindings: dict[tuple[str, ...], Binding] = {}  # by an object's keys
+        self._filled: set[str] = set()  # the fields that any row had
+        self._left_out: Counter[str] = Counter()
+        self._passed: Counter[str] = Counter()
         self._guessed: set[str] = set()  # optional fields that a column feeds only by its name
         self._dates = Dates(layout, lambda: self._cells({"ts"}))
 
     def read_table(self, lines: Iterator[str]) -> None:
         separator, binding, entries = read_table(lines, self._layout)
-        if "agent" not in {*binding.sources, *binding.fixed} and not self._layout.default_agent:
-            raise FileError("no column names the agent; pass --agent NAME or --map agent=COLUMN")
-        if binding.foreign:
-            self._note(binding)
+        self._check_agent(binding)
         guessed = binding.sources.keys() - {"agent", "value", "ts"} if binding.foreign else {"type"}
         self._guessed = guessed - self._layout.columns.keys()
-        self._entries = [self._bound(entry, lambda row: binding) for entry in entries]
+        self._bind(entries, lambda row: binding)
+        self._note(notes.on_columns([binding] if entries else [], self._filled, self._layout))
         self._convert(table=True, semicolons=separator == ";")
         self._finish()
 
     def read_objects(self, entries: Iterable[Entry]) -> None:
-        binding_of = cache(lambda keys: bind(keys, self._layout, table=False))
-        self._entries = [
-            self._bound(entry, lambda row: binding_of(tuple(row))) for entry in entries
-        ]
+        self._bind(entries, self._binding_of)
+        foreign = [binding for binding in self._bindings.values() if binding.foreign]
+        self._note(notes.on_columns(foreign, self._filled, self._layout))
         self._convert(table=False, semicolons=False)
         self._finish()
 
-    def _bound(self, entry: Entry, binding_of: Callable[[Any], Binding]) -> Entry:
-        if isinstance(entry.content, dict):
-            binding = binding_of(entry.content)
-            self._foreign |= binding.foreign
-            cells = binding.apply(entry.content)
-            if self._layout.default_agent is not None:
-                cells.setdefault("agent", self._layout.default_agent)
-            return Entry(entry.line, cells, entry.item)
-        if isinstance(entry.content, BadValue):
-            return entry
-        return Entry(entry.line, BadValue("an event must be a JSON object"), entry.item)
+    def _binding_of(self, row: dict[str, Any]) -> Binding:
+        if (keys := tuple(row)) not in self._bindings:
+            self._bindings[keys] = binding = bind(keys, self._layout, table=False)
+            if binding.tool:
+                self._check_agent(binding)
+        return self._bindings[keys]
+
+    def _check_agent(self, binding: Binding) -> None:
+        if "agent" not in {*binding.sources, *binding.fixed} and not self._layout.default_agent:
+            raise FileError("no column names the agent; pass --agent NAME or --map agent=COLUMN")
+
+    def _bind(self, entries: Iterable[Entry], binding_of: Callable[[Any], Binding]) -> None:
+        for line, content, item in entries:
+            if isinstance(content, dict):
+                content = self._cells_of(content, binding_of(content))
+            if isinstance(content, NoScore):
+                self._left_out[str(content)] += 1
+            elif isinstance(content, Passed):
+                content.agent = self._layout.fixed.get("agent", content.agent)
+                self._history.passed.append(Row(content, self._name, line))
+                self._passed.update(content.spans)
+            elif isinstance(content, dict | BadValue):
+                self._entries.append(Entry(line, content, item))
+            else:
+                self._entries.append(Entry(line, BadValue("an event must be a JSON object"), item))
+
+    def _cells_of(self, row: dict[str, Any], binding: Binding) -> dict[str, Any] | NoScore:
+        self._foreign |= binding.foreign
+        try:
+            cells = binding.apply(row)
+        except NoScore as reason:
+            return reason
+        self._filled.update(cells)
+        if self._layout.default_agent is not None:
+            cells.setdefault("agent", self._layout.default_agent)
+        return cells
 
     def _cells(self, fields: set[str]) -> Iterator[str]:
         rows = (entry.content for entry in self._entries if isinstance(entry.content, dict))
@@ -156,7 +184,7 @@ class _File:
 
     def _convert(self, *, table: bool, semicolons: bool) -> None:
         numbers = Numbers(self._layout.decimal, lambda: self._cells(NUMERIC), semicolons=semicolons)
-        speller = Speller(numbers, self._dates, table=table)
+        speller = Speller(numbers, self._dates, self._layout.labels, table=table)
         for entry in self._entries:
             if isinstance(entry.content, BadValue):
                 self._reject(entry, str(entry.content))
@@ -173,10 +201,14 @@ class _File:
     def _reject(self, entry: Entry, reason: str) -> None:
         cells = entry.content if isinstance(entry.content, dict) else {}
         texts = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
-        if spoilt := [name for name, text in texts.items() if _STRAY_BYTE.search(text)]:
+        if spoilt := [name for name, text in texts.items() if STRAY_BYTE.search(text)]:
             reason = f"{spoilt[0]}: {NOT_UTF8}"
         elif reason == "type: is required" and "type" not in self._guessed:
             reason += "; if the file holds only scores, pass --set type=score"
+        elif reason == "value: is required" and "value" not in self._filled and self._foreign:
+            reason += "; --map value=PATH takes it from another key, also inside arrays"
+        elif re.fullmatch(r"value: '\D+' is not a number", reason) and self._foreign:
+            reason += "; --label WORD=NUMBER gives a label its value"
         elif (field := reason.partition(":")[0]) in self._guessed:
             reason += f"; if the column means something else, --map {field}= leaves it out"
         agent = "" if "agent" in spoilt else texts.get("agent", "")
@@ -192,16 +224,14 @@ class _File:
             )
         )
 
-    def _note(self, binding: Binding) -> None:
-        sources = binding.sources.items()
-        taken = ", ".join(
-            f"{field} from {' + '.join(map(quote, names))}" for field, names in sources
-        )
-        self._history.notes.append(f"{self._name}: reading {taken}")
+    def _note(self, lines: Iterable[str]) -> None:
+        self._history.notes += (f"{self._name}: {line}" for line in lines)
 
     def _finish(self) -> None:
+        self._note(notes.on_rows_left_out(self._left_out))
+        self._note(notes.on_spans_passed(self._passed))
         if not self._entries:
-            self._history.notes.append(f"{self._name}: the file holds no events")
+            self._note(["the file holds no events"])
         self._entries.clear()  # they are larger than the events
         give_ids(self._rows, foreign=self._foreign and "id" not in self._layout.columns)
         self._history.rows += self._rows
@@ -212,4 +242,4 @@ class _File:
                 "something else, such as a duration, pass --map ts=COLUMN or --map ts="
             )
         if self._dates.assumed_utc:
-            self._history.notes.append(f"{self._name}: times are taken as UTC; see --timezone")
+            self._note(["times are taken as UTC; see --timezone"])

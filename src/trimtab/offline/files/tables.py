@@ -8,13 +8,13 @@ from itertools import chain, islice, tee
 from typing import NamedTuple
 
 from trimtab.offline.files.columns import Binding, bind, recognised
+from trimtab.offline.files.commas import columns_in_doubt, cut_number
 from trimtab.offline.files.fields import NUMERIC
 from trimtab.offline.files.layout import BadValue, Entry, FileError, Layout, quote
 
 _SEPARATORS = "\t,;|"  # the tab first: a file of one column may hold decimal commas
 _HEADER_SEARCH_LINES = 50
 _TOTALS = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
-_WITH_COMMA = re.compile(r"[$+-]?\d+,\d[\d.]*%?")
 
 csv.field_size_limit(2**31 - 1)  # exports often keep whole transcripts in a column that we ignore
 
@@ -30,7 +30,7 @@ def read_table(lines: Iterator[str], layout: Layout) -> Table:
     line, separator, header = _find_header(top, layout)
     binding = bind(header, layout, table=True)
     rows = _rows(chain(top[line:], lines), separator, line)
-    return Table(separator, binding, list(_entries(rows, header, binding, separator)))
+    return Table(separator, binding, list(_entries(rows, header, binding, separator, layout)))
 
 
 def _find_header(top: list[str], layout: Layout) -> tuple[int, str, list[str]]:
@@ -84,27 +84,36 @@ def _check_quotes(written: list[str], separator: str, start: int) -> None:
         ) from None
 
 
-def _cut_number(cells: list[str], numeric: list[int]) -> str | None:
-    """An unquoted 0,85 makes a row one cell too long, and that cell may well be empty."""
-    pairs = (f"{cells[at]},{cells[at + 1]}" for at in numeric)
-    return next(filter(_WITH_COMMA.fullmatch, pairs), None)
-
-
 def _entries(
-    rows: Iterator[tuple[int, list[str]]], header: list[str], binding: Binding, separator: str
+    rows: Iterator[tuple[int, list[str]]],
+    header: list[str],
+    binding: Binding,
+    separator: str,
+    layout: Layout,
 ) -> Iterator[Entry]:
     wanted = {name: header.index(name) for name in binding.columns}
     numeric = sorted(wanted[names[0]] for of, names in binding.sources.items() if of in NUMERIC)
-    for line, cells in rows:
-        if cells == header:  # exports joined end to end
-            continue
+    may_be_cut = numeric if separator == "," else []
+    body = [(line, cells) for line, cells in rows if cells != header]  # exports joined end to end
+    in_doubt = columns_in_doubt(header, [cells for _, cells in body], may_be_cut)
+    for line, cells in body:
         if any(cells[len(header) :]):
             problem = f"{len(cells)} cells under a header of {len(header)}; is a quote missing?"
-            yield Entry(line, BadValue(problem))
-        elif separator == "," and len(cells) > len(header) and (cut := _cut_number(cells, numeric)):
+        elif len(cells) > len(header) and (cut := cut_number(cells, may_be_cut)):
             problem = f"{quote(cut)} may be one number; quote it, or remove the row's last comma"
-            yield Entry(line, BadValue(problem))
-        elif _TOTALS.fullmatch(cells[0]) and binding.sources.get("metric") != (header[0],):
-            yield Entry(line, BadValue(f"{quote(cells[0])} marks a summary row, not an event"))
+        elif layout.decimal != "point" and (cut := cut_number(cells, in_doubt)):
+            problem = f"{quote(cut)} may be one number; quote it, or else pass --decimal point"
+        elif _is_summary(cells, header, binding):
+            problem = f"{quote(cells[0])} marks a summary row, not an event"
         else:
             yield Entry(line, {name: cells[at] for name, at in wanted.items() if at < len(cells)})
+            continue
+        yield Entry(line, BadValue(problem))
+
+
+def _is_summary(cells: list[str], header: list[str], binding: Binding) -> bool:
+    """A question may be called "sum" too, and then its row has a time."""
+    if not _TOTALS.fullmatch(cells[0]) or binding.sources.get("metric") == (header[0],):
+        return False
+    places = map(header.index, binding.sources.get("ts", ()))
+    return not any(0 < at < len(cells) and cells[at] for at in places)

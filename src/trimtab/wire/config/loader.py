@@ -14,6 +14,7 @@ import yaml
 
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.config.base import Count, Duration, Section
+from trimtab.wire.config.files import Files
 from trimtab.wire.config.otlp import Otlp
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Config(Section, frozen=True):
     agents: dict[str, Settings] = {}  # each with the defaults merged in
     max_agents: Count = 2000  # per partition; configured agents are exempt
     otlp: Otlp = Otlp()
+    files: Files = Files()
 
     def of(self, agent: str) -> Settings:
         return self.agents.get(agent, self.defaults)

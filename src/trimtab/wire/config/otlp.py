@@ -1,7 +1,17 @@
 """How OpenTelemetry's spans and evaluation records become events."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
+from trimtab.wire.attributes import MAX_ATTRIBUTES, MAX_LENGTH
 from trimtab.wire.config.base import Section
 from trimtab.wire.events import Name, Number
+
+AttributeSources = Annotated[
+    dict[Annotated[str, Meta(min_length=1, max_length=MAX_LENGTH)], str],
+    Meta(max_length=MAX_ATTRIBUTES),
+]
 
 
 class Evaluation(Section, frozen=True):
@@ -19,4 +29,5 @@ class Evaluation(Section, frozen=True):
 
 class Otlp(Section, frozen=True):
     agent: str = "service.name"  # the attribute, of the span or its resource, that names the agent
+    attributes: AttributeSources = {}  # an event's attribute -> that of the span or its resource
     evaluations: dict[str, Evaluation] = {}

@@ -6,16 +6,14 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from trimtab.wire.otlp.failures import classify
-from trimtab.wire.otlp.telemetry import Fields, Span
+from trimtab.wire.otlp.telemetry import ARGUMENTS, RESULTS, UNREAD, Fields, Span
 
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "tool_arguments", "input.value")
-_RESULTS = ("gen_ai.tool.call.result", "tool_response", "output.value")
 _HIDDEN = "__REDACTED__"  # OpenInference's stand-in, which would make all calls look alike
 
 
 def tool_content(span: Span) -> Fields:
-    arguments = _parsed(span.first(*_ARGUMENTS, "traceloop.entity.input"))
-    result = _parsed(span.first(*_RESULTS, "traceloop.entity.output"))
+    arguments = _parsed(span.first(*ARGUMENTS))
+    result = _parsed(span.first(*RESULTS))
     fields: Fields = {}
     if arguments is not None:
         fields["args"] = xxh3_64_hexdigest(_canonical(_without_ids(arguments)))
@@ -37,7 +35,7 @@ def parsed_object(value: Any) -> dict[str, Any]:
 
 def _parsed(value: Any) -> Any:
     if not isinstance(value, str):
-        return value
+        return None if value == UNREAD else value
     try:
         return msgspec.json.decode(value)
     except (ValueError, RecursionError):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from trimtab.wire.config.otlp import Evaluation, Otlp
-from trimtab.wire.otlp.telemetry import NANOSECONDS, Fields, Log, Span
+from trimtab.wire.otlp.telemetry import EVALUATION, NANOSECONDS, Fields, Log, Span, number
 
-EVALUATION = "gen_ai.evaluation.result"
-_PLAIN_LABELS = {"pass": 1.0, "true": 1.0, "fail": 0.0, "false": 0.0}
+_PLAIN_LABELS = dict.fromkeys(["pass", "passed", "true", "correct"], 1.0)
+_PLAIN_LABELS |= dict.fromkeys(["fail", "failed", "false", "incorrect"], 0.0)
+_VALUE = "gen_ai.evaluation.score.value"
 _UNCONFIGURED = Evaluation()
 
 
@@ -44,12 +45,17 @@ def score_event(log: Log, settings: Otlp, *, live: bool) -> Fields:
     configured = settings.evaluations.get(name or "", _UNCONFIGURED)
     value, scale = _value(log, name, configured)
     time = log.time or (0 if live and log.trace else log.observed)
-    facts = log.trace, log.span, name, log.time, log.observed, value
+    facts: tuple[object, ...] = log.trace, log.span, name, log.time, log.observed, value
+    turn = log.event_id if log.trace and log.span else None
+    if response := log.text("gen_ai.response.id"):
+        # One span may hold several responses, and a turn is judged only once in each way.
+        # So the response stands as the turn here, and the score finds its real one by the trace.
+        facts, turn = (*facts, response), turn and f"{turn}-{xxh3_64_hexdigest(response.encode())}"
     fields = log.identity(settings) | {
         "type": "score",
         "id": xxh3_128_hexdigest(repr(facts).encode()) if log.time or log.observed else None,
         "ts": time / NANOSECONDS or None,
-        "turn": log.event_id if log.trace and log.span else None,
+        "turn": turn,
         "value": value,
         "scale": scale,
         "metric": configured.metric or name,
@@ -62,13 +68,19 @@ def score_event(log: Log, settings: Otlp, *, live: bool) -> Fields:
 def _value(log: Log, name: str | None, configured: Evaluation) -> tuple[object, object]:
     if failure := log.text("error.type"):
         raise NoScore(f"evaluation {name!r:.80} failed with {failure!r:.80}")
-    if (value := log.first("gen_ai.evaluation.score.value")) is not None:
+    value = log.first(_VALUE)
+    if isinstance(value, str) or value != value:  # NaN is how some judges fail
+        value = number(value)
+    if value is not None and not isinstance(value, str):
         return value, configured.scale
-    label = log.text("gen_ai.evaluation.score.label") or ""
+    label = value or log.text("gen_ai.evaluation.score.label") or ""
     if label in configured.labels:
         return configured.labels[label], configured.scale
     if label.lower() in _PLAIN_LABELS:
         return _PLAIN_LABELS[label.lower()], (0, 1)
+    if not label:
+        raise NoScore(f"evaluation {name!r:.80} has neither a value nor a label")
     raise NoScore(
-        f"evaluation {name!r:.80} has no value; `otlp.evaluations` can give its labels one"
+        f"evaluation {name!r:.80} has the label {label!r:.40}; "
+        "`otlp.evaluations` can give it a value"
     )

@@ -1,4 +1,4 @@
-"""Whether a span failed, paused or worked, and the class of its error."""
+"""Whether a span failed, paused, was cancelled or worked, and the class of its error."""
 
 import re
 
@@ -8,6 +8,18 @@ from trimtab.wire.otlp.telemetry import Span
 # Frameworks raise these to wait for a person, and their instrumentation then marks an error.
 _PAUSES = {"ApprovalRequired", "CallDeferred", "GraphInterrupt", "NodeInterrupt"}
 _HAND_OVERS = {"ParentCommand"}  # LangGraph's way to pass control to another agent
+# The caller gave up, as when a user presses stop: in Python, JavaScript, Go, Java, .NET and gRPC.
+_CANCELLATION = re.compile(
+    r"((api)?(user|client|request|response|stream|operation|task|run|job|context)[_ ]?)*"
+    r"(cancel+(ed|ation)|abort(ed)?|generatorexit|keyboardinterrupt|499"
+    r"|client[_ ]?(disconnect(ed)?|closed[_ ]?request))[_ ]?(error|exception)?"
+)
+# A message is read for this only at its start, since a real failure's may quote anything.
+_CANCELLATION_MESSAGE = re.compile(
+    r"((this|the) )?((operation|request|stream|task|context|user|client) )?(was )?"
+    r"(cancel+ed|aborted( a request)?|disconnected)( by (the )?(user|client|caller))?\.?$"
+)
+_TIMEOUT = re.compile(r"time[d ]*out|deadline")  # which many libraries carry out by cancelling
 
 _CLASSES: dict[ErrorClass, re.Pattern[str]] = {
     "rate_limit": re.compile(
@@ -35,14 +47,36 @@ def paused(span: Span) -> bool:
     return deferred or _raised(span).rpartition(".")[2] in _PAUSES
 
 
-def error_of(span: Span) -> ErrorClass | None:
+def _marked_failed(span: Span) -> bool:
     """An exception event alone is no failure: the span's own code may have handled it."""
-    if not (span.failed or span.text("error.type")) or paused(span):
+    denied = (span.text("success") or "").lower() == "false"  # Claude Code's mark
+    return span.failed or denied or span.text("error.type") is not None
+
+
+def cancelled(span: Span) -> bool:
+    if not _marked_failed(span):
+        return False
+    message = span.message[:_MESSAGE_READ].lower()
+    if _TIMEOUT.search(message):
+        return False
+    # Python's SDK starts the message with the exception's name.
+    names = _raised(span).lower(), *re.findall(r"^([\w.]+)(?::|$)", message)
+    if any(_CANCELLATION.fullmatch(name.rpartition(".")[2]) for name in names):
+        return True
+    return _http_status(span) == "499" or _CANCELLATION_MESSAGE.match(message) is not None
+
+
+def error_of(span: Span) -> ErrorClass | None:
+    if not _marked_failed(span) or paused(span) or cancelled(span):
         return None
     raised = _raised(span)
     if raised.rpartition(".")[2] in _HAND_OVERS:
         return None
-    return classify(raised, span.text("http.response.status_code") or "", span.message)
+    return classify(raised, _http_status(span), span.message, span.text("error") or "")
+
+
+def _http_status(span: Span) -> str:
+    return span.text("http.response.status_code", "status_code") or ""
 
 
 def classify(*clues: str) -> ErrorClass:

@@ -1,28 +1,39 @@
 """An OTLP export request as events."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+
+from xxhash import xxh3_128
 
 from trimtab.wire.config.otlp import Otlp
-from trimtab.wire.events import MAX_NAME, AnyEvent
+from trimtab.wire.events import MAX_NAME, MAX_PASSED_NAMES, OTHER_NAMES, AnyEvent, Passed
 from trimtab.wire.otlp import json
 from trimtab.wire.otlp.evaluations import NoScore, evaluations_on, is_evaluation, score_event
-from trimtab.wire.otlp.spans import span_events
-from trimtab.wire.otlp.telemetry import BadRequest, Fields, Log, Signal, Span, Telemetry, TooMany
+from trimtab.wire.otlp.spans import merged, span_event
+from trimtab.wire.otlp.telemetry import (
+    MAX_ITEMS,
+    BadRequest,
+    Fields,
+    Log,
+    Signal,
+    Span,
+    Telemetry,
+    TooMany,
+)
 from trimtab.wire.records import BadEvent, encode_event, read_event
 
-MAX_ITEMS = 100_000  # the Collector sends 8,192 at a time, and an SDK 512
+OWN_SCOPE = "trimtab"  # of the service's own spans; counting them would make more of them
 _IDS = re.compile(r"(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}")
 _OPTIONAL_IDS = re.compile(r"([0-9a-f]{32})?-([0-9a-f]{16})?")
 
 
 @dataclass
 class Export:
-    """Spans and records that are not an agent's work appear in none of these."""
-
     events: list[AnyEvent] = field(default_factory=list)
+    passed: list[Passed] = field(default_factory=list)
+    """For each agent, its spans and evaluations that gave no event and are not at fault."""
     rejected: list[tuple[str, str]] = field(default_factory=list)
     """The agent, if it is known, and the reason."""
     warnings: list[str] = field(default_factory=list)
@@ -37,9 +48,11 @@ def decode(body: bytes, signal: Signal, *, is_json: bool) -> list[Span | Log | B
         from trimtab.wire.otlp import protobuf
 
         items = protobuf.decode(body, signal)
-    taken = list(islice(items, MAX_ITEMS + 1))
-    if len(taken) > MAX_ITEMS:
-        raise TooMany(f"a request may hold at most {MAX_ITEMS} spans or records")
+    taken, events = [], 0
+    for item in items:
+        taken.append(item)
+        if isinstance(item, Span) and (events := events + len(item.events)) > 2 * MAX_ITEMS:
+            raise TooMany()
     return taken
 
 
@@ -68,13 +81,21 @@ def to_events(
             export.rejected.append(("", str(item)))
         elif is_evaluation(item):
             logs.append(item)
-    for span, fields in span_events(spans, settings):
+    read = [span_event(span, settings) for span in spans]
+    for span, fields in merged(spans, read):
         admit(span, fields)
+    passed: list[tuple[Telemetry, str, int]] = [
+        (span, span.name or "(no name)", span.end)
+        for span, fields in zip(spans, read, strict=True)
+        if fields is None and span.scope != OWN_SCOPE
+    ]
     for log in logs:
         try:
             admit(log, score_event(log, settings, live=live))
         except NoScore as warning:
             export.warnings.append(str(warning))
+            passed.append((log, str(warning), log.time or log.observed))
+    export.passed += _tallies(passed, settings)
     return export
 
 
@@ -84,3 +105,16 @@ def _validated(source: Telemetry, fields: Fields, settings: Otlp) -> AnyEvent:
     if not fields.get("agent"):
         raise BadEvent(f"agent: there is no attribute {settings.agent!r}")
     return read_event(encode_event(fields))
+
+
+def _tallies(passed: list[tuple[Telemetry, str, int]], settings: Otlp) -> Iterator[Passed]:
+    """Items come with a name and a time. A request that is sent again gives the same ids."""
+    by_agent = defaultdict(list)
+    for item, name, time in passed:
+        agent = item.own_or_resource(settings.agent)
+        if agent and isinstance(agent, str) and len(agent) <= MAX_NAME:
+            by_agent[agent].append((name[:MAX_NAME], item.event_id, time))
+    for agent, items in by_agent.items():
+        names = Counter(dict(Counter(name for name, _, _ in items).most_common(MAX_PASSED_NAMES)))
+        names += {OTHER_NAMES: len(items) - names.total()}
+        yield Passed(agent=agent, id=xxh3_128(repr(items).encode()).hexdigest(), spans=names)

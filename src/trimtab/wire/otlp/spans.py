@@ -1,155 +1,135 @@
-"""Spans as turns, calls and tools: GenAI conventions old and new, OpenInference, OpenLLMetry.
+"""Spans as turns, calls and tools.
 
-A span is read by itself, because its parent and children may come in other requests.
+A span is read by itself, because its parent and children may come in other requests. Where they
+come in this one, work that is described twice is merged here. The engine does the rest.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeAlias
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest, xxh32_intdigest
 
 from trimtab.wire.config.otlp import Otlp
+from trimtab.wire.nesting import Doing, Nesting
 from trimtab.wire.otlp.content import parsed_object, tool_content
-from trimtab.wire.otlp.failures import error_of, paused
+from trimtab.wire.otlp.failures import cancelled, error_of, paused
+from trimtab.wire.otlp.kinds import TOOL_NAME, kind_of
 from trimtab.wire.otlp.telemetry import NANOSECONDS, Fields, Span
+from trimtab.wire.otlp.usage import usage
 
-_TYPES = {
-    "gen_ai.operation.name": {
-        "chat": "call",
-        "text_completion": "call",
-        "generate_content": "call",
-        "execute_tool": "tool",
-        "invoke_agent": "turn",
-    },
-    "openinference.span.kind": {"llm": "call", "tool": "tool", "agent": "turn"},
-    "traceloop.span.kind": {"tool": "tool", "agent": "turn"},
-    "llm.request.type": {"chat": "call", "completion": "call"},
-}
-_TOKENS_IN = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
-_TOKENS_OUT = (
-    "gen_ai.usage.output_tokens",
-    "gen_ai.usage.completion_tokens",
-    "llm.token_count.completion",
-)
-_MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
-_COST = ("gen_ai.usage.cost", "operation.cost", "llm.cost.total")
+_Key: TypeAlias = tuple[str, str]  # a trace's id and a span's
+
 _PLACEHOLDER_MEMBER = "OpenAI Agent"  # from OpenTelemetry's instrumentation of the Agents SDK
 _DEEPEST_WRAPPING = 8  # spans between two that describe one call; also ends a cycle of parents
+_LABELS = ("member", "conversation", "model", "attributes", "args", "result", "size")
+_AMOUNTS = ("tokens_in", "tokens_out", "cost")
 
 
 def span_event(span: Span, settings: Otlp) -> Fields | None:
     """The fields of the span's event, not yet validated; None if it is not an agent's work."""
     langchain = parsed_object(span.attributes.get("metadata"))
-    kind = _type_of(span, langchain)
+    kind = kind_of(span, langchain)
     if kind is None:
         return None
     fields = span.identity(settings) | {
-        "type": kind,
+        "type": "turn" if kind == "workflow" else kind,
         "id": span.event_id,
         "ts": span.end / NANOSECONDS or None,
         "latency": (span.end - span.start) / NANOSECONDS if 0 < span.start <= span.end else None,
         "error": error_of(span),
     }
+    if cancelled(span):  # its length says only how long the user chose to wait
+        fields |= {"cancelled": True, "latency": None}
     if fields["member"] in (None, _PLACEHOLDER_MEMBER):
         association = span.text("traceloop.association.properties.lc_agent_name")
         fields["member"] = langchain.get("lc_agent_name") or association
-    if kind == "turn" and span.scope.endswith("openai_agents") and not fields["member"]:
+    if fields["type"] == "turn" and span.scope.endswith("openai_agents") and not fields["member"]:
         return None  # the SDK's "Agent workflow", a wrapper around the agent's own span
+    unnamed = kind == "workflow"
     if kind == "call":
         fields |= _call(span)
     elif kind == "tool":
-        fields |= _tool(span, failed=fields["error"] is not None)
+        name = span.text(*TOOL_NAME, "traceloop.entity.name")
+        fields |= _tool(span, name, failed=fields["error"] is not None)
+        unnamed = not name and not span.name.startswith("execute_tool ")
+    # After its first word, a span's name gives the model, the tool or the agent.
+    layer = xxh32_intdigest(f"{span.scope} {span.name.partition(' ')[0]}".encode(errors="replace"))
+    fields["nesting"] = Nesting(span.span, layer, unnamed)
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def span_events(spans: Sequence[Span], settings: Otlp) -> Iterator[tuple[Span, Fields]]:
+    return merged(spans, [span_event(span, settings) for span in spans])
+
+
+def merged(spans: Sequence[Span], read: Sequence[Fields | None]) -> Iterator[tuple[Span, Fields]]:
     """Work that two instrumentations each describe, one span inside the other, counts once.
 
     The inner span stands, since a framework's one span may hold several attempts.
     """
-    parents = {(span.trace, span.span): (span.trace, span.parent) for span in spans}
+    parents = {(span.trace, span.span): span.parent for span in spans}
     events = {
         (span.trace, span.span): (span, fields)
-        for span in spans
-        if (fields := span_event(span, settings))
+        for span, fields in zip(spans, read, strict=True)
+        if fields
     }
-    wrapped: dict[tuple[str, str], list[Fields]] = {}
+    wrappers: dict[_Key, list[_Key]] = {}
     for key, (_, fields) in events.items():
-        outer = key
+        trace, outer = key
         for _ in range(_DEEPEST_WRAPPING):
-            outer = parents.get(outer, key)
-            if outer in events:
+            outer = parents[trace, outer]
+            if (trace, outer) not in parents:
+                fields["nesting"].under = outer or None
                 break
-        if outer != key and outer in events and _same_work(fields, events[outer][1]):
-            wrapped.setdefault(outer, []).append(fields)
-    for key, inner in wrapped.items():
-        _hand_down(events[key][1], inner)
-    return (event for key, event in events.items() if key not in wrapped)
-
-
-def _type_of(span: Span, langchain: dict[str, Any]) -> str | None:
-    openinference = (span.text("openinference.span.kind") or "").lower()
-    if openinference in ("agent", "chain") and "gen_ai.operation.name" not in span.attributes:
-        return "turn" if _is_whole_run(span, openinference, langchain) else None
-    kinds = [(types, span.text(key)) for key, types in _TYPES.items() if key in span.attributes]
-    if kinds:
-        return next(filter(None, (types.get(str(kind).lower()) for types, kind in kinds)), None)
-    # Before the conventions named operations, only a model call had a model and an answer's size.
-    answered = span.first(*_TOKENS_OUT) is not None or span.failed
-    return "call" if answered and span.text("gen_ai.request.model") else None
-
-
-def _is_whole_run(span: Span, kind: str, langchain: dict[str, Any]) -> bool:
-    """OpenInference gives the same kinds to runs, to their steps and to wrappers around them."""
-    if not span.parent or span.name == langchain.get("lc_agent_name"):
-        return True
-    return kind == "agent" and "langgraph_node" not in langchain
+            if (trace, outer) in events:
+                if outer == key[1] or not _is_within(fields, events[trace, outer][1]):
+                    break
+                wrappers.setdefault((trace, outer), []).append(key)
+    for key, inside in wrappers.items():
+        if innermost := [events[each][1] for each in inside if each not in wrappers]:
+            _hand_down(events.pop(key)[1], innermost)
+    return iter(events.values())
 
 
 def _call(span: Span) -> Fields:
-    fields = {
-        "model": span.text(*_MODEL),
-        "tokens_in": _number(span.first(*_TOKENS_IN)),
-        "tokens_out": _number(span.first(*_TOKENS_OUT)),
-        "cost": _number(span.first(*_COST)),
-    }
+    fields = usage(span)
     if response := span.text("gen_ai.response.id"):
-        # Two spans of one call then share an id, even when they come in different requests.
+        # Two spans of one call then share an id, even where neither is inside the other.
         # The tokens are in it because some proxies give every response the same id.
         facts = span.trace, response, fields["tokens_in"], fields["tokens_out"]
         fields["id"] = xxh3_128_hexdigest(repr(facts).encode())
     return fields
 
 
-def _tool(span: Span, *, failed: bool) -> Fields:
-    name = span.text("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+def _tool(span: Span, name: str | None, *, failed: bool) -> Fields:
     fields = {"tool": name or span.name.removeprefix("execute_tool "), **tool_content(span)}
     if paused(span):
         return fields | {"status": "paused", "error": None}
+    if cancelled(span):
+        return fields
     return {"status": "error" if failed else "ok"} | fields
 
 
-def _number(value: Any) -> Any:
-    """Some exporters write every attribute as text."""
-    if isinstance(value, str) and value.isdecimal() and len(value) < 20:
-        return int(value)
-    return value
-
-
-def _same_work(inner: Fields, outer: Fields) -> bool:
+def _is_within(inner: Fields, outer: Fields) -> bool:
     if inner["type"] != outer["type"] or inner.get("agent") != outer.get("agent"):
         return False
-    name = "member" if inner["type"] == "turn" else "tool"
-    return inner.get(name) == outer.get(name)
+    return _doing(inner).is_told_by(_doing(outer))
+
+
+def _doing(fields: Fields) -> Doing:
+    name = fields.get({"turn": "member", "tool": "tool"}.get(fields["type"], ""), "")
+    is_turn, failed = fields["type"] == "turn", "error" in fields
+    has_tokens = "tokens_in" in fields or "tokens_out" in fields
+    return Doing(is_turn, None if fields["nesting"].unnamed else name, failed, has_tokens)
 
 
 def _hand_down(outer: Fields, inner: list[Fields]) -> None:
     """What only the outer span knows. Amounts go to the last attempt, so that they count once."""
     for fields in inner:
-        for name in ("member", "conversation", "model"):
-            if name in outer:
-                fields.setdefault(name, outer[name])
-    last = max(inner, key=lambda fields: fields.get("ts", 0))
-    for name in ("tokens_in", "tokens_out", "cost"):
+        fields |= {name: outer[name] for name in _LABELS if name in outer and name not in fields}
+        if fields["nesting"].unnamed:
+            fields["nesting"].unnamed = outer["nesting"].unnamed
+            fields |= {"tool": outer["tool"]} if "tool" in outer else {}
+    for name in _AMOUNTS:
         if name in outer and not any(name in fields for fields in inner):
-            last[name] = outer[name]
+            max(inner, key=lambda fields: fields.get("ts", 0))[name] = outer[name]

@@ -30,6 +30,7 @@ class Counts(Struct, gc=False):
     duplicates: int = 0
     rejects: int = 0
     overflow: int = 0
+    forgotten: int = 0  # of the overflow: tasks, rounds and memory items that had to make room
     dropped_attributes: int = 0
 
 
@@ -80,6 +81,7 @@ class Report(Emitted, kw_only=True):
     latency: Summary | None = None  # per turn, or per call if the agent sends no turns
     cost: Summary | None = None  # likewise
     horizons: Horizons | None = None
+    passed_over: dict[str, int] = {}  # spans that gave no event, by name, the most common first
     drift: list[DriftReport] = []
     signals: SignalsReport | None = None
     control: ControlReport | None = None
