@@ -5,13 +5,14 @@ Every runtime drives this class, which is why they all give the same outputs.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.agent import Agent, AgentState, audit
+from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
 from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
 from trimtab.processors.engine.rejects import reason_for
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
@@ -47,14 +48,6 @@ UNSIGNED = "signature: a command must be signed with the operators' token"  # `e
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in EVERY_KIND}
 
 
-class Forward(NamedTuple):
-    """A record to append to another partition."""
-
-    partition: int
-    agent: str
-    record: bytes
-
-
 class Partition:
     """Partition `number` of `of`. Results pile up in `outputs` and `forwards` until cleared.
 
@@ -77,7 +70,6 @@ class Partition:
         """Raises SnapshotError if `stored`, the sum of all checkpoints, cannot be opened."""
         self.config, self.number, self.of = config, number, of
         self.outputs: list[Output] = []
-        self.forwards: list[Forward] = []
         self._labels = {"env": env} if env else {}
         self._secret, self.trust_commands = secret, trust_commands
         self._doubt_leaps, self._doubted = doubt_leaps, -1
@@ -86,6 +78,10 @@ class Partition:
         stored = stored or {}
         self.state = load_partition(stored)
         self.clock = self.state.clock
+        self.forwarding = Forwarding(
+            self.state.forwarding, self.state.forwarded, number, env, secret
+        )
+        self.forwards = self.forwarding.outbox
         self._plan_tick()
         self.agents: dict[str, Agent] = {}
         for key in stored:
@@ -170,7 +166,7 @@ class Partition:
             for index, item in enumerate(entry):
                 self._count_item(item, arrival, index)
         elif isinstance(entry, Forwarded):
-            self._receive(entry)
+            self._receive(entry, record)
         elif not isinstance(entry, Tick):
             self._obey(entry)
 
@@ -203,8 +199,8 @@ class Partition:
         if agent is None:
             if (home := home_partition(event.agent, self.of)) != self.number:
                 source = self.number, self.state.offset, index or 0
-                envelope = Forwarded(event.agent, source, arrival or clock.now, Raw(raw))
-                self.forwards.append(Forward(home, event.agent, msgspec.json.encode(envelope)))
+                came = arrival or clock.now
+                self.forwarding.send_event(home, event.agent, source, came, bytes(raw))
                 return
             if type(event) is Passed and 2 * len(self.agents) >= self.config.max_agents:
                 return  # services that are no agents must not crowd out those that are
@@ -226,12 +222,14 @@ class Partition:
             self._doubted = offset
             raise BadEvent(f"ts: {(ts - now) / DAY:.0f} days ahead of the event before it")
 
-    def _receive(self, forwarded: Forwarded) -> None:
-        partition, offset, index = forwarded.source
+    def _receive(self, forwarded: Forwarded, record: bytes) -> None:
+        partition = forwarded.source[0]
         if partition >= self.of or partition == self.number:
             raise BadEvent(f"source: nothing is forwarded from partition {partition}")
-        if (offset, index) > self.state.forwarded.get(partition, (-1, 0)):
-            self.state.forwarded[partition] = offset, index
+        if forged := self.forwarding.is_forged(forwarded):
+            self._reject(BadEvent(MISSIGNED), record, None)
+        signed = forwarded.signature is not None and not forged
+        if self.forwarding.is_new_event(forwarded, signed, self.clock.now):
             self._count_item(forwarded.event, min(forwarded.arrival, self.clock.now), None)
 
     def _obey(self, signed: Signed) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field, msgpack
 
+from trimtab.processors.engine.forwarding import ForwardingState
 from trimtab.processors.engine.migrations import migrate
 from trimtab.processors.seams.context import Clock
 from trimtab.processors.store.blob import Blob
@@ -31,6 +32,7 @@ class PartitionState(Struct):
     clock: Clock = field(default_factory=Clock)
     last_tick: float = 0.0
     forwarded: dict[int, tuple[int, int]] = {}  # by source partition: the last offset and index
+    forwarding: ForwardingState = field(default_factory=ForwardingState)
 
 
 class _Header(Struct):

@@ -10,6 +10,7 @@ import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, ProducerFenced
 
+from trimtab.processors.engine.forwarding import MISSIGNED
 from trimtab.processors.engine.partition import UNSIGNED, Partition
 from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
@@ -100,7 +101,8 @@ class KafkaRuntime:
 
     async def refused_commands(self) -> set[tuple[int, int]]:
         """From `rejects`, which needs no token and stays true when the token is changed."""
-        cluster, mark = self._cluster, msgspec.json.encode(UNSIGNED)
+        cluster, mark = self._cluster, b'"reason":"signature: '
+        reasons = UNSIGNED, MISSIGNED
         rejects: list[Reject] = []
         try:
             async with started(cluster.consumer()) as consumer:
@@ -112,7 +114,7 @@ class KafkaRuntime:
                         rejects += (msgspec.json.decode(each, type=Reject) for each in marked)
         except KafkaError as error:
             raise Unavailable(f"cannot read the rejects from Kafka: {error}") from error
-        return {(r.partition or 0, r.offset or 0) for r in rejects if r.reason == UNSIGNED}
+        return {(r.partition or 0, r.offset or 0) for r in rejects if r.reason in reasons}
 
     def health(self) -> RuntimeHealth:
         health, now = RuntimeHealth(self._watch.problem), time.monotonic()

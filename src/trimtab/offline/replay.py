@@ -112,7 +112,7 @@ class Replay:
                 )
                 continue
             partition = self._partitions.get(logged.partition) or self._open(logged, header)
-            partition.trust_commands = not logged.refused
+            partition.trust_commands = partition.forwarding.vouched = not logged.refused
             partition.apply(logged.record, logged.arrival, logged.offset)
             partition.forwards.clear()  # the export holds them already, where they arrived
             for reject in _rejects_of(partition):

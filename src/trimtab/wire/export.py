@@ -19,7 +19,7 @@ class Logged(Struct, tag="record", omit_defaults=True):
     arrival: float
     text: str | None = None
     binary: bytes | None = None  # in place of `text`, if the record is not UTF-8
-    refused: bool = False  # a command whose signature a worker did not accept
+    refused: bool = False  # a command or a forward whose signature a worker did not accept
 
     @classmethod
     def of(cls, partition: int, offset: int, arrival: float, record: bytes) -> "Logged":

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from trimtab.wire.commands import Signed
-from trimtab.wire.events import MAX_NAME, AgentName, Amount, AnyEvent, Whole
+from trimtab.wire.events import MAX_NAME, AgentName, Amount, AnyEvent, Name, Whole
 
 MAX_EVENT_BYTES = 65_536
 MAX_RECORD_BYTES = 900_000  # under Kafka's default of 1 MB, with room for a batch's own headers
@@ -30,17 +30,34 @@ class BadEvent(ValueError):
     """Input that cannot count. The message names the field and the cause."""
 
 
+Place: TypeAlias = tuple[Whole, Whole, Whole]  # partition, offset, index within the record
+
+
+class Note(Struct):
+    """What one partition tells another about the fleet."""
+
+    source: Place
+    body: Raw
+    signature: Name
+
+
 class Tick(Struct, tag="tick"):
-    """Moves the engine's time while agents are silent."""
+    """Moves the engine's time while agents are silent.
+
+    A note travels in a tick, so that a release which knows no notes passes over it.
+    """
+
+    note: Note | None = None
 
 
 class Forwarded(Struct, tag="forwarded"):
     """An event that was published outside its agent's home partition, now sent there."""
 
     agent: AgentName
-    source: tuple[Whole, Whole, Whole]  # partition, offset, index within the record
+    source: Place
     arrival: Amount
     event: Raw
+    signature: Name | None = None  # the first release wrote none
 
 
 Arrived: TypeAlias = tuple[bytes, float, int]  # a record, its arrival and its offset
