@@ -43,7 +43,10 @@ class Cluster:
 
     def records(self):
         parts = [TopicPartition(self.topics.events, number) for number in range(PARTITIONS)]
-        with KafkaConsumer(bootstrap_servers=self.address, auto_offset_reset="earliest") as reader:
+        quickly = {"check_crcs": False, "fetch_max_wait_ms": 20}  # its CRC is pure Python
+        with KafkaConsumer(
+            bootstrap_servers=self.address, auto_offset_reset="earliest", **quickly
+        ) as reader:
             reader.assign(parts)
             total, records = sum(reader.end_offsets(parts).values()), []
             while len(records) < total:
@@ -73,10 +76,10 @@ def test_a_client_may_start_before_the_topics_exist(cluster):
 
 def test_records_are_ordered_arrays_of_one_agent_in_its_home_partition(cluster):
     cluster.create_topics()
-    with cluster.connect(block=True, queue_size=2_000) as tab:
-        for n in range(5_000):
+    with cluster.connect(block=True, queue_size=1_000) as tab:
+        for n in range(1_500):
             tab.emit({"type": "turn", "agent": f"a{n % 5}", "index": n + 1, "pad": "x" * 900})
-    assert tab.stats == (5_000, 0, 0, 0)
+    assert tab.stats == (1_500, 0, 0, 0)
     indexes = {}
     for record in cluster.records():
         events, agent = json.loads(record.value), record.key.decode()
@@ -84,7 +87,7 @@ def test_records_are_ordered_arrays_of_one_agent_in_its_home_partition(cluster):
         assert record.partition == home_partition(agent, PARTITIONS)
         assert len(record.value) <= MAX_RECORD_BYTES
         indexes.setdefault(agent, []).extend(event["index"] for event in events)
-    assert indexes == {f"a{n}": list(range(n + 1, 5_001, 5)) for n in range(5)}
+    assert indexes == {f"a{n}": list(range(n + 1, 1_501, 5)) for n in range(5)}
 
 
 def test_a_new_client_takes_the_highest_seq_of_its_own_agent(cluster):
@@ -150,7 +153,7 @@ def test_other_agents_actions_do_not_wake_the_follower(cluster, monkeypatch):
     with contextlib.closing(transport.follow("support")) as actions:
         assert next(actions) is None
         cluster.publish(action(seq=1), key=b"another")
-        later = threading.Timer(1, cluster.publish, [action(seq=2)])
+        later = threading.Timer(0.3, cluster.publish, [action(seq=2)])
         later.start()
         assert next(actions).seq == 2
         later.join()

@@ -12,6 +12,7 @@ TOKENS = {"TRIMTAB_AGENT_TOKEN": "agents-" * 4, "TRIMTAB_OPERATOR_TOKEN": "opera
 
 def test_events_wait_out_a_crash_and_actions_resume_after_it(serve, caplog, monkeypatch):
     service = serve(config={"defaults": KNOBS}, variables=TOKENS)
+    monkeypatch.setattr("trimtab.client.transport.Outage.LONGEST_PAUSE", 0.05)
     monkeypatch.setenv("TRIMTAB_AGENT_TOKEN", TOKENS["TRIMTAB_AGENT_TOKEN"])
     before = set(threading.enumerate())
     with trimtab.connect(service.url, AGENT, knobs={"examples": 3}) as tab:

@@ -28,13 +28,15 @@ class GeneratorScope:
         return frame is not None or _strand() is not self._reader
 
 
-def scope_of(frame: FrameType) -> GeneratorScope | None:
-    """The generator that holds the `with` block which `frame` is entering, if one does."""
-    while (caller := frame.f_back) is not None:
-        is_generator = frame.f_code.co_flags & _GENERATOR
+def scope_of_block() -> GeneratorScope | None:
+    """For `__enter__` to call: the generator that holds its `with` block, if one does."""
+    frame = sys._getframe(2)
+    while (is_generator := frame.f_code.co_flags & _GENERATOR) or frame.f_globals is _CONTEXTLIB:
         # One under `@contextmanager` enters for its own caller, as `ExitStack` does.
-        if (caller if is_generator else frame).f_globals is not _CONTEXTLIB:
-            return GeneratorScope(frame) if is_generator else None
+        if (caller := frame.f_back) is None:
+            break
+        if is_generator and caller.f_globals is not _CONTEXTLIB:
+            return GeneratorScope(frame)
         frame = caller
     return None
 

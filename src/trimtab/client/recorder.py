@@ -149,11 +149,8 @@ class Recorder:
             for name, value in given.items():
                 if value is not None:
                     event[name] = value
-        self._current_link().publish(event)
-
-    def _current_link(self) -> Link:
-        """A child that was forked in the middle of the turn has one of its own."""
-        return self._link if self._link.is_running else self._client._link()
+        link = self._link if self._link.is_running else self._client._link()  # as after a fork
+        link.publish(event)
 
     def _echo(self, fields: dict[str, Any]) -> None:
         fields["arm"] = self.arm
@@ -173,7 +170,7 @@ class Recorder:
         return True
 
     def _release(self, held: list[bytes]) -> None:
-        link = self._current_link()
+        link = self._link if self._link.is_running else self._client._link()
         try:
             while held:
                 link.outbox.put(self._labels["agent"], held.pop(0))

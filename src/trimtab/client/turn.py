@@ -4,18 +4,19 @@ import sys
 import time
 from collections.abc import AsyncIterable, Iterable, Mapping
 from contextvars import ContextVar, copy_context
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any, Self, TypeVar, overload
 
 from trimtab.client.control import apply_action
 from trimtab.client.errors import classify, is_cancellation
-from trimtab.client.generators import GeneratorScope, scope_of
+from trimtab.client.generators import GeneratorScope, scope_of_block
 from trimtab.client.recorder import Recorder
 from trimtab.client.session import Session
 from trimtab.client.streams import AsyncWatchedStream, WatchedStream
 from trimtab.wire.commands import Mode
 
 T = TypeVar("T")
+_SPANS = "opentelemetry.trace"  # a program that has not imported this has no span
 _current: ContextVar["Turn | None"] = ContextVar("trimtab.turn", default=None)
 
 
@@ -54,7 +55,7 @@ class Turn(Recorder):
     ) -> None:
         self._client = client
         self._link = link = client._link()
-        outer = enclosing_turn()
+        outer = _current.get() and enclosing_turn()
         self._outer: Turn | None = outer
         self.attributes = {}
         if outer is not None and trace is None and conversation in (None, outer.conversation):
@@ -67,7 +68,7 @@ class Turn(Recorder):
                 link.outbox.trim(f"attributes must be a mapping, not {type(attributes).__name__}")
         digits = link.random_bits(192).to_bytes(24).hex()
         self.id = digits[:16]
-        self.trace: str = str(trace or _active_trace() or digits[16:])
+        self.trace: str = str(trace or (_SPANS in sys.modules and _active_trace()) or digits[16:])
         self.conversation: str | None = conversation
         self.member, self.index = member, index
         self.action = link.follower.action()
@@ -183,14 +184,11 @@ class Turn(Recorder):
     def _client_closed(self) -> None:
         self._finish(GeneratorExit() if self._streams else None)
 
-    def _enter(self, caller: FrameType) -> Self:
+    def __enter__(self) -> Self:
         self._open()
-        self._in_block, self._scope = True, scope_of(caller)
+        self._in_block, self._scope = True, scope_of_block()
         _current.set(self)
         return self
-
-    def __enter__(self) -> Self:
-        return self._enter(sys._getframe(1))
 
     def __exit__(
         self,
@@ -199,14 +197,19 @@ class Turn(Recorder):
         traceback: TracebackType | None,
     ) -> None:
         self._in_block, outer = False, self._outer
-        if error is not None or not self._streams:
+        if error is not None:
             self._finish(error)
+        elif not self._streams:
+            self.end()
         self._scope = None
         if _current.get() is self:  # a generator may be closed from another context
             _current.set(outer)
 
     async def __aenter__(self) -> Self:
-        return self._enter(sys._getframe(1))
+        self._open()  # not by way of `__enter__`, which would take this frame for the block's
+        self._in_block, self._scope = True, scope_of_block()
+        _current.set(self)
+        return self
 
     async def __aexit__(
         self,
@@ -218,9 +221,8 @@ class Turn(Recorder):
 
 
 def _active_trace() -> str | None:
-    """A program that has not imported OpenTelemetry has no span, and need not load it."""
-    current_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
-    if current_span is None:
+    current_span = getattr(sys.modules.get(_SPANS), "get_current_span", None)
+    if current_span is None:  # another thread is still importing it
         return None
     context = current_span().get_span_context()
     return f"{context.trace_id:032x}" if context.is_valid else None

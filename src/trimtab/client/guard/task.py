@@ -129,8 +129,10 @@ class Task:
         return self
 
     def __exit__(self, *_: object) -> None:
-        current_task.set(self._outer)
-        current_budget.set(self._outer._meter if self._outer else None)
+        # Let go of it, or the tasks of generators that were left early would form a chain.
+        outer, self._outer = self._outer, None
+        current_task.set(outer)
+        current_budget.set(outer._meter if outer else None)
 
     def _report(self, gate: str, verdict: Verdict) -> None:
         self.verdicts[gate] = verdict
