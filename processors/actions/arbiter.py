@@ -1,25 +1,26 @@
-"""Turns proposals into the agent's one action: operator over safety over controller."""
+"""Turns proposals and holds into the agent's one action.
 
-from typing import Any
+The operator comes first, then safety, a fallback, a rollout, an experiment's arms, and the
+controller. `holds.EFFECTS` says what each kind of hold does to those under it.
+"""
 
-from msgspec import Struct
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct, field, structs
 
 from trimtab.core.units import DAY
 from trimtab.processors.actions import knobs
-from trimtab.processors.actions.operator import (
-    WHOLE,
-    Hold,
-    addressed,
-    allows,
-    moves_loops,
-    signature,
-    steerable,
-)
+from trimtab.processors.actions.holds import EFFECTS, STRICTNESS, WHOLE, Hold, latest
+from trimtab.processors.actions.settable import allows
 from trimtab.processors.actions.timeline import Timeline
 from trimtab.processors.seams.context import Context
 from trimtab.processors.seams.processor import Processor
-from trimtab.wire.commands import Command, KnobValue, Mode
-from trimtab.wire.outputs import Action, Arm, MemberSetting, Rollout, output_id
+from trimtab.wire.commands import KnobValue, Mode
+from trimtab.wire.outputs import Action, Arm, MemberSetting, Rollout, Split, output_id
+
+S = TypeVar("S", bound=Split)
 
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
 OPEN_MODE = DAY  # for which an operator's mode with no end outlasts the service
@@ -36,14 +37,15 @@ class Proposal(Struct):
 
 class ArbiterState(Struct):
     proposals: dict[str, Proposal] = {}  # by loop
-    holds: dict[str, Hold] = {}
+    held: list[Hold] = []  # oldest first
+    displaced: dict[str, Proposal | None] = {}  # by a `set`, for a pause to go back to
+    suspended: Timeline = field(default_factory=Timeline)  # 1 while a hold suspends the arms
     efforts: dict[str, Timeline] = {}  # that agents were told to apply
     weights: dict[str, float] = {}
     alphas: dict[str, float] = {}
     fusion: dict[str, Any] | None = None
     mode: Mode = "normal"
     mode_until: float | None = None
-    operator_mode: tuple[Mode, float | None] | None = None
     stop: list[str] = []
     rollout: Rollout | None = None  # or a fallback, which takes its place
     action: Action | None = None  # the one in force
@@ -58,7 +60,23 @@ class Arbiter(Processor[ArbiterState]):
 
     def __init__(self, context: Context, state: ArbiterState) -> None:
         super().__init__(context, state)
-        self.controls = steerable(self.settings)
+        members = {name: member.control for name, member in self.settings.members.items()}
+        loops = {WHOLE: self.settings.control} | members
+        self.controls = {name: each for name, each in loops.items() if each and each.knobs}
+
+    @property
+    def holds(self) -> list[Hold]:
+        return self.state.held
+
+    def hold(self, holds: list[Hold], reason: str) -> None:
+        """Replace the operator's holds."""
+        self.state.held = holds
+        self._publish(reason)
+
+    def hold_on(self, loop: str) -> Hold | None:
+        """The latest that keeps this loop from the controller."""
+        holds = self.state.held and self._holds_on(loop)
+        return holds[-1] if holds else None
 
     def propose_effort(self, loop: str, proposal: Proposal, why: str) -> None:
         change = _describe(self.state.proposals.get(loop), proposal)
@@ -87,27 +105,41 @@ class Arbiter(Processor[ArbiterState]):
         self.state.rollout = rollout
         self._publish(reason)
 
-    def overridden_knobs(self) -> set[str]:
-        """Those that an operator has set, which no rollout or fallback may move."""
-        return {name for hold in self.state.holds.values() for name in hold.knobs}
+    def overridden_knobs(self, holds: Sequence[Hold] | None = None) -> set[str]:
+        """Those that an operator has set, by name or by effort. No rollout may move them."""
+        holds = self.state.held if holds is None else holds
+        return {hold.knob for hold in holds if hold.knob is not None} | {
+            name
+            for hold in holds
+            for loop, control in self.controls.items()
+            if hold.kind == "effort" and hold.addresses(loop)
+            for name in control.knobs
+        }
 
     def ramp_hold(self) -> str | None:
         """Why no rollout may grow now, if anything that outranks it says so."""
         if (mode := self._mode(self.context.clock.now)[0]) != "normal":
             return f"the agent is {mode}"
-        hold = self.state.holds.get(WHOLE)
-        return hold.reason if hold and not hold.forced else None
+        return next((h.reason for h in self.state.held if EFFECTS[h.kind].holds_ramp), None)
+
+    def arms_ran_at(self, ts: float) -> bool:
+        """If not, every conversation was steered, and says nothing about the experiment."""
+        return self.state.suspended.at(ts, 0.0) == 0
 
     def reconfigure(self, proposals: dict[str, Proposal]) -> None:
-        """Replace every proposal at once, and drop overrides of what is no longer allowed."""
+        """Replace every proposal at once, and end the holds that the config no longer allows."""
         state = self.state
-        state.holds = {loop: hold for loop, hold in state.holds.items() if loop in self.controls}
-        for loop, hold in state.holds.items():
-            known = self.controls[loop].knobs
-            hold.knobs = {k: v for k, v in hold.knobs.items() if k in known and allows(known[k], v)}
-        if state.proposals:
+        ended = [hold for hold in state.held if not self._is_allowed(hold)]
+        state.held = [hold for hold in state.held if hold not in ended]
+        state.displaced = {
+            loop: None if was is None or was.shadow else self._at(loop, was.effort)
+            for loop, was in state.displaced.items()
+            if loop in self.controls
+        }
+        if state.proposals or state.held or ended:
             state.proposals = proposals
-            self._publish("the config has changed")
+            lost = "".join(f"; it no longer allows {hold.reason}" for hold in ended)
+            self._publish(f"the config has changed{lost}")
 
     def is_shadow(self, loop: str) -> bool:
         """By config. Shadow mode for an agent covers its members."""
@@ -125,21 +157,6 @@ class Arbiter(Processor[ArbiterState]):
         effort = OWN_KNOBS if efforts is None else efforts.at(ts, OWN_KNOBS)
         return start if effort == OWN_KNOBS else effort
 
-    def check(self, command: Command) -> None:
-        if command.op in ("pause", "set") and moves_loops(command):
-            addressed(command, self.controls)
-
-    def command(self, command: Command) -> str | None:
-        if command.op == "resume":
-            done = self._resume(command)
-        elif command.op in ("pause", "set"):
-            done = self._take_over(command)
-        else:
-            return None
-        if done:
-            self._publish(done)
-        return done
-
     def tick(self) -> None:
         state, now, drifting = (
             self.state,
@@ -148,81 +165,78 @@ class Arbiter(Processor[ArbiterState]):
         )
         if (action := state.action) is None:
             return
-        if (state.holds or state.operator_mode) and self._expire(now):
-            self._publish("an operator's override has run out")
-        elif drifting != action.drifting_judges:
+        if drifting != action.drifting_judges:
             self._publish(f"drifting judges: {', '.join(drifting) or 'none'}")
         elif now >= (renewal := action.ts + action.ttl / RENEWALS_PER_TTL):
             self._publish(f"renewed: {action.reason.removeprefix('renewed: ')}")
         else:
             self.context.wake_at(renewal)
 
-    def _take_over(self, command: Command) -> str | None:
-        state, now, done = self.state, self.context.clock.now, []
-        until = None if command.duration is None else now + command.duration
-        if moves_loops(command):
-            for loop in addressed(command, self.controls):
-                done.append(f"{loop}{': ' * bool(loop)}{self._hold(loop, command, until)}")
-        if command.op == "set" and command.mode is not None:
-            state.operator_mode = (command.mode, until)
-            done.append(f"mode set to {command.mode}")
-        return f"{', '.join(done)} {signature(command)}" if done else None
+    def _holds_on(self, loop: str) -> list[Hold]:
+        control = self.controls.get(loop)
+        return [hold for hold in self.state.held if control and hold.is_on(loop, control)]
 
-    def _hold(self, loop: str, command: Command, until: float | None) -> str:
-        """The effort is written into the proposal, so that the controller carries on from it."""
-        state, control = self.state, self.controls[loop]
-        hold = state.holds.setdefault(loop, Hold(""))
-        values = {k: v for k, v in (command.knobs or {}).items() if k in control.knobs}
-        what = "paused"
-        if command.op == "set":
-            effort, told = command.effort, dict(values)
-            if effort is not None:
-                hold.knobs, told = {}, {"effort": effort} | values
-            elif not self.is_live(loop):
-                effort = control.start  # the knobs that were not named stay where they really are
-            if effort is not None:
-                settings = knobs.settings(control, effort)
-                state.proposals[loop] = Proposal(effort, settings, self.is_shadow(loop))
-            hold.knobs, hold.forced = hold.knobs | values, True
-            what = ", ".join(f"{name} set to {value}" for name, value in told.items())
-        hold.reason, hold.until = f"{what} {signature(command)}", until
-        return what
+    def _is_allowed(self, hold: Hold) -> bool:
+        loops = [each for name, each in self.controls.items() if hold.is_on(name, each)]
+        if hold.knob is None:
+            return hold.kind != "effort" or bool(loops)
+        return all(allows(control.knobs[hold.knob], hold.value) for control in loops)
 
-    def _resume(self, command: Command) -> str | None:
-        state = self.state
-        loops = [loop for loop in state.holds if command.member in (None, loop)]
-        for loop in loops:
-            del state.holds[loop]
-        done = ["control resumed"] if loops else []
-        if command.member is None and state.operator_mode:
-            state.operator_mode = None
-            done.append("mode override lifted")
-        return f"{', '.join(done)} {signature(command)}" if done else None
+    def _at(self, loop: str, effort: float) -> Proposal:
+        return Proposal(effort, knobs.settings(self.controls[loop], effort), self.is_shadow(loop))
 
-    def _expire(self, now: float) -> bool:
-        """End the overrides whose time is up, and say whether there were any."""
-        state = self.state
-        ends = [hold.until for hold in state.holds.values()]
-        ends += [state.operator_mode[1]] if state.operator_mode else []
-        for end in ends:
-            if end is not None and end > now:
-                self.context.wake_at(end)
-        state.holds = {k: h for k, h in state.holds.items() if h.until is None or h.until > now}
-        if state.operator_mode and (end := state.operator_mode[1]) is not None and end <= now:
-            state.operator_mode = None
-        return any(end is not None and end <= now for end in ends)
+    def _displace_proposals(self) -> None:
+        """A set effort is written into the proposal, so that the controller carries on from it."""
+        proposals, displaced = self.state.proposals, self.state.displaced
+        for loop, control in self.controls.items():
+            holds = self._holds_on(loop)
+            if any(EFFECTS[hold.kind].applies_in_shadow for hold in holds):
+                was = displaced.setdefault(loop, proposals.get(loop))
+                if effort := latest(holds, "effort"):
+                    proposals[loop] = self._at(loop, cast(float, effort.value))
+                else:  # the knobs that were not named stay where they really are
+                    is_live = was is not None and not was.shadow
+                    proposals[loop] = was if was and is_live else self._at(loop, control.start)
+            elif loop in displaced:
+                was = displaced.pop(loop)
+                if holds and was:
+                    proposals[loop] = was
+                elif holds:
+                    proposals.pop(loop, None)
 
     def _settings(self) -> tuple[dict[str, MemberSetting], bool]:
         """Each loop's setting, and whether they are a shadow. One action cannot hold both."""
         live, shadows = {}, {}
         for loop, proposal in self.state.proposals.items():
-            hold = self.state.holds.get(loop) or Hold("")
-            setting = MemberSetting(effort=proposal.effort, knobs=proposal.knobs | hold.knobs)
-            if proposal.shadow and not hold.forced:
+            setting = MemberSetting(effort=proposal.effort, knobs=dict(proposal.knobs))
+            if proposal.shadow and loop not in self.state.displaced:
                 shadows[loop] = setting
             else:
                 live[loop] = setting
-        return live or shadows, bool(shadows and not live)
+        if live or latest(self.state.held, "knob"):
+            return live, False
+        return shadows, bool(shadows)
+
+    def _lay_knobs_over(self, settings: dict[str, MemberSetting]) -> None:
+        effort = settings[WHOLE].effort if WHOLE in settings else None
+        for hold in self.state.held:
+            if hold.knob is None or hold.value is None:
+                continue
+            loops = [name for name, control in self.controls.items() if hold.knob in control.knobs]
+            if not any(hold.member in (None, name) for name in loops):  # it is outside the config
+                loops = [hold.member or WHOLE]
+            loops += [name for name, each in settings.items() if hold.knob in each.knobs]
+            for loop in filter(hold.addresses, loops):
+                settings.setdefault(loop, MemberSetting(effort=effort)).knobs[hold.knob] = (
+                    hold.value
+                )
+
+    def _rollout(self) -> Rollout | None:
+        rollout = self.state.rollout
+        if rollout is None or not (taken := self.overridden_knobs()):
+            return rollout
+        beneath = [_without(split, taken) for split in rollout.beneath]
+        return structs.replace(_without(rollout, taken), beneath=beneath)
 
     def _arms(self) -> dict[str, Arm]:
         control, arms = self.settings.control, {}
@@ -234,10 +248,19 @@ class Arbiter(Processor[ArbiterState]):
         return arms
 
     def _mode(self, now: float) -> tuple[Mode, float | None]:
-        if self.state.operator_mode is None:
-            return self.state.mode, self.state.mode_until
-        mode, until = self.state.operator_mode
-        return mode, None if mode == "normal" else until or now + OPEN_MODE
+        """With the time until which agents keep to it, should they lose the service."""
+        state = self.state
+        layers = [(cast(Mode, h.value), h.end) for h in state.held[::-1] if h.kind == "mode"]
+        if not layers:
+            return state.mode, state.mode_until
+        mode, end = layers[0]
+        if mode == "normal":
+            return mode, None
+        for under, until in [*layers, (state.mode, state.mode_until or now)]:
+            if STRICTNESS[under] < STRICTNESS[mode]:
+                break
+            end = max(end, until)
+        return mode, now + OPEN_MODE if math.isinf(end) else end
 
     def _record_efforts(self, applied: dict[str, MemberSetting], now: float) -> None:
         efforts, last = self.state.efforts, self.state.action
@@ -254,9 +277,14 @@ class Arbiter(Processor[ArbiterState]):
         now, ttl = context.clock.now, float(self.settings.action_ttl)
         # Taking the log's time keeps `seq` rising even if the state is lost.
         seq = max(state.action.seq + 1 if state.action else 1, int(now * 1000))
+        self._displace_proposals()
         members, shadow = self._settings()
         self._record_efforts({} if shadow else members, now)
-        arms = self._arms() if members else {}
+        suspended = any(EFFECTS[hold.kind].suspends_arms for hold in state.held)
+        if suspended or state.suspended.times:
+            state.suspended.record(now, suspended)
+        arms = self._arms() if members and not suspended else {}
+        self._lay_knobs_over(members)
         whole = members.pop(WHOLE, None) or MemberSetting()
         for name, alpha in state.alphas.items():
             members.setdefault(name, MemberSetting()).alpha = alpha
@@ -278,11 +306,15 @@ class Arbiter(Processor[ArbiterState]):
             mode=mode,
             mode_until=mode_until,
             stop=state.stop,
-            rollout=state.rollout,
+            rollout=self._rollout(),
             drifting_judges=list(context.readings.drifting_judges),
         )
         context.emit(state.action)
         context.wake_at(now + ttl / RENEWALS_PER_TTL)
+
+
+def _without(split: S, taken: set[str]) -> S:
+    return structs.replace(split, knobs={k: v for k, v in split.knobs.items() if k not in taken})
 
 
 def _describe(old: Proposal | None, new: Proposal) -> str:

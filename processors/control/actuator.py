@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from trimtab.core.arms import UNSTEERED
 from trimtab.processors.actions import knobs
 from trimtab.processors.actions.arbiter import OWN_KNOBS, Proposal
-from trimtab.processors.actions.operator import Hold
+from trimtab.processors.actions.holds import Hold
 from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.troubles import Troubles
@@ -53,7 +53,7 @@ class Actuator:
 
     @property
     def hold(self) -> Hold | None:
-        return self.context.arbiter.state.holds.get(self.member)
+        return self.context.arbiter.hold_on(self.member)
 
     def top(self) -> tuple[float, str]:
         """The most effort that is allowed and would move a knob, and what limits it."""

@@ -3,7 +3,7 @@
 from msgspec import Struct, field, structs
 
 from trimtab.core.arms import UNSTEERED
-from trimtab.processors.actions.operator import WHOLE
+from trimtab.processors.actions.holds import WHOLE
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.control.experiment import Experiment, ExperimentState
 from trimtab.processors.control.health import ALERTS
@@ -72,7 +72,8 @@ class Controller(Proposer[ControllerState]):
             return
         if score.version is not None and context.readings.version not in (None, score.version):
             return  # of versions that overlap, the busiest steers
-        if self.experiment and not loop.member and loop.sensor.listens_to(score):
+        compared = self.experiment and not loop.member and context.arbiter.arms_ran_at(ts)
+        if self.experiment and compared and loop.sensor.listens_to(score):
             self.experiment.add_score(score, ts)
         if score.arm is not None and score.arm in self.control.arms:
             return
@@ -94,7 +95,7 @@ class Controller(Proposer[ControllerState]):
         loop = self._route(turn, ts)
         if loop and loop.actuator.has_ceilings:
             loop.actuator.note_spending(turn, work.cost, turn.arm not in self.control.arms)
-        if self.experiment:
+        if self.experiment and self.context.arbiter.arms_ran_at(ts):
             self.experiment.add_turn(turn, work.cost, ts)
 
     def on_call(self, call: Call, ts: float) -> None:

@@ -9,6 +9,7 @@ from msgspec import Struct, field, structs
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.processors.actions.arbiter import Arbiter
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
+from trimtab.processors.engine.accepts import UNDOABLE_FOR, Accepts, Conditions, acceptable
 from trimtab.processors.engine.admission import Admission, AdmissionState
 from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
@@ -16,11 +17,13 @@ from trimtab.processors.engine.validation import unit_value
 from trimtab.processors.seams.context import FRESH, Clock, Context
 from trimtab.processors.seams.processor import Handler, Processor, Refused
 from trimtab.processors.seams.readings import Readings, narrowed
+from trimtab.processors.store.frozen import Frozen
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.events import Call, Event, Gate, Memory, Outcome, Passed, Score, Tool, Turn, Vote
 from trimtab.wire.outputs import Audit, Output
 from trimtab.wire.reports import Counts, Report
+from trimtab.wire.reports.operator import Accepted
 
 P = TypeVar("P", bound=Processor[Any])
 
@@ -39,6 +42,7 @@ class AgentState(Struct):
     history_mark: float = 0.0  # event time at which the backfill last extended the mute
     muted_until: float = 0.0
     commands: list[str] = []
+    accepts: Accepts = field(default_factory=Accepts)
 
 
 class Agent:
@@ -54,16 +58,26 @@ class Agent:
         states: Mapping[str, Any],
     ) -> None:
         self.name = identity["agent"]
-        self.settings = settings
+        self._identity, self._lineup = identity, lineup
         self.clock = clock
         self.emit = emit
         self.state: AgentState = states.get("agent") or AgentState(last_event=clock.now)
         self.counts, self.readings = self.state.counts, self.state.readings
+        self.dirty = not states  # changed since the last checkpoint
+        self._assemble(settings, states)
+
+    def reassemble(self, settings: Settings) -> None:
+        """Carry on as after a restart: with new processors around the same state."""
+        self._assemble(settings, {each.key: each.state for each in self.processors})
+        self.dirty = True
+        self.wake_at(self.clock.now)
+
+    def _assemble(self, settings: Settings, states: Mapping[str, Any]) -> None:
+        clock, emit, identity, lineup = self.clock, self.emit, self._identity, self._lineup
+        self.settings = settings
         self.alerts = Lifecycle(
             self.state.alerts, settings, identity, lambda: clock.now, self._circumstances, emit
         )
-        self.dirty = not states  # changed since the last checkpoint
-
         admitted: AdmissionState = states.get(Admission.key) or AdmissionState()
         states = {**states, Admission.key: admitted}
         shared = (self.name, settings, clock, self.counts, admitted.versions, self.alerts)
@@ -165,6 +179,8 @@ class Agent:
             state.due = now + min(idle, IDLE_TICK)
         else:  # each has a phase of its own, or a fleet's ticks would hold up its actions together
             state.due = now + BUSY_TICK - (now + crc32(self.name.encode())) % BUSY_TICK
+        if state.accepts.undoable:
+            state.accepts.expire(now)
         for tick in self._ticks:
             tick()
         if now < state.muted_until:
@@ -181,15 +197,16 @@ class Agent:
         self.dirty = True
         state.commands = [*state.commands[-REMEMBERED_COMMANDS:], command.id]
         self.wake_at(self.clock.now)
-        addressed = [each for each in self.processors if each.is_addressed(command)]
         try:
-            for each in addressed:
-                each.check(command)
+            done = self._undo(command) if command.op == "undo" else self._obey(command)
         except Refused as refusal:
             self.emit(audit(command, self.clock.now, str(refusal), applied=False))
             return
-        done = [result for each in addressed if (result := each.command(command))]
-        outcome = "; ".join(done) or "nothing to do"
+        notes = [f"`{name}` means nothing to `{command.op}`" for name in command.ignored()]
+        if command.op == "accept" and not done:
+            offers = acceptable(self.alerts.firing(), self.processors)
+            notes += [f"it could take {offer.command.flags()}" for offer in offers]
+        outcome = "; ".join([done or "nothing to do", *notes])
         self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
 
     def report(self) -> Report:
@@ -204,7 +221,37 @@ class Agent:
         )
         for processor in self.processors:
             processor.report(report)
+        report.acceptable = acceptable(report.alerts, self.processors)
+        report.accepted = [undo.accepted for undo in self.state.accepts.undoable]
         return report
+
+    def _obey(self, command: Command) -> str:
+        """What was done, if anything. Raises Refused."""
+        addressed = [each for each in self.processors if each.is_addressed(command)]
+        for each in addressed:
+            each.check(command)
+        parts = self._parts() if command.op == "accept" else {}
+        before = {key: Frozen.of(part) for key, part in parts.items()}
+        done = "; ".join(result for each in addressed if (result := each.command(command)))
+        if before and done:
+            accepted = Accepted(command, done, self.clock.now + UNDOABLE_FOR)
+            self.state.accepts.remember(accepted, before, self._parts())
+        return done
+
+    def _undo(self, command: Command) -> str:
+        conditions = Conditions(self.state.alerts.holding)
+        self.state.accepts.expire(self.clock.now)
+        done = self.state.accepts.undo(command, self._parts() | {"conditions": conditions})
+        self.state.alerts.holding = conditions.holding
+        self.reassemble(self.settings)
+        self.alerts.reconcile()
+        return done
+
+    def _parts(self) -> dict[str, Struct]:
+        """All that an `accept` may change."""
+        obeying = (each for each in self.processors if type(each).command != Processor.command)
+        shared = {"readings": self.readings, "conditions": Conditions(self.state.alerts.holding)}
+        return shared | {each.key: each.state for each in obeying}
 
     def _handlers(self, kind: str) -> list[Handler]:
         return [handler for p in self.processors if (handler := p.handler(kind))]

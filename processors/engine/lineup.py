@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trimtab.processors.actions.arbiter import Arbiter
+from trimtab.processors.actions.operator import Operator
 from trimtab.processors.control.processor import Controller
 from trimtab.processors.drift.processor import Drift
 from trimtab.processors.engine.admission import Admission
@@ -34,6 +35,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Outcomes,
     DepthDecay,
     Controller,
+    Operator,  # after the controller has taken in a new config; before those that heed a hold
     Groups,
     Consistencies,
     Tasks,

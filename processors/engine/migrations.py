@@ -4,14 +4,30 @@ A checkpoint rewrites only the agents that changed, so one partition can hold se
 step therefore goes by what it finds in an agent's own parts, and does nothing to a current one.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Raw, Struct, msgpack
 
+from trimtab.processors.actions.holds import Hold
+from trimtab.wire.commands import KnobValue, Mode
+
 
 class _Unbilled(Struct):
     unbilled: float | None = None
+
+
+class _LoopHold(Struct):
+    reason: str
+    until: float | None = None
+    knobs: dict[str, KnobValue] = {}
+    forced: bool = False
+
+
+class _Overrides(Struct):
+    holds: dict[str, _LoopHold] = {}
+    operator_mode: tuple[Mode, float | None] | None = None
 
 
 def migrate(parts: Mapping[str, Raw], states: Mapping[str, Any]) -> None:
@@ -19,3 +35,23 @@ def migrate(parts: Mapping[str, Raw], states: Mapping[str, Any]) -> None:
     if "windows" in parts:  # format 1 kept the cost of the turn in progress there
         unbilled = msgpack.decode(parts["windows"], type=_Unbilled).unbilled
         states["admission"].open.unbilled += unbilled or 0.0
+    if "arbiter" in parts:
+        _split_holds(msgpack.decode(parts["arbiter"], type=_Overrides), states["arbiter"])
+
+
+def _split_holds(old: _Overrides, arbiter: Any) -> None:
+    """Format 1 had one hold for each loop, whose sentence alone said who gave it and why."""
+    for loop, was in old.holds.items():
+        said = re.search(r" by (.+?) (?:until resumed|for \S+s)(?: \((.*)\))?$", was.reason, re.S)
+        by, why = said.groups() if said else (None, None)
+        given: dict[str, Any] = {"member": loop, "by": by, "why": why, "until": was.until}
+        proposal = arbiter.proposals.get(loop)
+        if not was.forced or proposal is None:
+            arbiter.held.append(Hold("pause", **given))
+            continue
+        arbiter.displaced[loop] = proposal
+        if proposal.shadow or not was.knobs or was.reason.startswith("effort set"):
+            arbiter.held.append(Hold("effort", proposal.effort, **given))
+        arbiter.held += [Hold("knob", value, name, **given) for name, value in was.knobs.items()]
+    if old.operator_mode:
+        arbiter.held.append(Hold("mode", old.operator_mode[0], until=old.operator_mode[1]))

@@ -278,7 +278,7 @@ class Partition:
             and agent.counts.events < BASELINE_EVENTS
             and agent is not self._own
             and agent.name not in self.config.agents
-            and not agent.alerts.firing()
+            and not (agent.alerts.firing() or agent.arbiter.holds)
         ):
             del self.agents[agent.name]
             self._expired.append(agent.name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from trimtab.core.units import HOUR
+from trimtab.processors.actions.holds import latest
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.context import FRESH
@@ -37,6 +38,7 @@ class SafetyState(Struct):
     cause: Cause | None = None
     since: float = 0.0
     until: float = 0.0
+    words: str = "its gates or its quality were out of their limits"  # the latest trouble
 
 
 class Trouble(NamedTuple):
@@ -87,6 +89,9 @@ class Safety(Proposer[SafetyState]):
         self._act(trouble)
         if state.cause is None:
             return
+        if trouble is None:  # an operator's mode may have come or gone
+            for condition in self.context.alerts.conditions(ALERT):
+                self._fire(condition.evidence)
         if trouble is None and now >= state.since + config.hold:
             self._release("back to normal: gates and quality are within their limits")
         elif now >= state.until - LEASE / 2:
@@ -158,9 +163,19 @@ class Safety(Proposer[SafetyState]):
         if state.cause is None:
             state.since = context.clock.now
             self._restrict(f"read-only, as {trouble.words}")
-        state.cause = trouble.cause
-        summary = f"{context.agent} is read-only, as {trouble.words}."
-        context.alerts.fire(ALERT, summary, {"cause": trouble.cause, **trouble.evidence})
+        state.cause, state.words = trouble.cause, trouble.words
+        self._fire({"cause": trouble.cause, **trouble.evidence})
+
+    def _fire(self, evidence: dict[str, Any]) -> None:
+        context, hold = self.context, latest(self.context.arbiter.holds, "mode")
+        override = hold.reason if hold and hold.value != "read_only" else None
+        summary = f"{context.agent} is read-only, as {self.state.words}."
+        if override:
+            summary = (
+                f"{context.agent} would be read-only, as {self.state.words}, "
+                f"but that is overridden: {override}."
+            )
+        context.alerts.fire(ALERT, summary, evidence | {"override": override})
 
     def _restrict(self, reason: str) -> None:
         self.state.until = self.context.clock.now + LEASE

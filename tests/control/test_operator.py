@@ -5,6 +5,7 @@ from itertools import pairwise
 import msgspec
 import pytest
 
+from tests.support.engine import DAY, Bench
 from tests.support.steering import START, Rig, steered
 
 NOTCH = 1 / 14 + 1e-9
@@ -108,13 +109,94 @@ def test_an_agent_with_no_knobs_can_have_its_mode_set_but_not_be_paused():
     assert rig.action.mode == "normal"
 
 
-def test_an_operator_outranks_safety():
+def test_a_pause_outlasts_a_shorter_set_and_goes_back_to_where_it_held():
     rig = disturbed()
-    rig.partition.agents["a"].arbiter.propose_mode("read_only", rig.now + 900, "degraded")
-    rig.command("set", mode="normal", duration=60)
-    assert rig.action.mode == "normal"
-    rig.wait(70)
-    assert rig.action.mode == "read_only"
+    rig.command("pause", by="ana")
+    held = rig.action.knobs
+    audit = rig.command("set", effort=0.0, knobs={"examples": 1}, duration=900)[-1]
+    assert audit.result.endswith("still in force: paused by ana until resumed")
+    assert [(h.kind, h.by, h.until) for h in rig.report().holds] == [
+        ("pause", "ana", None),
+        ("effort", None, rig.now + 900),
+        ("knob", None, rig.now + 900),
+    ]
+    rig.run(120)
+    assert (rig.control.status, rig.action.knobs) == ("paused", held)
+
+
+def test_a_shorter_repeat_does_not_end_a_hold_early_and_the_report_gives_the_real_end():
+    rig = disturbed()
+    rig.command("set", mode="halted", duration=3600, by="ana")
+    audit = rig.command("set", mode="halted", duration=60, by="bob")[-1]
+    assert "afterwards: mode set to halted by ana until 15 Jun" in audit.result
+    assert [hold.until for hold in rig.report().holds] == [rig.now + 3600] * 2
+    assert rig.action.mode_until == rig.now + 3600
+
+
+def test_set_knobs_stay_when_the_effort_is_set_and_the_result_says_so():
+    knobs = {name: {"from": 0, "to": 10} for name in "xyz"}
+    rig = disturbed({"knobs": knobs})
+    rig.command("set", knobs={"x": 1, "y": 2}, by="ana")
+    audit = rig.command("set", effort=1.0)[-1]
+    assert rig.action.knobs == {"x": 1, "y": 2, "z": 10}
+    assert "still in force: x set to 1 by ana until resumed, y set to 2" in audit.result
+
+
+def test_a_suspended_experiment_learns_nothing():
+    def turns(arm, value):
+        for _ in range(20):
+            rig.score(value, arm=arm, after=1)
+
+    rig = disturbed({"arms": {"off": {"share": 0.1}}})
+    turns("steered", 0.8), turns("off", 0.6)
+    assert "experiment is suspended meanwhile (off)" in rig.command("pause")[-1].result
+    turns("steered", 0.1)
+    assert rig.control.arms["off"].effects["quality"].steered == pytest.approx(0.8)
+
+
+def test_a_small_idle_agent_stays_halted_until_it_is_resumed():
+    bench = Bench()
+    bench.score(0.9)
+    bench.command("set", mode="halted")
+    for _ in range(9):
+        bench.now += DAY
+        bench.wait(4)
+    assert (bench.actions[-1].mode, bench.actions[-1].ts) == ("halted", bench.now)
+
+
+def test_a_knob_outside_the_config_can_be_set_if_the_agent_may_have_it():
+    bench = Bench()
+    bench.send("turn")
+    assert "only if it gave model to" in bench.command("set", knobs={"model": "b"})[-1].result
+    bench.send("turn", knob_types={"model": "string"})
+    assert "the knobs are model" in bench.command("set", knobs={"modle": "b"})[-1].result
+    assert "takes a string, not 4" in bench.command("set", knobs={"model": 4})[-1].result
+    action, audit = bench.command("set", knobs={"model": "backup"})
+    assert audit.result == "model set to backup by an operator until resumed"
+    assert (action.knobs, action.shadow) == ({"model": "backup"}, False)
+    assert [(k.name, k.type, k.value) for k in bench.report().knobs] == [
+        ("model", "string", "backup")
+    ]
+
+
+def test_the_report_and_the_alert_say_that_safety_is_overridden():
+    bench = Bench({"agents": {"a": {"read_only": {}}}})
+    for _ in range(60):
+        bench.send("gate", gate="schema", verdict="blocked", after=1)
+    audit = bench.command("set", mode="normal", by="ana", duration=60)[-1]
+    assert audit.result.endswith("this overrides safety's read_only")
+    bench.wait(4)
+    report = bench.report()
+    assert (bench.actions[-1].mode, report.holds[0].overrides) == ("normal", "read_only")
+    assert "overridden: mode set to normal by ana" in report.alerts[0].summary
+    bench.wait(60)
+    assert bench.actions[-1].mode == "read_only"
+    assert bench.report().alerts[0].summary.startswith("a is read-only, as the schema gate")
+
+
+def test_a_field_that_means_nothing_to_a_command_is_named():
+    audit = disturbed().command("pause", mode="halted")[-1]
+    assert audit.result.endswith("`mode` means nothing to `pause`")
 
 
 @pytest.mark.parametrize(

@@ -22,11 +22,12 @@ from trimtab.wire.commands import Command
     callback=assignments,
     help="Only the alert about this slice, such as tenant=t3. Repeatable.",
 )
+@click.option("--undo", is_flag=True, help="Take back the latest accept of the last day.")
 @command_options
-def command(agent: str, send: Callable[[Command], None], **only: Any) -> None:
+def command(agent: str, send: Callable[[Command], None], undo: bool, **only: Any) -> None:
     """Adopt a lasting change as AGENT's new normal.
 
     Each signal that has left its baseline starts a new one from the onset of the change, and its
     alert resolves. Exits 1 if there was nothing to accept.
     """
-    send(Command(op="accept", agent=agent, **only))
+    send(Command(op="undo" if undo else "accept", agent=agent, **only))

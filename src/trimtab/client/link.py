@@ -46,6 +46,7 @@ class Link:
         self.follower = Follower(transport, inherited)
         self.open_turns: dict[str, OpenTurn] = {}  # by id, and the latest of each trace by trace
         self.random_bits = random.Random().getrandbits  # the global one may be seeded alike
+        self.declare_at = 0.0  # when a turn next names the knobs
         self.patience = 0.0  # seconds for which the process may still be kept from exiting
 
     def start(self, patience: float) -> None:

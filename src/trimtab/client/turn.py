@@ -13,6 +13,7 @@ from trimtab.client.generators import GeneratorScope, scope_of_block
 from trimtab.client.recorder import Recorder
 from trimtab.client.session import Session
 from trimtab.client.streams import AsyncWatchedStream, WatchedStream
+from trimtab.core.knob_types import DECLARE_EVERY, knob_types
 from trimtab.wire.commands import Mode
 
 T = TypeVar("T")
@@ -146,6 +147,9 @@ class Turn(Recorder):
             event["slots"] = self.slots
         if self.resamples is not None:
             event["resamples"] = self.resamples
+        if self.ended >= self._link.declare_at:
+            self._link.declare_at = self.ended + DECLARE_EVERY
+            event["knob_types"] = knob_types(self._client._defaults)
         if self._cancelled_calls:
             self._settle_cancelled(self._outer)
         self._publish(event)

@@ -1,6 +1,7 @@
 """Operator commands. They travel in the event log, signed so that an agent cannot issue one."""
 
 import hmac
+import shlex
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
@@ -18,7 +19,7 @@ COMMAND_LIFETIME = 300.0  # seconds; a copy that is published later than this is
 class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The body of `POST /v1/commands`. The route fills in `id` and `ts`."""
 
-    op: Literal["pause", "resume", "set", "accept", "rollout"]
+    op: Literal["pause", "resume", "set", "accept", "undo", "rollout"]
     agent: AgentName
     id: Name = ""
     ts: Amount = 0.0
@@ -39,6 +40,27 @@ class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     plan: RolloutPlan | None = None  # to start
     name: Name | None = None  # of the rollout or fallback to promote or abort; unset: the latest
     value: Name | None = None  # of a rollout's `by`, to promote or abort alone
+
+    def ignored(self) -> list[str]:
+        """The fields that were given, and mean nothing to this `op`."""
+        others = {name for names in _FIELDS.values() for name in names} - {*_FIELDS[self.op]}
+        return sorted(name for name in others if getattr(self, name) is not None)
+
+    def flags(self) -> str:
+        """Those of `trimtab accept` that pick the same alerts."""
+        pairs = [(name, getattr(self, name)) for name in _FIELDS["accept"] if name != "where"]
+        pairs += [("where", f"{name}={value}") for name, value in (self.where or {}).items()]
+        return " ".join(f"--{name} {shlex.quote(value)}" for name, value in pairs if value)
+
+
+_FIELDS = {
+    "pause": ("member", "duration"),
+    "set": ("member", "duration", "effort", "knobs", "mode"),
+    "resume": ("member",),
+    "accept": ("alert", "metric", "judge", "member", "version", "where"),
+    "undo": ("alert", "metric", "judge", "member", "version", "where"),
+    "rollout": ("step", "plan", "name", "value"),
+}
 
 
 class Signed(Struct, tag="signed"):

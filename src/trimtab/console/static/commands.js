@@ -160,7 +160,7 @@ function accept(alerts) {
     verb: "Accept",
     title: "Accept a change in",
     effect:
-      "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the judge is recalibrated. This cannot be undone.",
+      "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the judge is recalibrated. For a day, trimtab accept --undo takes it back.",
     fields: select(
       "Alert",
       "alert",

@@ -25,7 +25,7 @@ _KINDS: dict[type[inspect.Type], str] = {
     inspect.LiteralType: "word",
     inspect.StrType: "text",
 }
-_SPECIAL = {"ts": "ts", "value": "value", "scale": "scale", "slots": "json"}
+_SPECIAL = {"ts": "ts", "value": "value", "scale": "scale", "slots": "json", "knob_types": "json"}
 _SPECIAL |= {"answer": "text", "applied": "text", "attributes": "map", "nesting": "json"}
 
 

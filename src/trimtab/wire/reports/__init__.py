@@ -8,6 +8,7 @@ from trimtab.wire.reports.control import ControlReport
 from trimtab.wire.reports.drift import DriftReport
 from trimtab.wire.reports.feedback import FeedbackReport
 from trimtab.wire.reports.groups import GroupReport
+from trimtab.wire.reports.operator import Acceptable, Accepted, HoldReport, KnobReport
 from trimtab.wire.reports.safety import SafetyReport
 from trimtab.wire.reports.signals import SignalsReport
 from trimtab.wire.reports.tasks import TasksReport
@@ -70,6 +71,10 @@ class Report(Emitted, kw_only=True):
     partition: int = 0
     last_event: float = 0.0  # arrival
     alerts: list[Alert] = []  # firing
+    acceptable: list[Acceptable] = []  # those of them that `accept` can end
+    accepted: list[Accepted] = []  # in the last day, oldest first
+    holds: list[HoldReport] = []  # oldest first
+    knobs: list[KnobReport] = []
     quality: float | None = None  # unknown until every weighted metric has enough scores
     floor: float | None = None
     disturbance: float | None = None
