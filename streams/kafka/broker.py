@@ -62,7 +62,8 @@ class LocalBroker(LocalServer):
     """Runs the broker as a child process. `stop` then `start` is a restart on the same data.
 
     Without `data`, its files go in a temporary folder that leaving the `with` block removes.
-    `settings` are broker properties that override the defaults.
+    `settings` are broker properties that override the defaults. Brokers that are to form a cluster
+    share a `cluster` id. `variables` add to its environment, where CLASSPATH names any plugins.
     """
 
     def __init__(
@@ -70,13 +71,17 @@ class LocalBroker(LocalServer):
         port: int | None = None,
         data: Path | None = None,
         settings: Mapping[str, str] | None = None,
+        *,
+        cluster: uuid.UUID | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._temporary = data is None
         self._data = (data or Path(tempfile.mkdtemp(prefix="trimtab-kafka-"))).resolve()
-        self._settings = settings or {}
-        self._process: subprocess.Popen[bytes] | None = None
+        self._settings, self._variables = settings or {}, variables or {}
+        self._cluster = cluster or uuid.uuid4()
+        self.process: subprocess.Popen[bytes] | None = None
         self._log_file = self._data / "kafka.log"
 
     def __exit__(self, *_: object) -> None:
@@ -86,31 +91,33 @@ class LocalBroker(LocalServer):
 
     def start(self) -> None:
         """Raises BrokerError or OSError."""
-        java = [_java(), *_JVM_FLAGS, "-cp", str(jars() / "*")]
+        classes = filter(None, [str(jars() / "*"), self._variables.get("CLASSPATH")])
+        java = [_java(), *_JVM_FLAGS, "-cp", os.pathsep.join(classes)]
         _require_free(self.port)
         properties = self._write_properties()
         if not (self._data / "logs" / "meta.properties").exists():
-            _format_storage(java, properties)
+            _format_storage(java, properties, self._cluster)
         with self._log_file.open("wb") as output:
-            self._process = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [*java, "kafka.Kafka", str(properties)],
                 cwd=self._data,
+                env={**os.environ, **self._variables},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
         deadline = time.monotonic() + _START_SECONDS
         while _STARTED not in self._log_file.read_bytes():
-            if self._process.poll() is not None or time.monotonic() > deadline:
+            if self.process.poll() is not None or time.monotonic() > deadline:
                 raise BrokerError(f"Kafka did not start:\n{self.log_tail()}")
             time.sleep(0.05)
 
     def wait(self) -> int:
         """Block until the broker exits, and give its exit code."""
-        return self._process.wait() if self._process else 0
+        return self.process.wait() if self.process else 0
 
     def stop(self, *, kill: bool = False) -> None:
-        if (process := self._process) is None:
+        if (process := self.process) is None:
             return
         if not kill:
             process.terminate()
@@ -118,7 +125,7 @@ class LocalBroker(LocalServer):
                 process.wait(_STOP_SECONDS)
         process.kill()
         process.wait()
-        self._process = None
+        self.process = None
 
     def log_tail(self) -> str:
         return _tail(self._log_file.read_text(errors="replace"))
@@ -196,8 +203,8 @@ def _require_free(port: int) -> None:
         raise BrokerError(f"Cannot listen on port {port}: {error.strerror}") from None
 
 
-def _format_storage(java: list[str], properties: Path) -> None:
-    cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+def _format_storage(java: list[str], properties: Path, identity: uuid.UUID) -> None:
+    cluster = base64.urlsafe_b64encode(identity.bytes).decode().rstrip("=")
     tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", str(properties)]
     if failure := _failure_of([*java, *tool], properties.parent):
         raise BrokerError(f"Kafka could not format its storage:\n{failure}")

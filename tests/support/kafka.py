@@ -4,12 +4,16 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 from kafka import KafkaAdminClient, KafkaProducer
 
-from tests.support.processes import missing
+from tests.support.processes import free_port, missing, wait_until
 from trimtab.streams.kafka.broker import LocalBroker, MissingToolError
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
 from trimtab.wire.kafka import KafkaConnection
@@ -50,6 +54,75 @@ def local_broker(**options):
         except MissingToolError as error:
             missing(str(error))
         yield broker
+
+
+class Brokers:
+    """A cluster whose nodes, numbered from 1, are each a broker and a controller."""
+
+    def __init__(self, count, settings):
+        ports = {node: (free_port(), free_port()) for node in range(1, count + 1)}
+        replicas, identity = str(min(count, 3)), uuid.uuid4()
+        voters = (f"{node}@127.0.0.1:{port}" for node, (_, port) in ports.items())
+        shared = {
+            "controller.quorum.voters": ",".join(voters),
+            "offsets.topic.replication.factor": replicas,
+            "transaction.state.log.replication.factor": replicas,
+            "transaction.state.log.num.partitions": replicas,  # so that each node coordinates some
+            "transaction.state.log.min.isr": str(min(count, 2)),
+        }
+        self.nodes = {}
+        for node, (port, controller) in ports.items():
+            listeners = f"CLIENT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}"
+            own = {"node.id": str(node), "listeners": listeners}
+            self.nodes[node] = LocalBroker(port, None, shared | own | settings, cluster=identity)
+        self.address = self.addresses()
+
+    def addresses(self, but=None):
+        return ",".join(broker.address for node, broker in self.nodes.items() if node != but)
+
+    def start(self, nodes):
+        """Together, since none is up before a majority is."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda node: self.nodes[node].start(), nodes))
+
+    def freeze(self, node):
+        self.nodes[node].process.send_signal(signal.SIGSTOP)
+
+    def thaw(self, node):
+        self.nodes[node].process.send_signal(signal.SIGCONT)
+
+    def partitions(self, topic, but=None):
+        """As a node other than `but` sees them."""
+
+        async def ask():
+            broker = next(broker for node, broker in self.nodes.items() if node != but)
+            with contextlib.closing(await create_conn("127.0.0.1", broker.port)) as connection:
+                return (await connection.send(MetadataRequest([topic]))).to_object()
+
+        return asyncio.run(ask())["topics"][0]["partitions"]
+
+    def wait_until_whole(self, topic):
+        """Every replica is in sync, and leads what it was meant to."""
+
+        def is_whole():
+            return all(len(each["isr"]) == len(each["replicas"]) for each in self.partitions(topic))
+
+        wait_until(is_whole, "every replica to catch up", 180, 0.5)
+        with admin(self.address) as client:
+            client.elect_leaders(0, raise_errors=False)  # the preferred ones
+
+
+@contextlib.contextmanager
+def local_cluster(count=3, settings=None):
+    with contextlib.ExitStack() as stack:
+        brokers = Brokers(count, settings or {})
+        for broker in brokers.nodes.values():
+            stack.push(broker)
+        try:
+            brokers.start(brokers.nodes)
+        except MissingToolError as error:
+            missing(str(error))
+        yield brokers
 
 
 @pytest.fixture(scope="session")
