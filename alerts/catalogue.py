@@ -192,6 +192,23 @@ CATALOGUE = {
             "Mend the producer, then send the corrected events again.",
         ),
     ),
+    "EventsLost": Entry(
+        "ticket",
+        "Records left the log before Trimtab had read them, so counts and baselines lack them.",
+        (
+            "Find out why workers were down, or behind, for longer than the log keeps records.",
+            "If you have the events elsewhere, load them with `trimtab send`.",
+        ),
+    ),
+    "ClockSkew": Entry(
+        "ticket",
+        "The clock of an agent, a broker or Trimtab's own host is wrong, or was.",
+        (
+            "The summary says whose and by how much. Mend that machine's time service.",
+            "Trimtab carries on meanwhile. An agent without the current client may ignore its "
+            "actions, or have its events taken for history.",
+        ),
+    ),
     "NotWatching": Entry(
         "ticket",
         "A Trimtab process has been unable to watch its agents for over 30 s.",

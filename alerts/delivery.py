@@ -24,6 +24,7 @@ import msgspec
 from yarl import URL
 
 from trimtab.alerts.lifecycle import WORSENED
+from trimtab.core.clock import CLOCK
 from trimtab.wire.outputs import Alert
 
 log = logging.getLogger(__name__)
@@ -110,7 +111,7 @@ class Delivery:
         retry = RETRY_FIRST
         while True:
             changed.clear()
-            now = time.time()
+            now = CLOCK.now()  # Alertmanager would keep an end that was set too late
             bodies = [_postable(alert, now, external_url) for alert in self._current()]
             if bodies:
                 with self._span("deliver alerts"):

@@ -5,6 +5,7 @@ Every runtime drives this class, which is why they all give the same outputs.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,10 +13,14 @@ from msgspec import Raw
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.agent import Agent, AgentState, audit
+from trimtab.processors.engine.batches import Batches, BatchesState
 from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
 from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
+from trimtab.processors.engine.mishaps import Mishaps
 from trimtab.processors.engine.rejects import reason_for
+from trimtab.processors.engine.rewind import rewound
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
+from trimtab.processors.engine.timekeeper import Timekeeper
 from trimtab.processors.engine.validation import check, event_time
 from trimtab.processors.seams.context import FRESH
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
@@ -88,15 +93,18 @@ class Partition:
             kind, _, name = key.partition("/")
             if kind == "agent":
                 self.agents[name] = self._agent(name, self._snapshots.load(key, stored, _STATES))
-        own_key = f"own/{OWN_NAME}"
-        self._own = Agent(
-            {"agent": OWN_NAME, "partition": str(number), **self._labels},
-            config.defaults,
-            self.clock,
-            self.outputs.append,
-            (),
-            self._snapshots.load(own_key, stored, _STATES) if own_key in stored else {},
+
+        def load(key: str, kinds: Mapping[str, type[msgspec.Struct]]) -> Mapping[str, Any]:
+            return self._snapshots.load(key, stored, kinds) if key in stored else {}
+
+        self._own = self._own_agent(load(f"own/{OWN_NAME}", _STATES))
+        self._batches = Batches(
+            load("batches", {"held": BatchesState}).get("held") or BatchesState()
         )
+        self._mishaps = Mishaps(self.state.mishaps, self.clock)
+        complain = partial(self._mishap, "ClockSkew")
+        self._time = Timekeeper(self.state.time, self.clock, self._rewind, complain)
+        self._leeway = max(-self.state.time.correction, 0.0)  # for `ts`, in case the leap is real
 
     def apply(self, record: bytes, arrival: float | None, offset: int) -> None:
         """Never raises. A record at or before the last offset applied is skipped.
@@ -106,10 +114,13 @@ class Partition:
         if offset <= self.state.offset:
             return
         self.state.offset = offset
-        if arrival is not None and arrival > self.clock.now:
-            self.clock.now = arrival
-            if arrival >= self.tick_at:
-                self._tick(served=True)
+        if arrival is not None:
+            stamped, arrival = arrival, self._time.read(arrival, record)
+            self._leeway = stamped - arrival if stamped > arrival else 0.0
+            if arrival > self.clock.now:
+                self.clock.now = arrival
+                if arrival >= self.tick_at:
+                    self._tick(served=True)
         try:
             self._take(read_entry(record), record, arrival)
         except Exception as error:
@@ -123,17 +134,18 @@ class Partition:
         """
         waiting: dict[str, list[Arrived]] = defaultdict(list)
         now, applied, agents = self.clock.now, self.state.offset, self.agents
+        until = self._calm_until()
         for arrived in records:
             record, arrival, offset = arrived
             if offset <= applied:
                 continue
-            if now <= arrival < self.tick_at and (agent := single_event_agent(record)) in agents:
+            if now <= arrival < until and (agent := single_event_agent(record)) in agents:
                 waiting[agent].append(arrived)
                 now, applied = arrival, offset
             else:
                 self._work_off(waiting, now, applied)
                 self.apply(record, arrival, offset)
-                now, applied = self.clock.now, offset
+                now, applied, until = self.clock.now, offset, self._calm_until()
         self._work_off(waiting, now, applied)
 
     def firing(self) -> list[Alert]:
@@ -154,21 +166,65 @@ class Partition:
         for agent in self._own, *self.agents.values():
             if agent.dirty:
                 key = f"{'own' if agent is self._own else 'agent'}/{agent.name}"
-                states = {each.key: each.state for each in agent.processors}
-                writes |= self._snapshots.dump(key, {"agent": agent.state, **states})
+                writes |= self._snapshots.dump(key, _states_of(agent))
                 agent.dirty = False
+        if self._batches.dirty:
+            writes |= self._snapshots.dump("batches", {"held": self._batches.state})
+            self._batches.dirty = False
         return writes
 
     def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
-        if isinstance(entry, Event):
+        if self.state.grown_from and isinstance(entry, Event | list):
+            self._count_as_before_growth(entry, record, arrival, self.state.grown_from)
+        elif isinstance(entry, Event):
             self._count(entry, record, arrival, None)
         elif isinstance(entry, list):
-            for index, item in enumerate(entry):
-                self._count_item(item, arrival, index)
+            self._count_batch(entry, record, arrival)
         elif isinstance(entry, Forwarded):
             self._receive(entry, record)
-        elif not isinstance(entry, Tick):
+        elif isinstance(entry, Tick):
+            self._read_tick(entry)
+        else:
             self._obey(entry)
+
+    def _calm_until(self) -> float:
+        """Up to when a record needs nothing but its own agent."""
+        return 0.0 if self.state.time.correction or self.state.grown_from else self.tick_at
+
+    def _read_tick(self, tick: Tick) -> None:
+        if tick.lost:
+            self._mishap("EventsLost", tick.lost[:QUOTED_BYTES])
+        if tick.of == self.of:
+            self.state.grown_from = None
+        elif tick.of and not self.state.grown_from:
+            self._mishap(
+                "EventsLost",
+                f"Part of the log was written with {tick.of} partitions and is being read with "
+                f"{self.of}, without its state, so counts from that time are wrong.",
+            )
+
+    def _count_batch(self, items: list[Raw], record: bytes, arrival: float | None) -> None:
+        now = self.clock.now
+        if self._batches.is_repeat(record, now):
+            for item in items:
+                if agent := self.agents.get(named_agent(item) or ""):
+                    agent.counts.duplicates += 1
+                    agent.dirty = True
+            return
+        have_ids = [self._count_item(item, arrival, index) for index, item in enumerate(items)]
+        if have_ids and all(have_ids):
+            self._batches.remember(record, now)
+
+    def _count_as_before_growth(
+        self, entry: Event | list[Raw], record: bytes, arrival: float | None, before: int
+    ) -> None:
+        """A worker may have forwarded these already, which only their old home can know."""
+        for index, item in enumerate(entry if isinstance(entry, list) else [Raw(record)]):
+            name = named_agent(item)
+            if name and (home := home_partition(name, before)) != self.number:
+                self._forward(home, name, item, arrival, index)
+            else:
+                self._count_item(item, arrival, index if isinstance(entry, list) else None)
 
     def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
         """Each is counted under the clock and the offset that it came with. Then these follow."""
@@ -180,16 +236,19 @@ class Partition:
         waiting.clear()
         clock.now, state.offset = now, offset
 
-    def _count_item(self, item: bytes | Raw, arrival: float | None, index: int | None) -> None:
+    def _count_item(self, item: bytes | Raw, arrival: float | None, index: int | None) -> bool:
+        """Whether it was taken, and has an id."""
         try:
-            self._count(read_event(item), item, arrival, index)
+            self._count(event := read_event(item), item, arrival, index)
         except Exception as error:
             self._reject(error, item, index)
+            return False
+        return event.id is not None
 
     def _count(
         self, event: Event, raw: bytes | Raw, arrival: float | None, index: int | None
     ) -> None:
-        ts, clock = event_time(event, arrival), self.clock
+        ts, clock = event_time(event, arrival and arrival + self._leeway), self.clock
         if arrival is None and ts is not None and ts > clock.now:
             self._check_leap(event, ts)
             clock.now = ts
@@ -198,9 +257,7 @@ class Partition:
         agent = self.agents.get(event.agent)
         if agent is None:
             if (home := home_partition(event.agent, self.of)) != self.number:
-                source = self.number, self.state.offset, index or 0
-                came = arrival or clock.now
-                self.forwarding.send_event(home, event.agent, source, came, bytes(raw))
+                self._forward(home, event.agent, raw, arrival, index)
                 return
             if type(event) is Passed and 2 * len(self.agents) >= self.config.max_agents:
                 return  # services that are no agents must not crowd out those that are
@@ -213,6 +270,13 @@ class Partition:
         elif clock.now - ts >= FRESH and arrival is not None:
             agent.mute_for_history(ts)
         agent.observe(event, ts)
+
+    def _forward(
+        self, home: int, name: str, raw: bytes | Raw, arrival: float | None, index: int | None
+    ) -> None:
+        source = self.number, self.state.offset, index or 0
+        came = (arrival or self.clock.now) + self._leeway
+        self.forwarding.send_event(home, name, source, came, bytes(raw))
 
     def _check_leap(self, event: Event, ts: float) -> None:
         """A bad event must not move the present, since nothing moves it back."""
@@ -261,6 +325,7 @@ class Partition:
             self._own.alerts.fire("Watchdog", "Trimtab is running.", {})
         state.last_tick = now
         self._plan_tick()
+        self._own.dirty |= self._mishaps.tick(self._own.alerts)
         due = [agent for agent in (self._own, *self.agents.values()) if agent.state.due <= now]
         crowded = len(self.agents) >= self.config.max_agents
         # By name, because a restored partition does not know the order in which agents came.
@@ -271,6 +336,21 @@ class Partition:
                 self._reject(error, b"", None, agent.name)
             if served or crowded:
                 self._expire_if_idle(agent, EXPIRY_WHEN_FULL if crowded else EXPIRY)
+
+    def _rewind(self, now: float) -> None:
+        was, self.clock.now = self.clock.now, now
+        self.state.last_tick = now - TICK  # so that the next record brings a tick
+        self._plan_tick()
+        self._own = self._own_agent(rewound(_states_of(self._own), was, now))
+        for name, agent in self.agents.items():
+            self.agents[name] = self._agent(name, rewound(_states_of(agent), was, now))
+        for agent in self._own, *self.agents.values():
+            agent.dirty = True
+            agent.wake_at(now)
+
+    def _mishap(self, name: str, summary: str) -> None:
+        self._own.dirty = True
+        self._mishaps.note(self._own.alerts, name, summary)
 
     def _expire_if_idle(self, agent: Agent, idle: float) -> None:
         if (
@@ -293,6 +373,10 @@ class Partition:
         identity, settings = {"agent": name, **self._labels}, self.config.of(name)
         return Agent(identity, settings, self.clock, self.outputs.append, LINEUP, states)
 
+    def _own_agent(self, states: Mapping[str, Any]) -> Agent:
+        identity = {"agent": OWN_NAME, "partition": str(self.number), **self._labels}
+        return Agent(identity, self.config.defaults, self.clock, self.outputs.append, (), states)
+
     def _reject(
         self, error: Exception, raw: bytes | Raw, index: int | None, name: str | None = None
     ) -> None:
@@ -310,3 +394,7 @@ class Partition:
             )
         )
         self.agents.get(name, self._own).note_reject(reason)
+
+
+def _states_of(agent: Agent) -> dict[str, Any]:
+    return {"agent": agent.state, **{each.key: each.state for each in agent.processors}}

@@ -3,6 +3,7 @@
 partition           the format version, the offset applied, and the clock
 agent/NAME          each processor's state, by its key
 own/NAME            the same, for alerts about the partition itself
+batches             digests of the latest batches of events
 blob/DIGEST/KEY     a Blob that the state under KEY holds
 
 Values are MessagePack. A checkpoint's keys must be stored all together or not at all.
@@ -15,6 +16,7 @@ from msgspec import Raw, Struct, field, msgpack
 
 from trimtab.processors.engine.forwarding import ForwardingState
 from trimtab.processors.engine.migrations import migrate
+from trimtab.processors.engine.timekeeper import TimeState
 from trimtab.processors.seams.context import Clock
 from trimtab.processors.store.blob import Blob
 from trimtab.processors.store.packed import Doubles
@@ -31,6 +33,9 @@ class PartitionState(Struct):
     offset: int = -1  # of the last record applied
     clock: Clock = field(default_factory=Clock)
     last_tick: float = 0.0
+    time: TimeState = field(default_factory=TimeState)
+    mishaps: dict[str, float] = {}
+    grown_from: int | None = None  # partitions, until the log has the first tick of the new number
     forwarded: dict[int, tuple[int, int]] = {}  # by source partition: the last offset and index
     forwarding: ForwardingState = field(default_factory=ForwardingState)
 

@@ -14,8 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from trimtab.core.clock import CLOCK
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.engine.partition import Partition
+from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.streams.embedded.past import Thinner, revive
 from trimtab.streams.embedded.store import (
     FILE_NAME,
@@ -178,11 +179,12 @@ class EmbeddedRuntime:
             await asyncio.sleep(CHECK_EVERY)
 
     def _tick_is_due(self) -> bool:
-        return time.time() >= self._partition.tick_at
+        """Also when the engine is ahead of the clock: it takes ticks to bring it back."""
+        return not 0 < self._partition.tick_at - CLOCK.now() < 2 * TICK
 
     async def _commit(self) -> list[Row]:
         """Log all that is waiting in one transaction, so that one sync serves every sender."""
-        taken, arrival = len(self._waiting), max(time.time(), self._partition.clock.now)
+        taken, arrival = len(self._waiting), CLOCK.now()
         records = [record for batch, _ in self._waiting for record in batch] or [TICK_RECORD]
         rows = [(self._logged + n, arrival, record) for n, record in enumerate(records, 1)]
         sent = time.monotonic()
@@ -226,7 +228,7 @@ class EmbeddedRuntime:
 
     async def _checkpoint(self) -> None:
         """If the write fails, its changes are carried into the next, which stays whole."""
-        now, offset = time.time(), self._partition.state.offset
+        now, offset = CLOCK.now(), self._partition.state.offset
         await self._write(lambda: self._writer.prune(now, self._retention, self._checkpointed))
         self._thinner.forget_before(now - HOUR)
         with tracing.span("checkpoint", partition=0):

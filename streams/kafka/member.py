@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from aiokafka.errors import KafkaError
 
+from trimtab.core.clock import CLOCK
 from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.admin import Source, check_source, require_same
@@ -242,7 +242,7 @@ class Membership:
 
     def _due_reports(self) -> Iterator[Report]:
         for number, owner in list(self.owners().items()):
-            for report in owner.reporter.due(time.time()):
+            for report in owner.reporter.due(CLOCK.now()):
                 if self.owners().get(number) is not owner:  # a round outlasts a rebalance
                     break
                 yield report

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from aiokafka.errors import KafkaError
 
+from trimtab.core.clock import CLOCK
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka.admin import Source
 from trimtab.streams.kafka.changelog import Changelog
@@ -19,7 +20,7 @@ from trimtab.streams.service import tracing
 from trimtab.streams.service.pulse import Pulse
 from trimtab.streams.service.runtime import Reporter
 from trimtab.wire.outputs import Alert, Output, Reject
-from trimtab.wire.records import TICK_RECORD, Arrived
+from trimtab.wire.records import TICK_START, Arrived, Tick
 
 log = logging.getLogger(__name__)
 
@@ -85,16 +86,22 @@ class Owner:
             )
             log.error(reason)
             notice = Reject(
-                agent="", ts=time.time(), reason=reason, input="", partition=number, offset=wanted
+                agent="", ts=CLOCK.now(), reason=reason, input="", partition=number, offset=wanted
             )
             await self._emit([notice])
+            await self._append_tick(
+                lost=f"Up to {first - wanted} records of partition {number} (offsets {wanted} to "
+                f"{first - 1}) were deleted by retention before a worker read them."
+            )
         return max(wanted, first)
 
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up
         async with self._to_the_end(self._applying):
             partition.apply_all(records)
-            self._saw_events = self._saw_events or any(r[0] != TICK_RECORD for r in records)
+            self._saw_events = self._saw_events or any(
+                not r[0].startswith(TICK_START) for r in records
+            )
             if partition.outputs:
                 await self._emit(partition.outputs.copy())
                 partition.outputs.clear()
@@ -115,7 +122,7 @@ class Owner:
             if not ack.exception():
                 self.pulse.logged(ack.result().offset, sent)
 
-        (ack,) = await self._publisher.append([(self.partition.number, None, TICK_RECORD)])
+        (ack,) = await self._append_tick()
         self._tick_unwritten = True
         ack.add_done_callback(written)
 
@@ -165,6 +172,10 @@ class Owner:
             except BaseException:
                 self._torn = True
                 raise
+
+    async def _append_tick(self, lost: str | None = None) -> list[asyncio.Future[Any]]:
+        tick = msgspec.json.encode(Tick(ts=round(CLOCK.now(), 3), of=self.partition.of, lost=lost))
+        return await self._publisher.append([(self.partition.number, None, tick)])
 
     async def _emit(self, outputs: list[Output]) -> None:
         await self._publisher.publish(outputs)

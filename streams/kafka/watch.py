@@ -1,6 +1,7 @@
 """Keeps asking Kafka where the events end, which tells both the lag and whether it is there."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections import deque
@@ -35,6 +36,7 @@ class Watch:
         self.ends: dict[int, int] = {}
         self._action_ends: deque[dict[TopicPartition, int]]
         self._action_ends = deque([{}], maxlen=int(STALE / _PROBE_SECONDS) + 1)
+        self._suspicious = asyncio.Event()
         self._reminded: float | None = None
 
     async def prepare(self, partitions: int, settings: TopicSettings | None = None) -> Source:
@@ -53,15 +55,13 @@ class Watch:
 
     async def run(self, source: Source) -> None:
         """Raises KafkaRefused if the events topic is replaced or repartitioned."""
-        while True:
-            try:
-                silence = await self._probe(source)
-                await self.require_reachable()
-                await asyncio.to_thread(check_source, self._cluster, source)
-                if silence:
-                    raise Unavailable(f"Kafka does not serve every partition: {silence!r}")
-            except Unavailable as error:
-                await self._note_outage(str(error))
+        checking = asyncio.create_task(self._keep_checking(source))
+        probing = asyncio.create_task(self._keep_probing(source))
+        try:
+            await asyncio.gather(checking, probing)
+        finally:
+            checking.cancel()
+            probing.cancel()
 
     def earlier_action_ends(self) -> dict[TopicPartition, int]:
         """Where the control topic ended so long ago that any live reader is past there."""
@@ -78,25 +78,41 @@ class Watch:
         if cause := await self._cluster.roster.knock(_ANSWER_SECONDS):
             raise Unavailable(f"cannot reach Kafka at {self._cluster.connection}: {cause}")
 
-    async def _probe(self, source: Source) -> Exception | None:
-        """Returns when it is time to check the topic again, or at once with an error."""
-        events = self._cluster.topics.events
-        places = [TopicPartition(events, number) for number in range(source.partitions)]
-        try:
-            async with started(
-                self._consumer(request_timeout_ms=int(_ANSWER_SECONDS * 1000))
-            ) as consumer:
-                actions = await places_of(consumer, self._cluster.topics.control)
-                for _ in range(int(_SOURCE_CHECK_SECONDS / _PROBE_SECONDS)):
-                    ends = await self._ends(consumer, places + actions)
-                    self.ends = {place.partition: ends[place] for place in places}
-                    self._action_ends.append({place: ends[place] for place in actions})
-                    self._note_answer()
-                    await asyncio.sleep(_PROBE_SECONDS)
-        except (KafkaError, TimeoutError) as error:
-            raise_if_forbidden(error)
-            return error
-        return None
+    async def _keep_checking(self, source: Source) -> None:
+        """Apart from the probe, since one slow broker can hold this up for a long time."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_SOURCE_CHECK_SECONDS):
+                    await self._suspicious.wait()
+            self._suspicious.clear()
+            if await self._cluster.roster.knock(_ANSWER_SECONDS) is None:
+                with contextlib.suppress(Unavailable):
+                    await asyncio.to_thread(check_source, self._cluster, source)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _keep_probing(self, source: Source) -> None:
+        while True:
+            try:
+                await self.require_reachable()
+                await self._probe(source)
+            except Unavailable as error:
+                await self._note_outage(str(error))
+            except (KafkaError, TimeoutError) as error:
+                raise_if_forbidden(error)
+                self._suspicious.set()
+                await self._note_outage(f"Kafka does not serve every partition: {error!r}")
+
+    async def _probe(self, source: Source) -> None:
+        topics, timeout = self._cluster.topics, int(_ANSWER_SECONDS * 1000)
+        places = [TopicPartition(topics.events, number) for number in range(source.partitions)]
+        async with started(self._consumer(request_timeout_ms=timeout)) as consumer:
+            actions = await places_of(consumer, topics.control)
+            while True:
+                ends = await self._ends(consumer, places + actions)
+                self.ends = {place.partition: ends[place] for place in places}
+                self._action_ends.append({place: ends[place] for place in actions})
+                self._note_answer()
+                await asyncio.sleep(_PROBE_SECONDS)
 
     async def _ends(
         self, consumer: AIOKafkaConsumer, places: list[TopicPartition]
@@ -106,6 +122,7 @@ class Watch:
         try:
             await asyncio.wait([asking], timeout=RETRY_SECONDS)
             if not asking.done():
+                self._suspicious.set()  # the topic may be gone
                 await self.require_reachable()
             return dict(await asking)
         finally:

@@ -89,7 +89,7 @@ class Reporter:
             )
             was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
             self._changing += revision != was
-            if wall - at >= (REPORT_ANYWAY if revision == was else on_change):
+            if abs(wall - at) >= (REPORT_ANYWAY if revision == was else on_change):
                 self._last[name] = revision, wall
                 yield partition.report(name)
 

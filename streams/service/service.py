@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import socket
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from aiohttp import web
 
 from trimtab.alerts.delivery import REPEAT_RESOLVED, Alertmanager, Delivery
 from trimtab.console.routes import Console
+from trimtab.core.clock import CLOCK
 from trimtab.streams.embedded.runtime import RETENTION, EmbeddedRuntime
 from trimtab.streams.kafka.layout import TopicSettings
 from trimtab.streams.service import tracing
@@ -64,7 +64,7 @@ class Service:
         self._options = options
         self.url = ""
         self.listening = asyncio.Event()
-        self.view = View()
+        self.view = View(CLOCK.now)
         self.runtime = runtime = _runtime(options)
         self._followers = Followers()
         self.view.subscribe(self._followers.offer)
@@ -162,7 +162,7 @@ class Service:
 
     def _repeat_resolved(self, item: Item) -> None:
         """An alert that ended just before a restart or a move may not have been delivered."""
-        is_recent = time.time() - item.ts < REPEAT_RESOLVED
+        is_recent = CLOCK.now() - item.ts < REPEAT_RESOLVED
         if isinstance(item, Alert) and item.state == "resolved" and is_recent:
             self._delivery.note(item)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
+from trimtab.core.clock import CLOCK
 from trimtab.processors.engine.partition import OWN_NAME
 from trimtab.streams.service.runtime import RuntimeHealth
 from trimtab.wire.config.agent import Settings
@@ -24,7 +25,7 @@ class Tickets:
         self, settings: Settings, labels: dict[str, str], emit: Callable[[Alert], None]
     ) -> None:
         self._identity = identity = {"agent": OWN_NAME, **labels}
-        self._alerts = Lifecycle(LifecycleState(), settings, identity, time.time, dict, emit)
+        self._alerts = Lifecycle(LifecycleState(), settings, identity, CLOCK.now, dict, emit)
         self._ready_at = time.monotonic()
         self._refusals: dict[str, tuple[int, float]] = {}  # by cause: how many, and the latest
 

@@ -1,8 +1,9 @@
-"""The fleet as it stands, folded from what is published. Pure: no I/O and no clock.
+"""The fleet as it stands, folded from what is published. It does no I/O.
 
 Items come from several topics and workers, so they may repeat, or arrive after newer ones.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import TypeAlias
@@ -17,6 +18,7 @@ Labels: TypeAlias = tuple[tuple[str, str], ...]
 
 KEPT_AUDITS = 1000
 KEPT_ACTIONS = 10_000  # so that a trace can show the knobs that it ran under
+FUTURE = 20.0  # seconds ahead of the clock at which an item outranks nothing
 SWEEPS_UNHEARD = 5  # a live agent is reported at least once between two sweeps
 
 _SEVERITY_ORDER = {"page": 0, "ticket": 1, "none": 2}
@@ -28,7 +30,10 @@ def identity(alert: Alert) -> Labels:
 
 
 class View:
-    def __init__(self) -> None:
+    """`now` tells what was stamped by a clock that has since been put back."""
+
+    def __init__(self, now: Callable[[], float] = lambda: math.inf) -> None:
+        self._now = now
         self.reports: dict[str, Report] = {}
         self.actions: dict[str, Action] = {}
         self.audit: deque[Audit] = deque(maxlen=KEPT_AUDITS)
@@ -74,6 +79,12 @@ class View:
                 for table in self._unheard, self.reports, self.actions, self._alerts:
                     table.pop(agent, None)
 
+    def _is_after(self, known: Item, new: Item) -> bool:
+        return known.ts != new.ts and self._is_as_new(known, new)
+
+    def _is_as_new(self, known: Item, new: Item) -> bool:
+        return known.ts >= new.ts and not known.ts > max(self._now(), new.ts) + FUTURE
+
     def _add_action(self, action: Action) -> None:
         self._unheard[action.agent] = 0
         known = self.actions.setdefault(action.agent, action)
@@ -83,13 +94,15 @@ class View:
 
     def _add_report(self, report: Report) -> None:
         self._unheard[report.agent] = 0
-        if report.agent in self.reports and report.ts < self.reports[report.agent].ts:
+        if report.agent in self.reports and self._is_after(self.reports[report.agent], report):
             return
         self.reports[report.agent] = report
         alerts = {identity(alert): alert for alert in report.alerts}
         for labels, known in self._alerts.get(report.agent, {}).items():
             # The report has the fresher evidence for an alert that it already lists.
-            if known.ts >= report.ts and (labels not in alerts or alerts[labels].id != known.id):
+            if self._is_as_new(known, report) and (
+                labels not in alerts or alerts[labels].id != known.id
+            ):
                 alerts[labels] = known
         self._alerts[report.agent] = alerts
 
@@ -97,10 +110,10 @@ class View:
         agent = _NO_AGENT if alert.is_about_trimtab() else alert.agent
         if agent != _NO_AGENT:
             self._unheard[agent] = 0
-        if agent in self.reports and alert.ts < self.reports[agent].ts:
+        if agent in self.reports and self._is_after(self.reports[agent], alert):
             return
         alerts, labels = self._alerts.setdefault(agent, {}), identity(alert)
-        if labels not in alerts or alert.ts >= alerts[labels].ts:
+        if labels not in alerts or not self._is_after(alerts[labels], alert):
             alerts[labels] = alert
 
     def _add_audit(self, audit: Audit) -> None:

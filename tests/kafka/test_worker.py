@@ -174,6 +174,8 @@ def test_a_worker_that_was_down_past_retention_says_what_it_missed(worker, kafka
     (notice,) = outputs(kafka, topics.rejects)
     assert f"to {kept - 1} of partition 0 were deleted before a worker read" in notice["reason"]
     assert notice["reason"] in served.child.output()
+    (ticket,) = served.wait_for(lambda: served.firing("EventsLost"))
+    assert f"to {kept - 1}) were deleted by retention" in ticket["summary"]
 
 
 def test_state_in_a_newer_format_is_refused_and_left_untouched(worker, kafka, topics):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import http.client
 import os
 import shutil
 import socket
@@ -29,7 +30,7 @@ NO_GRACE = "import trimtab.streams.service.tickets as t; t.GRACE = 0.5"
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
-    fake = SimpleNamespace(monotonic=lambda: clock.now, time=lambda: clock.now)
+    fake = SimpleNamespace(monotonic=lambda: clock.now)
     monkeypatch.setattr(pulse, "time", fake)
     monkeypatch.setattr(tickets, "time", fake)
     return clock
@@ -190,3 +191,19 @@ def test_more_connections_than_files_hold_up_no_probe_or_page(serve, alertmanage
         (ticket,) = wait_until(lambda: alertmanager.pages("RequestsRefused"))
     assert "a limit of 512 open files" in ticket["annotations"]["summary"]
     assert len(service.child.output().splitlines()) < 20
+
+
+def test_stalled_bodies_share_a_cap_have_a_deadline_and_shut_nobody_out(serve):
+    service = serve(
+        patch="import trimtab.streams.service.http.uploads as u\n"
+        "u.SHARED_BYTES, u.DEADLINE = 1 << 20, 3"
+    )
+    head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 900000\r\n\r\n"
+    with connections(service, 8, head + b" " * 300_000) as held:
+        service.send([TURN] * 1000)
+        replies = [http.client.HTTPResponse(each) for each in held]
+        answers = [(reply.begin() or reply.status, reply.read()) for reply in replies]
+    assert {status for status, _ in answers} == {503}
+    assert sum(b"hold over 1 MiB" in body for _, body in answers) == 5
+    assert sum(b"did not arrive within 3 s" in body for _, body in answers) == 3
+    assert service.wait_for(lambda: service.firing("RequestsRefused"))

@@ -16,7 +16,7 @@ from trimtab.wire.outputs import Action
 from trimtab.wire.topics import Topics, home_partition
 
 CONNECT_MS = 5_000
-REQUEST_MS = 10_000
+REQUEST_MS = 5_000  # a frozen broker costs two or three of these before its successor is found
 DELIVERY_MS = 30_000  # for this long the producer retries by itself, with no duplicates
 POLL_MS = 500  # a record ends the wait at once; this only bounds how long closing takes
 

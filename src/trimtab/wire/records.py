@@ -13,7 +13,8 @@ from trimtab.wire.events import MAX_NAME, AgentName, Amount, AnyEvent, Name, Who
 
 MAX_EVENT_BYTES = 65_536
 MAX_RECORD_BYTES = 900_000  # under Kafka's default of 1 MB, with room for a batch's own headers
-TICK_RECORD = b'{"type":"tick"}'
+TICK_START = b'{"type":"tick"'
+TICK_RECORD = TICK_START + b"}"
 
 # Producers often number these; the number is read as its digits.
 _IDENTIFIERS = {"id", "trace", "turn", "conversation", "member", "segment", "version", "case"}
@@ -41,13 +42,16 @@ class Note(Struct):
     signature: Name
 
 
-class Tick(Struct, tag="tick"):
+class Tick(Struct, tag="tick", omit_defaults=True):
     """Moves the engine's time while agents are silent.
 
     A note travels in a tick, so that a release which knows no notes passes over it.
     """
 
     note: Note | None = None
+    ts: Amount | None = None  # by the clock of the worker that wrote it
+    of: Whole | None = None  # the number of partitions that the worker saw
+    lost: str | None = None  # records that the worker found missing from the log, in a sentence
 
 
 class Forwarded(Struct, tag="forwarded"):
@@ -113,6 +117,13 @@ def _is_sound(value: Any) -> bool:
         return bool(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
     except (ValueError, RecursionError):
         return False
+
+
+def read_tick(record: bytes) -> Tick | None:
+    try:
+        return msgspec.json.decode(record, type=Tick)
+    except _UNREADABLE:
+        return None
 
 
 def encode_event(event: object) -> bytes:

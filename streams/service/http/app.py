@@ -4,12 +4,14 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from trimtab.core.clock import CLOCK
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.body import BadBody
 from trimtab.streams.service.http.context import CONTEXT, HandlerContext, refuse
 from trimtab.streams.service.http.door import DOOR, Door, Full
 from trimtab.streams.service.http.follow import FOLLOWERS, Followers
 from trimtab.streams.service.http.routes import routes
+from trimtab.streams.service.http.uploads import UPLOADS, Uploads
 from trimtab.streams.service.runtime import Unavailable
 
 SAFETY_HEADERS = {
@@ -31,7 +33,8 @@ def make_app(
 
     app = web.Application(middlewares=[guard, _explain], handler_args={"auto_decompress": False})
     app[CONTEXT], app[FOLLOWERS], app[DOOR] = context, followers, door
-    app.on_response_prepare.append(_add_safety_headers)
+    app[UPLOADS] = Uploads(door)
+    app.on_response_prepare.append(_add_headers)
     app.add_routes(routes)
     return app
 
@@ -57,6 +60,7 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
         return refuse(400, str(error))
 
 
-async def _add_safety_headers(request: web.Request, response: web.StreamResponse) -> None:
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     for name, value in SAFETY_HEADERS.items():
         response.headers.setdefault(name, value)
+    response.headers["Trimtab-Time"] = f"{CLOCK.now():.3f}"  # by which a client times its action

@@ -12,6 +12,8 @@ import zlib
 import cramjam
 from aiohttp import web
 
+from trimtab.streams.service.http.uploads import UPLOADS
+
 
 class BadBody(Exception):
     """Nothing in the body counts. The message says why."""
@@ -22,17 +24,15 @@ class BadBody(Exception):
 
 
 async def read_body(request: web.Request, limit: int) -> bytes:
-    """At most `limit` bytes, both as sent and once inflated. Raises BadBody."""
+    """At most `limit` bytes, both as sent and once inflated. Raises BadBody or Full."""
     encoding = request.headers.get("Content-Encoding", "").lower() or "identity"
     if encoding != "identity" and encoding not in _INFLATERS:
         raise BadBody(415, f"Content-Encoding may be gzip, deflate or zstd, not {encoding!r:.40}")
     too_large = BadBody(413, f"this route takes a body of at most {limit} bytes, once inflated")
     try:
-        body = await request.clone(client_max_size=limit).read()
-        if encoding in _INFLATERS:
+        body = await request.app[UPLOADS].read(request.content, limit)
+        if encoding in _INFLATERS and len(body) <= limit:
             body = await asyncio.to_thread(_INFLATERS[encoding], body, limit + 1)
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
     except web.RequestPayloadError:
         raise BadBody(400, "the body does not match its length") from None
     except (EOFError, gzip.BadGzipFile, zlib.error, cramjam.DecompressionError) as error:

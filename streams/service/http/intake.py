@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -11,9 +10,10 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from trimtab.processors.engine.validation import check
+from trimtab.core.clock import CLOCK
+from trimtab.processors.engine.validation import MAX_AHEAD, check
 from trimtab.streams.service.http.body import BadBody
-from trimtab.streams.service.runtime import Runtime
+from trimtab.streams.service.runtime import Runtime, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.records import MAX_RECORD_BYTES, BadEvent, forgiven, named_agent, read_event
 
@@ -61,7 +61,7 @@ async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> R
 
     Bad ones are logged too, so that the engine rejects and counts them as it does from Kafka.
     """
-    receipt, now = Receipt(), time.time()
+    receipt, now = Receipt(), CLOCK.now()
     good: dict[str, list[bytes]] = {}
     bad: list[tuple[str | None, bytes]] = []
     for index, item in enumerate(items):
@@ -74,6 +74,8 @@ async def publish(runtime: Runtime, config: Config, items: Sequence[bytes]) -> R
                 bad.append((named_agent(item), _defused(item)))
         if (index + 1) % ITEMS_PER_TURN == 0:
             await asyncio.sleep(0)
+    if receipt.rejected and CLOCK.step() > MAX_AHEAD:  # their `ts` may yet turn out to be right
+        raise Unavailable("this host's clock has just leapt forward; try again within a minute")
     receipt.accepted = len(items) - receipt.rejected
     records = [(agent, record) for agent, events in good.items() for record in _arrays(events)]
     if items:

@@ -1,7 +1,6 @@
 """The API."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct, structs
 
+from trimtab.core.clock import CLOCK
 from trimtab.streams.service.export import export_chunks
 from trimtab.streams.service.http import intake
 from trimtab.streams.service.http.body import read_body
@@ -89,7 +89,7 @@ async def commands(request: web.Request) -> web.Response:
     if context.secret is None:
         return refuse(403, "on Kafka, commands need TRIMTAB_OPERATOR_TOKEN set on every worker")
     command = msgspec.json.decode(body, type=Command)
-    command.id, command.ts = command.id or uuid.uuid4().hex, time.time()
+    command.id, command.ts = command.id or uuid.uuid4().hex, CLOCK.now()
 
     def is_its_audit(audit: Audit) -> bool:
         return audit.id == command.id and audit.agent == command.agent

@@ -39,6 +39,8 @@ AlertName = Literal[
     "ScoresMissing",
     "TrafficMissing",
     "EventsRejected",
+    "EventsLost",
+    "ClockSkew",
     "NotWatching",
     "StateNotStored",
     "RequestsRefused",

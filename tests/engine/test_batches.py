@@ -1,0 +1,37 @@
+import json
+
+from tests.support.engine import Bench
+
+FEW_IDS = {"defaults": {"limits": {"ids": 16}}}
+
+
+def batch(sender, **fields):
+    events = ({"type": "turn", "agent": "a", "id": f"{sender}-{n}", **fields} for n in range(10))
+    return json.dumps(list(events)).encode()
+
+
+def test_batches_that_are_sent_again_count_once_however_many_senders_there_are():
+    bench = Bench(FEW_IDS)
+    for _ in range(3):
+        for sender in range(200):
+            bench.append(batch(sender))
+        bench.wait(1500)
+        bench.restart()
+    counts = bench.report().counts
+    assert (counts.events, counts.duplicates) == (2000, 4000)
+
+
+def test_equal_batches_without_ids_are_different_work():
+    bench = Bench(FEW_IDS)
+    for _ in range(2):
+        bench.append(batch(0, id=None))
+    assert bench.report().counts.events == 20
+
+
+def test_a_batch_that_was_rejected_may_be_sent_again():
+    bench = Bench(FEW_IDS)
+    early = batch(0, ts=bench.now + 700)
+    bench.append(early)
+    bench.wait(200)
+    bench.append(early)
+    assert (len(bench.rejects), bench.report().counts.events) == (10, 10)
