@@ -183,8 +183,15 @@ def test_a_stream_that_is_dropped_is_cancelled(provider, wire, is_async):
 @pytest.mark.parametrize("api", ["chat", "messages"])
 def test_a_timeout_around_a_call_that_hangs_is_its_failure(provider, wire, api):
     sdk = Sdk(api, True, provider.url, wire.tab)
+
+    async def main():
+        running = asyncio.create_task(sdk.ask("hangs"))
+        while not provider.bodies:
+            await asyncio.sleep(0.001)
+        await asyncio.wait_for(running, 0.001)
+
     with pytest.raises(TimeoutError), wire.tab.turn():
-        asyncio.run(asyncio.wait_for(sdk.ask("hangs"), 0.05))
+        asyncio.run(main())
     assert outcomes(wire.events()) == ["retryable"] * 2
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 
 import openai
 import pydantic_ai as pai
@@ -38,10 +39,27 @@ def calls(wire):
     return [(call.get("model"), call.get("error")) for call in wire.events("call")]
 
 
+hanging = contextvars.ContextVar("hanging", default=None)
+
+
+async def hang():
+    if (began := hanging.get()) is not None:
+        began.set()
+    await asyncio.Event().wait()
+
+
+async def timed_out(work):
+    """`wait_for` runs out once the model hangs, however slow the machine is."""
+    hanging.set(began := asyncio.Event())
+    running = asyncio.ensure_future(work)
+    await began.wait()
+    await asyncio.wait_for(running, 0.001)
+
+
 def pai_model(name):
     async def fail():
         if name == "hangs":
-            await asyncio.Event().wait()
+            await hang()
         if name in ("down", "breaks"):
             raise pai.ModelHTTPError(503, name)
 
@@ -94,7 +112,16 @@ def test_a_failing_model_is_a_failed_call_however_the_run_is_driven(wire, run, m
 @WAYS
 def test_a_model_that_hangs_until_a_timeout_is_a_failed_call(wire, run):
     with pytest.raises(TimeoutError), wire.tab.turn():
-        asyncio.run(asyncio.wait_for(run(pai_agent(pai_model("hangs"))), 0.3))
+        asyncio.run(timed_out(run(pai_agent(pai_model("hangs")))))
+    assert calls(wire) == [("hangs", "retryable")]
+
+
+@WAYS
+def test_pydantic_ais_own_timeout_is_a_failed_call_though_the_turn_recovers(wire, run):
+    agent = pai_agent(pai_model("hangs"))
+    hurried = agent.override(model_settings={"request_timeout": 0.05})
+    with wire.tab.turn(), hurried, pytest.raises(pai.ModelAPIError):
+        asyncio.run(run(agent))
     assert calls(wire) == [("hangs", "retryable")]
 
 
@@ -188,7 +215,7 @@ class ChatModel(GenericFakeChatModel):
 
     async def _agenerate(self, *arguments, **options):
         if self.model == "hangs":
-            await asyncio.Event().wait()
+            await hang()
         return self._generate(*arguments)
 
 
@@ -233,7 +260,7 @@ def test_the_model_knob_leaves_langchains_fallback_working(wire, invoke, first, 
 
 def test_a_langchain_model_that_hangs_until_a_timeout_is_a_failed_call(wire):
     with pytest.raises(TimeoutError), wire.tab.turn():
-        asyncio.run(asyncio.wait_for(lc_agent(lc_model("hangs")).ainvoke(HELLO), 0.3))
+        asyncio.run(timed_out(lc_agent(lc_model("hangs")).ainvoke(HELLO)))
     assert calls(wire) == [("hangs", "retryable")]
 
 

@@ -60,6 +60,8 @@ def classify(error: BaseException) -> ErrorClass:
     """By its HTTP status, its provider's code or its type. Anything unknown is `fatal`."""
     if isinstance(error, ToolError):
         return error.kind
+    if _is_deadline(error):
+        return "retryable"
     if isinstance(error, BaseExceptionGroup):
         return _classify_group({classify(each) for each in error.exceptions})
     # An error inside a stream comes with the stream's status, 200, so only its code can tell.
@@ -80,7 +82,9 @@ def classify_code(code: object) -> ErrorClass | None:
 
 def is_cancellation(error: BaseException) -> bool:
     """The caller lost interest, which says nothing about the work."""
-    return not isinstance(error, Exception) or type(error).__name__ in _CANCELLATIONS
+    if isinstance(error, Exception):
+        return type(error).__name__ in _CANCELLATIONS
+    return not _is_deadline(error)
 
 
 def retry_after(error: BaseException) -> float:
@@ -96,6 +100,11 @@ def retry_after(error: BaseException) -> float:
         or _seconds(headers.get("retry-after"))
         or _seconds(_dig(error, "retry_after"))
     )
+
+
+def _is_deadline(error: BaseException) -> bool:
+    """Timeouts work by cancelling. Unlike asyncio's, anyio's say so; pydantic-ai uses those."""
+    return not isinstance(error, Exception) and "deadline exceeded" in str(error)
 
 
 def _seconds(value: Any) -> float:

@@ -158,7 +158,9 @@ class _Recorded(WrapperModel):
 
 def _read(response: ModelResponse, call: ModelCall) -> None:
     usage = response.usage
-    call.note(response.model_name, usage.input_tokens, usage.output_tokens, response.finish_reason)
+    call.note(response.model_name, stop_reason=response.finish_reason)
+    if usage.input_tokens or usage.output_tokens:  # or else the provider has not said
+        call.note(tokens_in=usage.input_tokens, tokens_out=usage.output_tokens)
 
 
 def _in_place_of(own: Model, chosen: Model) -> Model:

@@ -51,7 +51,8 @@ class Attempts:
             return max(own, retry_after(error) if error is not None else 0.0)
 
         def is_worth_retrying(error: BaseException) -> bool:
-            return self._may_repeat(error) and retry_after(error) <= LONGEST_RETRY_AFTER
+            may_repeat = isinstance(error, Exception) and self._may_repeat(error)
+            return may_repeat and retry_after(error) <= LONGEST_RETRY_AFTER
 
         return {
             "retry": tenacity.retry_if_exception(is_worth_retrying),
