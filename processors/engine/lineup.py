@@ -17,6 +17,7 @@ from trimtab.processors.feedback.safety import Safety
 from trimtab.processors.groups.consistency import Consistencies
 from trimtab.processors.groups.processor import Groups
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.signals.clocks import Clocks
 from trimtab.processors.signals.depth import DepthDecay
 from trimtab.processors.signals.errors import Errors
 from trimtab.processors.signals.outcomes import Outcomes
@@ -30,6 +31,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Windows,
     Silence,
     Traffic,
+    Clocks,
     Drift,
     Errors,
     Outcomes,

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from trimtab.client.service_time import time_at
 from trimtab.client.transport import Outage, Transport
 from trimtab.core.arms import STEERED, UNSTEERED, arm_of
 from trimtab.wire.commands import Mode
@@ -21,12 +22,13 @@ class Follower:
         self.newest = newest
         self.caught_up = threading.Event()
         self._transport = transport
+        self._now = time_at(str(transport)).now
         self._closed = threading.Event()
 
     def action(self) -> Action | None:
         """The newest, unless it has expired."""
         action = self.newest
-        return action if action is not None and time.time() < action.ts + action.ttl else None
+        return action if action is not None and self._now() < action.ts + action.ttl else None
 
     def mode(self) -> Mode:
         """A restriction outlives its action: losing the service must not lift it."""
@@ -34,7 +36,7 @@ class Follower:
         if action is None:
             return "normal"
         until = action.ts + action.ttl if action.mode_until is None else action.mode_until
-        return action.mode if time.time() < until else "normal"
+        return action.mode if self._now() < until else "normal"
 
     def close(self) -> None:
         self._closed.set()

@@ -14,7 +14,9 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from trimtab.client.proxy import Proxy
+from trimtab.client.service_time import time_at
 from trimtab.client.transport import Queued, Refusal, json_array
+from trimtab.core.clock import uptime
 from trimtab.wire.outputs import Action
 
 SEND_TIMEOUT = 15.0  # seconds
@@ -117,9 +119,11 @@ class HttpTransport:
     def _request(
         self, connection: HTTPConnection, route: str, body: bytes | None = None
     ) -> tuple[int, bytes]:
-        method = "GET" if body is None else "POST"
+        method, asked = "GET" if body is None else "POST", uptime()
         connection.request(method, self._endpoint.prefix + route, body, self._endpoint.headers)
         with connection.getresponse() as response:
+            if told := response.getheader("Trimtab-Time"):
+                time_at(str(self)).learn(float(told), asked)
             return response.status, response.read()
 
 

@@ -1,5 +1,6 @@
 """Reaching the service through its Kafka topics."""
 
+import contextlib
 import encodings.idna  # noqa: F401 (or the first look-up of a host imports it in the background)
 import time
 from collections import defaultdict
@@ -8,9 +9,12 @@ from typing import Any
 
 import msgspec
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
 
 from trimtab.client import kafka_internals as internals
+from trimtab.client.service_time import AGREE, time_at
 from trimtab.client.transport import Queued, json_array, log
+from trimtab.core.clock import uptime
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.outputs import Action
 from trimtab.wire.topics import Topics, home_partition
@@ -27,6 +31,7 @@ class KafkaTransport:
         self._topics = topics
         self._producer: Any = None
         self._consumer: Any = None
+        self._time = time_at(str(self))
 
     def __str__(self) -> str:
         return f"Kafka at {self._connection}"
@@ -36,12 +41,13 @@ class KafkaTransport:
         by_agent = defaultdict(list)
         for agent, event in batch:
             by_agent[agent].append(event)
+        asked = uptime()
         receipts = [
             producer.send(self._topics.events, json_array(events), key=agent.encode())
             for agent, events in by_agent.items()
         ]
         for receipt in receipts:
-            receipt.get(timeout=(DELIVERY_MS + REQUEST_MS) / 1000)
+            self._wait_for(receipt, asked)
 
     def stop_sending(self) -> None:
         producer, self._producer = self._producer, None
@@ -82,6 +88,8 @@ class KafkaTransport:
             # The follower pauses after no news, so other agents' records must not each wake it.
             if position >= backlog_end and (newest or time.monotonic() >= quiet_until):
                 backlog_end, quiet_until = 0, time.monotonic() + POLL_MS / 1000
+                if newest:
+                    self._check_time(newest)
                 yield newest
                 newest = None
             for record in consumer.poll(POLL_MS).get(home, ()):
@@ -89,10 +97,34 @@ class KafkaTransport:
                 if action and (newest is None or action.seq > newest.seq):
                     newest = action
 
-    def _open_producer(self) -> Any:
-        self._producer = internals.construct(
+    def _wait_for(self, receipt: Any, asked: float) -> None:
+        """The events topic stamps each record with its broker's time."""
+        written = receipt.get(timeout=(DELIVERY_MS + REQUEST_MS) / 1000)
+        self._time.learn(written.timestamp / 1000, asked, from_broker=True)
+
+    def _check_time(self, action: Action) -> None:
+        """An action that is not new is either old, or shows that this machine's clock is wrong.
+
+        If nothing has been sent yet, an empty batch asks the broker for the time.
+        """
+        if abs(time.time() - action.ts) <= AGREE:
+            self._time.learn(action.ts, uptime())
+        elif not (self._time.is_known or 0 < self._time.now() - action.ts < action.ttl):
+            with contextlib.suppress(KafkaError):  # such as for want of the right to write
+                producer = self._new_producer()
+                try:
+                    asked, key = uptime(), action.agent.encode()
+                    self._wait_for(producer.send(self._topics.events, b"[]", key=key), asked)
+                finally:
+                    internals.abandon(producer)
+
+    def _new_producer(self) -> Any:
+        return internals.construct(
             KafkaProducer, self._options(), max_block_ms=CONNECT_MS, delivery_timeout_ms=DELIVERY_MS
         )
+
+    def _open_producer(self) -> Any:
+        self._producer = self._new_producer()
         internals.keep_open_at_exit(self._producer)
         return self._producer
 

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from trimtab.client.attributes import without_bad_attributes
 from trimtab.client.control import Follower
 from trimtab.client.outbox import Outbox
+from trimtab.client.service_time import time_at
 from trimtab.client.transport import Transport
 from trimtab.wire.outputs import Action
 from trimtab.wire.records import MAX_EVENT_BYTES, encode_event, oversized
@@ -42,6 +43,7 @@ class Link:
         # Until a close or a fork; it spares a turn's events the system call for the process id.
         # A new turn still makes that call, since a server written in C may fork without the hooks.
         self.is_running = False
+        self._correct_time = time_at(str(transport)).correct
         self.outbox = Outbox(transport, capacity, block)
         self.follower = Follower(transport, inherited)
         self.open_turns: dict[str, OpenTurn] = {}  # by id, and the latest of each trace by trace
@@ -68,6 +70,7 @@ class Link:
         if not isinstance(agent, str):
             self.outbox.reject("agent: must be text, given in the event or to connect")
             return
+        self._correct_time(fields)
         try:
             event = encode_event(fields)
             if len(event) > MAX_EVENT_BYTES:

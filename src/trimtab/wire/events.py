@@ -59,6 +59,7 @@ class Turn(Event, kw_only=True):
     error: ErrorClass | None = None
     slots: Slots | None = None
     resamples: Whole | None = None
+    skew: Number | None = None  # seconds by which the sender's clock is fast; `ts` allows for it
     knob_types: dict[Name, Name] | None = None  # now and then: the knobs that `set` may name
     cancelled: bool | None = None  # its caller gave up: neither a success nor a failure
 
