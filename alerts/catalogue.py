@@ -114,6 +114,18 @@ CATALOGUE = {
             "See that scores carry their turn or effort, then run `trimtab tune` on an export.",
         ),
     ),
+    "RolloutFailed": Entry(
+        "ticket",
+        "A rollout was surely worse than the usual setting, and has been rolled back. With the "
+        "label `arm`, an experiment's arm is surely worse, and still has its traffic.",
+        (
+            "Read `measure`, which says what was worse, and the example traces.",
+            "With `by`, only the value in the label `value` was rolled back.",
+            "Fix the candidate and start it again, or close this with "
+            "`trimtab accept AGENT --alert RolloutFailed`. It closes by itself after three days.",
+            "For an arm, take it out of `control.arms` once it has shown what it was for.",
+        ),
+    ),
     "ConsistencyDrift": Entry(
         "ticket",
         "Outputs have left their reference slots, or are resampled too often.",

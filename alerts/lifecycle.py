@@ -39,6 +39,7 @@ class LifecycleState(Struct):
     muted: bool = False
     serial: int = 0
     depths: dict[str, Depths] = {}  # of those announced that give one
+    remarks: dict[str, tuple[tuple[str, ...], str]] = {}  # by topic: alert names, and the text
 
 
 class Lifecycle:
@@ -97,6 +98,18 @@ class Lifecycle:
             del self.state.holding[key]
             self._announce(key)
 
+    def remark(self, topic: str, names: tuple[str, ...], text: str | None) -> None:
+        """Add `text` to the summary of every alert of these names, and as `topic` to its evidence.
+
+        Those that are firing are told again. None takes it away, quietly.
+        """
+        remarks = self.state.remarks
+        if text is None:
+            remarks.pop(topic, None)
+        elif remarks.get(topic) != (names, text):
+            remarks[topic] = names, text
+            self.reconcile()
+
     def holds(self, name: str, **labels: str | None) -> bool:
         """Also true while the alert is muted or turned off."""
         return bool(self.state.holding) and _key(name, labels) in self.state.holding
@@ -128,7 +141,8 @@ class Lifecycle:
         worse = self._deepen(key, state.holding[key])
         if times := worse + (was.evidence.get(WORSENED, 0) if was else 0):
             wanted.evidence = wanted.evidence | {WORSENED: times}
-        if was is None or worse or wanted.evidence.get("cause") != was.evidence.get("cause"):
+        told = ("cause", *state.remarks)
+        if was is None or worse or any(wanted.evidence.get(k) != was.evidence.get(k) for k in told):
             self._publish(wanted)
         state.announced[key] = wanted
 
@@ -163,6 +177,7 @@ class Lifecycle:
         severity = (configured and configured.severity) or condition.severity
         severity = severity or CATALOGUE[name].severity
         labels = {"alertname": name, "severity": severity}
+        remarks = {topic: text for topic, (on, text) in self.state.remarks.items() if name in on}
         return Alert(
             agent=self._identity["agent"],
             ts=self._now(),
@@ -172,8 +187,8 @@ class Lifecycle:
             severity=severity,
             since=self._now(),
             labels=labels | self._identity | settings.labels | condition.labels,
-            summary=condition.summary,
-            evidence=condition.evidence,
+            summary=" ".join((condition.summary, *remarks.values())),
+            evidence=condition.evidence | remarks,
         )
 
     def _publish(self, alert: Alert) -> None:

@@ -120,6 +120,10 @@ class Arbiter(Processor[ArbiterState]):
         """Why no rollout may grow now, if anything that outranks it says so."""
         if (mode := self._mode(self.context.clock.now)[0]) != "normal":
             return f"the agent is {mode}"
+        return self.pause()
+
+    def pause(self) -> str | None:
+        """Why not even a fallback may grow. No mode holds one: it may cure the mode's cause."""
         return next((h.reason for h in self.state.held if EFFECTS[h.kind].holds_ramp), None)
 
     def arms_ran_at(self, ts: float) -> bool:

@@ -25,6 +25,7 @@ class OperatorState(Struct):
 class Operator(Proposer[OperatorState]):
     key = "operator"
     State = OperatorState
+    hears_candidates = True
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         if turn.knob_types is not None:
@@ -43,6 +44,9 @@ class Operator(Proposer[OperatorState]):
             self.context.wake_at(hold.end)
 
     def check(self, command: Command) -> None:
+        if command.op == "rollout" and command.plan:  # the controller's ranges do not bind it
+            for name, value in command.plan.knobs.items():
+                check_knob(name, value, {}, self.state.declared)
         if command.op not in ("pause", "set"):
             return
         arbiter, member, new = self.context.arbiter, command.member, self._asked(command)

@@ -1,6 +1,6 @@
 """De-duplicates, counts and joins each event once, before any processor sees it."""
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from trimtab.processors.engine.history_ids import HistoryIds
 from trimtab.processors.engine.joins import NO_TURN, TurnFacts, named_turn, remember, turn_of
@@ -33,6 +33,7 @@ class Admission(Processor[AdmissionState]):
     key = "admission"
     State = AdmissionState
     writes = ("version",)
+    hears_candidates = True
 
     def __init__(self, context: Context, state: AdmissionState) -> None:
         super().__init__(context, state)
@@ -40,7 +41,8 @@ class Admission(Processor[AdmissionState]):
         self._turns = Shelf(state.turns, self.settings.limits.turns)
         self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
-        self.work_handlers: list[Handler] = []  # its agent fills this in
+        self.work_handlers: list[Handler] = []  # its agent fills this in,
+        self.holds_events = False  # and this: whether steps must keep their whole event
 
     def is_repeat(self, name: str, ts: float) -> bool:
         now = self.context.clock.now
@@ -87,13 +89,16 @@ class Admission(Processor[AdmissionState]):
             version is not None and self.state.versions.is_replaced(version),
             facts.model,
             self._attributes(score, facts.attributes),
+            facts.ts,
         )
         return scored, (facts.ts if score.ts is None and facts.ts is not None else ts)
 
     def admit_turn(self, turn: Turn, ts: float) -> Work:
         self.context.counts.turns += 1
         steps = self.state.open.claim(turn)
-        work = Work(turn, steps, *self.state.open.bill(steps), self._attributes(turn, None))
+        work = Work(
+            turn, steps, *self.state.open.bill(steps), self._attributes(turn, None), turn.arm
+        )
         remember(self._turns, turn, work, ts, self.context.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
@@ -133,6 +138,8 @@ class Admission(Processor[AdmissionState]):
 
     def _hold(self, event: Call | Tool, step: CallStep | ToolStep) -> None:
         """Keep a step for its turn, unless that has ended already or will never come."""
+        if self.holds_events:
+            step.held = json.encode(event)
         waiting = self.state.open.waiting
         key = event.turn or (TRACE + event.trace if event.trace else NAMELESS)
         if (steps := waiting.get(key)) is not None:
@@ -158,7 +165,7 @@ class Admission(Processor[AdmissionState]):
     def _hand_on(self, steps: Steps, facts: TurnFacts = NO_TURN) -> None:
         if self.context.counts.turns:
             self.state.open.defer(steps)
-        work = Work(None, steps, None, facts.model, facts.attributes)
+        work = Work(None, steps, None, facts.model, facts.attributes, facts.arm)
         for handle in self.work_handlers:
             handle(work, steps[-1].ts)
 

@@ -13,6 +13,7 @@ from trimtab.processors.engine.accepts import UNDOABLE_FOR, Accepts, Conditions,
 from trimtab.processors.engine.admission import Admission, AdmissionState
 from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
+from trimtab.processors.engine.screen import Screen
 from trimtab.processors.engine.validation import unit_value
 from trimtab.processors.seams.context import FRESH, Clock, Context
 from trimtab.processors.seams.processor import Handler, Processor, Refused
@@ -97,12 +98,7 @@ class Agent:
         self._passed = make(PassedSpans)
         last = self._passed, self._rejects, self.arbiter
         self.processors = [self.admission, *map(make, lineup), *last]
-        self._on_score, self._on_anchor = self._handlers("score"), self._handlers("anchor")
-        self._on: dict[type[Event], list[Handler]] = {
-            kind: self._handlers(kind.__name__.lower())
-            for kind in (Turn, Call, Tool, Vote, Outcome, Gate, Memory)
-        }
-        self.admission.work_handlers = self._handlers("work")
+        self._connect()
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
 
     def wake_at(self, when: float) -> None:
@@ -183,6 +179,8 @@ class Agent:
             state.accepts.expire(now)
         for tick in self._ticks:
             tick()
+        if self.readings.candidates is not self._candidates:
+            self._connect()
         if now < state.muted_until:
             self.wake_at(state.muted_until)
         else:
@@ -202,6 +200,8 @@ class Agent:
         except Refused as refusal:
             self.emit(audit(command, self.clock.now, str(refusal), applied=False))
             return
+        if self.readings.candidates is not self._candidates:
+            self._connect()
         notes = [f"`{name}` means nothing to `{command.op}`" for name in command.ignored()]
         if command.op == "accept" and not done:
             offers = acceptable(self.alerts.firing(), self.processors)
@@ -253,8 +253,17 @@ class Agent:
         shared = {"readings": self.readings, "conditions": Conditions(self.state.alerts.holding)}
         return shared | {each.key: each.state for each in obeying}
 
-    def _handlers(self, kind: str) -> list[Handler]:
-        return [handler for p in self.processors if (handler := p.handler(kind))]
+    def _connect(self) -> None:
+        """Work out who hears each kind of event. It changes as candidates come and go."""
+        self._candidates = self.readings.candidates
+        screen = Screen(self.processors, self._candidates)
+        self._on_score, self._on_anchor = screen.handlers("score"), screen.handlers("anchor")
+        self._on: dict[type[Event], list[Handler]] = {
+            kind: screen.handlers(kind.__name__.lower())
+            for kind in (Turn, Call, Tool, Vote, Outcome, Gate, Memory)
+        }
+        self.admission.work_handlers = screen.handlers("work")
+        self.admission.holds_events = screen.holds_calls
 
     def _circumstances(self) -> dict[str, Any]:
         return {"effort": self.readings.effort, "disturbance": self.readings.disturbance}

@@ -16,6 +16,7 @@ from trimtab.processors.feedback.memory import Memories
 from trimtab.processors.feedback.safety import Safety
 from trimtab.processors.groups.consistency import Consistencies
 from trimtab.processors.groups.processor import Groups
+from trimtab.processors.rollouts.processor import Rollouts
 from trimtab.processors.seams.processor import Processor
 from trimtab.processors.signals.clocks import Clocks
 from trimtab.processors.signals.depth import DepthDecay
@@ -45,6 +46,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Cuts,
     Staleness,
     Memories,
+    Rollouts,
     Rules,
 )
 # Every agent has these around its lineup, even the one that speaks for a partition.

@@ -50,6 +50,7 @@ class Trouble(NamedTuple):
 class Safety(Proposer[SafetyState]):
     key = "safety"
     State = SafetyState
+    hears_candidates = True
     reads = ("quality", "quality_error", "drifting_judges")
 
     def __init__(self, context: ProposerContext, state: SafetyState) -> None:

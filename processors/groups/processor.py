@@ -31,6 +31,7 @@ _UNCONFIGURED = Group()
 class Groups(Proposer[GroupsState]):
     key = "groups"
     State = GroupsState
+    hears_candidates = True
     accepts = (ALERT,)
     selectors = ("member",)
 

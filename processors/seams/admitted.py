@@ -27,6 +27,7 @@ class Scored(Struct, gc=False):
     replaced: bool = False  # its version no longer runs
     model: str | None = None  # its turn's
     attributes: dict[str, str] | None = None  # its turn's, with its own laid over them
+    turn_ts: float | None = None
 
 
 class Step(Struct, gc=False, array_like=True):
@@ -45,11 +46,13 @@ class CallStep(Step, tag=0):
     tokens_in: int | None
     tokens_out: int | None
     cancelled: bool | None = None  # then it is no success, though it has not failed
+    held: bytes | None = None  # its event, if processors wait to learn whether it was a candidate's
 
 
 class ToolStep(Step, tag=1):
     tool: str
     size: int | None
+    held: bytes | None = None
 
 
 class Work(Struct, gc=False):
@@ -63,3 +66,4 @@ class Work(Struct, gc=False):
     cost: float | None = None  # of the turn
     model: str | None = None  # of the turn's last call, which made the reply
     attributes: dict[str, str] | None = None
+    arm: str | None = None

@@ -38,6 +38,9 @@ class Processor(Generic[S]):
     # not shown an `accept` that gives any other.
     accepts: ClassVar[tuple[str, ...]] = ()
     selectors: ClassVar[tuple[str, ...]] = ("metric", "judge")
+    # Unless it asks, it is not shown the turns, scores, calls and tool calls of a rollout that is
+    # not promoted, or of a fallback. While one runs, it gets the other calls as their turn ends.
+    hears_candidates: ClassVar[bool] = False
     ignores: tuple[str, ...] = ()  # kinds that this agent's config makes needless to hear
 
     def __init_subclass__(cls) -> None:

@@ -6,6 +6,8 @@ from typing import Any, cast
 
 from msgspec import Struct
 
+from trimtab.processors.seams.candidates import Apart
+
 
 class Readings(Struct):
     version: str | None = None  # the busiest
@@ -18,6 +20,7 @@ class Readings(Struct):
     drifting_judges: list[str] = []
     disturbance: float | None = None
     effort: float | None = None
+    candidates: dict[str, Apart] = {}  # by arm; replaced whole, which is how the engine notices
 
 
 READINGS = Readings.__struct_fields__

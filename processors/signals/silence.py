@@ -45,6 +45,7 @@ class SilenceState(Struct):
 class Silence(Processor[SilenceState]):
     key = "silence"
     State = SilenceState
+    hears_candidates = True
     accepts = ("ScoresMissing",)
 
     def on_score(self, score: Scored, ts: float) -> None:

@@ -53,6 +53,7 @@ class Traffic(Processor[TrafficState]):
 
     key = "traffic"
     State = TrafficState
+    hears_candidates = True
     _learnt: tuple[tuple[int, int, str], Habit] | None = None  # for this day, from this history
 
     def on_turn(self, turn: Turn, ts: float) -> None:

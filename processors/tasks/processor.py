@@ -38,6 +38,7 @@ class Tasks(Proposer[TasksState]):
 
     key = "tasks"
     State = TasksState
+    hears_candidates = True
 
     def __init__(self, context: ProposerContext, state: TasksState) -> None:
         super().__init__(context, state)

@@ -11,6 +11,7 @@ from trimtab.client.control import apply_action
 from trimtab.client.errors import classify, is_cancellation
 from trimtab.client.generators import GeneratorScope, scope_of_block
 from trimtab.client.recorder import Recorder
+from trimtab.client.rollouts import apply_rollout
 from trimtab.client.session import Session
 from trimtab.client.streams import AsyncWatchedStream, WatchedStream
 from trimtab.core.knob_types import DECLARE_EVERY, knob_types
@@ -73,9 +74,13 @@ class Turn(Recorder):
         self.conversation: str | None = conversation
         self.member, self.index = member, index
         self.action = link.follower.action()
-        self.knobs, self.effort, self.arm = apply_action(
-            self.action, client._defaults, member, conversation or self.trace
-        )
+        newest, key = self.action or link.follower.newest, conversation or self.trace
+        if newest is None or newest.rollout is None:
+            chosen = apply_action(self.action, client._defaults, member, key)
+        else:
+            is_live = self.action is not None
+            chosen = apply_rollout(newest, is_live, client._defaults, member, key, self.attributes)
+        self.knobs, self.effort, self.arm = chosen
         self.slots: Mapping[str, Any] | None = None
         self.resamples: int | None = None
         self.error, self.cancelled, self.ended = None, False, None

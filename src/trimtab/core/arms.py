@@ -1,4 +1,4 @@
-"""Which arm of an experiment a conversation is in.
+"""Which arm of an experiment, or which side of a rollout, a conversation is in.
 
 The rule uses only SHA-256, so that a client in any language can follow it.
 """
@@ -26,3 +26,8 @@ def arm_of(agent: str, conversation: str, shares: Mapping[str, float]) -> str:
         if point < 0:
             return name
     return STEERED
+
+
+def rollout_point(agent: str, name: str, conversation: str) -> float:
+    """A conversation takes a rollout's knobs once the share is over this, and so keeps them."""
+    return stable_fraction(f"{agent}/{name}/{conversation}")

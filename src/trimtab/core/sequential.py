@@ -24,9 +24,9 @@ class Interval(NamedTuple):
     high: float
 
 
-def boundary(units: int, alpha: float = 0.05) -> float:
+def boundary(units: int, alpha: float = 0.05, mixture: float = MIXTURE_UNITS) -> float:
     """The number of standard errors that takes the place of 1.96. About 3 for most sizes."""
-    growth = 1 + units / MIXTURE_UNITS
+    growth = 1 + units / mixture
     return math.sqrt(growth / (growth - 1) * math.log(growth / alpha**2))
 
 

@@ -11,6 +11,7 @@ from trimtab.wire.config.consistency import Consistency
 from trimtab.wire.config.control import Control
 from trimtab.wire.config.feedback import Feedback
 from trimtab.wire.config.groups import Group
+from trimtab.wire.config.rollouts import Candidate, RolloutPlan
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.config.tasks import Budget
@@ -30,6 +31,7 @@ AlertName = Literal[
     "ControlSaturated",
     "ControlIneffective",
     "ControlOscillating",
+    "RolloutFailed",
     "ConsistencyDrift",
     "OutcomeGap",
     "DepthDecay",
@@ -94,6 +96,8 @@ class Settings(Section, frozen=True):
     quality: dict[str, Annotated[float, Meta(gt=0, le=1e6)]] = {}
     action_ttl: Duration = Duration(300)
     control: Control | None = None
+    rollout: RolloutPlan | None = None
+    fallback: Candidate | None = None
     pipeline: list[str] = []
     members: dict[str, Member] = {}
     budget: Budget | None = None
@@ -121,6 +125,16 @@ class Settings(Section, frozen=True):
         for name in self.rules:
             if name in get_args(AlertName) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
                 raise ValueError(f"`rules`: {name!r} must be a new alert name, like LatencyHigh")
+        if self.rollout and self.rollout.name in self.other_arms:
+            raise ValueError("`rollout` must not share a name with the fallback or with an arm")
+        if self.fallback and self.control and self.fallback.name in self.control.arms:
+            raise ValueError("`fallback` must not share a name with an arm")
+
+    @property
+    def other_arms(self) -> list[str]:
+        """The names that a turn's `arm` may hold, which a rollout therefore cannot have."""
+        arms = list(self.control.arms) if self.control else []
+        return [*arms, self.fallback.name] if self.fallback else arms
 
     @property
     def baseline_days(self) -> int:

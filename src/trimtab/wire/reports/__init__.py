@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from trimtab.wire.commands import KnobValue
 from trimtab.wire.outputs import Alert, Emitted
 from trimtab.wire.reports.consistency import ConsistencyReport
 from trimtab.wire.reports.control import ControlReport
@@ -9,6 +10,7 @@ from trimtab.wire.reports.drift import DriftReport
 from trimtab.wire.reports.feedback import FeedbackReport
 from trimtab.wire.reports.groups import GroupReport
 from trimtab.wire.reports.operator import Acceptable, Accepted, HoldReport, KnobReport
+from trimtab.wire.reports.rollouts import FallbackReport, RolloutReport
 from trimtab.wire.reports.safety import SafetyReport
 from trimtab.wire.reports.signals import SignalsReport
 from trimtab.wire.reports.tasks import TasksReport
@@ -90,6 +92,9 @@ class Report(Emitted, kw_only=True):
     drift: list[DriftReport] = []
     signals: SignalsReport | None = None
     control: ControlReport | None = None
+    rollout: RolloutReport | None = None  # the latest
+    promoted: dict[str, dict[str, KnobValue]] = {}  # knobs of earlier ones that stand, by name
+    fallback: FallbackReport | None = None
     group: GroupReport | None = None
     consistency: ConsistencyReport | None = None
     tasks: TasksReport | None = None
