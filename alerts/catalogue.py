@@ -204,6 +204,14 @@ CATALOGUE = {
             "Mend the producer, then send the corrected events again.",
         ),
     ),
+    "LimitReached": Entry(
+        "ticket",
+        "There are more names or open tasks than Trimtab may keep, so some are not followed.",
+        (
+            "Look for a sender that puts an id in the name of an agent, judge, version or gate.",
+            "If the names are real, raise the limit that the summary names.",
+        ),
+    ),
     "EventsLost": Entry(
         "ticket",
         "Records left the log before Trimtab had read them, so counts and baselines lack them.",

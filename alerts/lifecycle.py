@@ -110,6 +110,11 @@ class Lifecycle:
             remarks[topic] = names, text
             self.reconcile()
 
+    def end_all(self) -> None:
+        """For an agent that is being forgotten."""
+        self.state.holding, self.state.muted = {}, False
+        self.reconcile()
+
     def holds(self, name: str, **labels: str | None) -> bool:
         """Also true while the alert is muted or turned off."""
         return bool(self.state.holding) and _key(name, labels) in self.state.holding

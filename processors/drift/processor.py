@@ -14,6 +14,7 @@ from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.room import JUDGES, Use, too_many
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.drift import AnchorReport, DriftReport
@@ -126,15 +127,26 @@ class Drift(Processor[DriftState]):
 
     def _count_refused(self, track: Track) -> None:
         self.context.counts.overflow += 1
+        self.context.room.blame(too_many("segments", "names"))
         track.ledger.refused = 0
 
     def _open(self, key: Key) -> Stream | None:
-        if len(self.state.streams) >= self._capacity():
-            self.context.counts.overflow += 1
-            return None
+        if len(streams := self.state.streams) >= self._capacity():
+            if not (idle := self.context.room.displaced(JUDGES, key, streams, self._use)):
+                self.context.counts.overflow += 1
+                return None
+            for version, _ in streams[idle].tracks():
+                self.context.alerts.resolve("ScoreDrift", **_labels(idle, version))
+            self._forget(idle)
         stream = self.state.streams[key] = Stream()
         stream.whole.monitor.days = self.settings.baseline_days
         return stream
+
+    def _use(self, key: Key, stream: Stream) -> Use:
+        whole, anchors = stream.whole, self.state.anchors.get(key[:2])
+        last = max(whole.monitor.last, whole.monitor.newest, anchors.last_seen if anchors else 0.0)
+        count = whole.count + (anchors.items + anchors.unchecked if anchors else 0)
+        return count, self.context.clock.now - last
 
     def _capacity(self) -> int:
         settings = self.settings

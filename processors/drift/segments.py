@@ -52,7 +52,16 @@ class _Day(Struct, array_like=True):
     def add(self, first: float, last: float, tallies: Tallies, cap: int) -> None:
         self.first, self.last = min(self.first, first), max(self.last, last)
         for name, tally in tallies.items():
+            if name not in self.tallies and len(self.tallies) >= cap:
+                self._make_room(tally.n)
             add_to(self.tallies, name, tally, cap)
+
+    def _make_room(self, scores: float) -> None:
+        """A segment with fewer scores than a newcomer counts as OTHER from now on."""
+        tallies = self.tallies
+        for name in sorted(tallies.keys() - {OTHER}, key=lambda name: (tallies[name].n, name))[:2]:
+            if tallies[name].n < scores:  # two, since OTHER may need a place as well
+                add_to(tallies, OTHER, tallies.pop(name))
 
 
 def add_to(tallies: Tallies, name: str, tally: Tally, cap: float = math.inf) -> None:

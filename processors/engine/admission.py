@@ -10,6 +10,7 @@ from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC
 from trimtab.processors.seams.admitted import CallStep, Scored, ToolStep, Work
 from trimtab.processors.seams.context import FRESH, Context
 from trimtab.processors.seams.processor import Handler, Processor
+from trimtab.processors.seams.room import too_many
 from trimtab.processors.seams.versions import Versions
 from trimtab.processors.store.recent import Recent, RecentState
 from trimtab.processors.store.shelf import Shelf, ShelfState
@@ -178,5 +179,14 @@ class Admission(Processor[AdmissionState]):
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions
-        self.context.counts.overflow += not versions.note_work(name, ts, self.settings.limits.names)
+        known, cap = versions.known, self.settings.limits.names
+        if not versions.note_work(name, ts, cap):
+            idle = self.context.room.displaced(
+                too_many("versions", "names"), name, known, lambda _, v: (v.work, ts - v.last_seen)
+            )
+            if idle is None:
+                self.context.counts.overflow += 1
+            else:
+                del known[idle]
+                versions.note_work(name, ts, len(known) + 1)
         self.context.readings.version = versions.busiest

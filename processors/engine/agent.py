@@ -18,6 +18,7 @@ from trimtab.processors.engine.validation import unit_value
 from trimtab.processors.seams.context import FRESH, Clock, Context
 from trimtab.processors.seams.processor import Handler, Processor, Refused
 from trimtab.processors.seams.readings import Readings, narrowed
+from trimtab.processors.seams.room import Room, RoomState
 from trimtab.processors.store.frozen import Frozen
 from trimtab.wire.commands import Command
 from trimtab.wire.config.agent import Settings
@@ -43,6 +44,7 @@ class AgentState(Struct):
     history_mark: float = 0.0  # event time at which the backfill last extended the mute
     muted_until: float = 0.0
     commands: list[str] = []
+    room: RoomState = field(default_factory=RoomState)
     accepts: Accepts = field(default_factory=Accepts)
 
 
@@ -65,6 +67,7 @@ class Agent:
         self.state: AgentState = states.get("agent") or AgentState(last_event=clock.now)
         self.counts, self.readings = self.state.counts, self.state.readings
         self.dirty = not states  # changed since the last checkpoint
+        self.room = Room(self.state.room, self.counts.overflow)
         self._assemble(settings, states)
 
     def reassemble(self, settings: Settings) -> None:
@@ -81,7 +84,15 @@ class Agent:
         )
         admitted: AdmissionState = states.get(Admission.key) or AdmissionState()
         states = {**states, Admission.key: admitted}
-        shared = (self.name, settings, clock, self.counts, admitted.versions, self.alerts)
+        shared = (
+            self.name,
+            settings,
+            clock,
+            self.counts,
+            admitted.versions,
+            self.alerts,
+            self.room,
+        )
         services = (emit, self.report, self.wake_at)
 
         def make(kind: type[P]) -> P:
@@ -179,6 +190,7 @@ class Agent:
             state.accepts.expire(now)
         for tick in self._ticks:
             tick()
+        self.room.review(self.name, self.counts.overflow, self.clock.watched, self.alerts)
         if self.readings.candidates is not self._candidates:
             self._connect()
         if now < state.muted_until:

@@ -23,6 +23,7 @@ from trimtab.processors.engine.snapshot import Snapshots, load_partition
 from trimtab.processors.engine.timekeeper import Timekeeper
 from trimtab.processors.engine.validation import check, event_time
 from trimtab.processors.seams.context import FRESH
+from trimtab.processors.seams.room import ESTABLISHED, Use
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event, Passed
@@ -365,9 +366,32 @@ class Partition:
 
     def _welcome(self, name: str) -> Agent:
         if len(self.agents) >= self.config.max_agents and name not in self.config.agents:
-            raise BadEvent(f"agent: over `max_agents` ({self.config.max_agents}) are known already")
+            self._own.dirty = True
+            idle = self._own.room.displaced(
+                "more agents than `max_agents`", name, self.agents, self._use
+            )
+            if idle is None:
+                self._own.counts.overflow += 1
+                self._own.wake_at(self.clock.now)
+                raise BadEvent(
+                    f"agent: over `max_agents` ({self.config.max_agents}) are known already"
+                )
+            self.agents.pop(idle).alerts.end_all()
+            self._expired.append(idle)
         agent = self.agents[name] = self._agent(name, {})
         return agent
+
+    def _use(self, name: str, agent: Agent) -> Use | None:
+        """One that an operator has halted is idle for a reason."""
+        action = agent.arbiter.state.action
+        if (
+            name in self.config.agents
+            or agent.arbiter.holds
+            or (action and action.mode == "halted")
+        ):
+            return None
+        events = ESTABLISHED if agent.alerts.firing() else agent.counts.events
+        return events, self.clock.now - agent.state.last_event
 
     def _agent(self, name: str, states: Mapping[str, Any]) -> Agent:
         identity, settings = {"agent": name, **self._labels}, self.config.of(name)

@@ -7,6 +7,7 @@ from trimtab.core.wording import duration
 from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.room import JUDGES
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import EvaluationReport
 
@@ -86,6 +87,7 @@ class Staleness(Processor[EvaluationState]):
         context, spells = self.context, self.state.spells
         if score.judge not in spells and len(spells) >= self.settings.limits.streams:
             context.counts.overflow += 1
+            context.room.blame(JUDGES)
             return
         spell = spells.setdefault(score.judge, JudgeSpell())
         spell.scores += 1

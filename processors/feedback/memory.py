@@ -14,6 +14,7 @@ from trimtab.processors.actions.proposer import Proposer
 from trimtab.processors.feedback.tallies import Sums, ratio, section
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import EXAMPLES
+from trimtab.processors.seams.room import too_many
 from trimtab.wire.events import Memory, Outcome
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.feedback import MemoryReport
@@ -36,6 +37,7 @@ class UsualResult(Struct, gc=False, array_like=True):
     n: int = 0
     mean: float = 0.0
     variance: float = 0.0
+    last: float = 0.0  # watched time
 
     @property
     def threshold(self) -> float:
@@ -155,7 +157,7 @@ class Memories(Proposer[MemoriesState]):
         state = self.state
         item = state.items.pop(name, None) or Item(state.tasks_seen)
         if len(state.items) >= self.settings.limits.traces:
-            self.context.count_forgotten(1)
+            self.context.count_forgotten(1, "memory items")
             oldest = next((n for n in state.items if n not in state.polluted), None)
             del state.items[state.polluted.pop(0) if oldest is None else oldest]
         state.items[name] = item
@@ -199,10 +201,17 @@ class Memories(Proposer[MemoriesState]):
 
     def _usual(self, segment: str | None, source: str | None) -> UsualResult:
         known, key = self.state.usual, (segment, source)
+        context, watched = self.context, self.context.clock.watched
         if key not in known and len(known) >= 2 * self.settings.limits.names:
-            self.context.counts.overflow += 1
-            return UsualResult()
-        return known.setdefault(key, UsualResult())
+            what = too_many("segments and sources of outcomes", "names")
+            idle = context.room.displaced(what, key, known, lambda _, u: (u.n, watched - u.last))
+            if idle is None:
+                context.counts.overflow += 1
+                return UsualResult()
+            del known[idle]
+        usual = known.setdefault(key, UsualResult())
+        usual.last = watched
+        return usual
 
     def _weigh(self, name: str, kind: int, result: float, usual: UsualResult) -> None:
         harms, polluted = self.state.items[name].harm, self.state.polluted

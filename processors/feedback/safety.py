@@ -11,6 +11,7 @@ from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.context import FRESH
 from trimtab.processors.seams.processor import EXAMPLES
+from trimtab.processors.seams.room import Use, too_many
 from trimtab.processors.signals.windows import SURELY
 from trimtab.processors.store.sliding import ENOUGH, Moments, Window
 from trimtab.wire.config.safety import ReadOnly
@@ -62,7 +63,7 @@ class Safety(Proposer[SafetyState]):
         context, settings, gates = self.context, self.settings, self.state.gates
         gate = gates.get(event.gate)
         if gate is None:
-            if len(gates) >= settings.limits.names:
+            if len(gates) >= settings.limits.names and not self._make_room(event.gate):
                 context.counts.overflow += 1
                 return
             gate = gates[event.gate] = GateState()
@@ -106,6 +107,17 @@ class Safety(Proposer[SafetyState]):
             gates = {name: self._gate_report(gate) for name, gate in state.gates.items()}
             since = state.since if state.cause else None
             report.safety = SafetyReport(state.cause is not None, since, state.cause, gates)
+
+    def _make_room(self, name: str) -> bool:
+        context, gates = self.context, self.state.gates
+
+        def use(known: str, gate: GateState) -> Use | None:
+            if known in BLOCK_ONLY:  # the guard's own, which are few and not timed
+                return None
+            return sum(gate.verdicts.values()), context.clock.watched - gate.last
+
+        idle = context.room.displaced(too_many("gates", "names"), name, gates, use)
+        return idle is not None and gates.pop(idle) is not None
 
     def _gate_report(self, gate: GateState) -> GateReport:
         passed, corrected, blocked = (

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from trimtab.core.units import DAY
-from trimtab.wire.config.agent import Settings
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.room import MEMBERS, Use
 from trimtab.wire.config.feedback import Feedback
 from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Outcome
@@ -25,6 +26,8 @@ class Standing(Struct, gc=False, array_like=True):
     successes: float = 0.0
     makes_calls: bool = False  # if not, its outcomes stand in for them
     alpha: float | None = None
+    seen: int = 0  # events
+    last: float = 0.0  # watched time
 
     @property
     def start(self) -> float:
@@ -44,14 +47,30 @@ class Alphas(Struct):
     def values(self) -> dict[str, float]:
         return {name: s.alpha for name, s in self.members.items() if s.alpha is not None}
 
-    def standing(self, member: str, settings: Settings) -> Standing | None:
+    def standing(self, member: str, context: Context) -> Standing | None:
         """None if there is no room for another member. There always is for one in the config."""
-        standing = self.members.get(member)
+        standing, settings, watched = (
+            self.members.get(member),
+            context.settings,
+            context.clock.watched,
+        )
         if standing is None:
             listed = (*settings.members, *settings.pipeline, *(settings.group or Group()).members)
+
+            def use(name: str, known: Standing) -> Use | None:
+                return (
+                    None
+                    if name in listed
+                    else (max(known.seen, known.trials), watched - known.last)
+                )
+
             if len(self.members) >= settings.limits.names and member not in listed:
-                return None
+                idle = context.room.displaced(MEMBERS, ("alpha", member), self.members, use)
+                if idle is None:
+                    return None
+                del self.members[idle]
             standing = self.members[member] = Standing()
+        standing.seen, standing.last = standing.seen + 1, watched
         return standing
 
     def learn(self, outcome: Outcome, team: Iterable[str], config: Feedback) -> None:

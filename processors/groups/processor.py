@@ -92,7 +92,7 @@ class Groups(Proposer[GroupsState]):
             alphas = self.state.alphas
             team = self._teams.of(outcome.trace) if outcome.trace else []
             for member in [*(round.votes if round else ()), outcome.member]:
-                if member is not None and alphas.standing(member, self.settings):
+                if member is not None and alphas.standing(member, self.context):
                     team.append(member)
             if team:
                 alphas.learn(outcome, dict.fromkeys(team), self.settings.feedback)
@@ -138,7 +138,7 @@ class Groups(Proposer[GroupsState]):
         return Teams(self.state.teams, self.settings.limits.traces)
 
     def _note_work(self, member: str, trace: str | None) -> Standing | None:
-        standing = self.state.alphas.standing(member, self.settings)
+        standing = self.state.alphas.standing(member, self.context)
         if standing and trace is not None:
             self._teams.add(trace, member)
         return standing
@@ -151,7 +151,7 @@ class Groups(Proposer[GroupsState]):
         if len(rounds.open) >= self.settings.limits.traces:
             oldest = next(iter(rounds.open.values()))
             overdue = ts - oldest.ts > timeout  # as in a backfill, where nothing is lost by this
-            self.context.count_forgotten(not overdue)
+            self.context.count_forgotten(not overdue, "open rounds")
             self._close(oldest, timed_out=overdue)
         deadline = self.context.clock.now + timeout
         self.context.wake_at(deadline)
@@ -159,7 +159,7 @@ class Groups(Proposer[GroupsState]):
         return round
 
     def _welcome(self, member: str) -> bool:
-        room = self.state.welcome(member, self._listed, self.settings.limits.names)
+        room = self.state.welcome(member, self._listed, self.context)
         self.context.counts.overflow += not room
         return room
 

@@ -15,6 +15,8 @@ from trimtab.processors.groups.teams import TeamsState
 from trimtab.processors.groups.voters import Voter, mark
 from trimtab.processors.groups.weights import make_rule
 from trimtab.processors.monitor import summarise
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.room import MEMBERS, Use
 from trimtab.wire.config.groups import Group
 from trimtab.wire.events import Outcome
 from trimtab.wire.reports.groups import GroupReport, MemberReport
@@ -55,11 +57,17 @@ class GroupsState(Struct):
             abs(alpha - before[name]) > ALPHA_MATTERS for name, alpha in alphas.items()
         )
 
-    def welcome(self, member: str, listed: Container[str], cap: int) -> bool:
+    def welcome(self, member: str, listed: Container[str], context: Context) -> bool:
         """False if there is no room, even after forgetting one who has left."""
-        if len(self.voters) >= cap and member not in listed:
+
+        def use(name: str, voter: Voter) -> Use | None:
+            """A member's absence is counted in rounds, by `_has_left`."""
+            return None if name in listed else (voter.votes + len(voter.marks) + 1, 0.0)
+
+        if len(self.voters) >= context.settings.limits.names and member not in listed:
             gone = (n for n in self.voters if n not in listed and self._has_left(n))
-            if (name := next(gone, None)) is None:
+            name = next(gone, None) or context.room.displaced(MEMBERS, member, self.voters, use)
+            if name is None:
                 return False
             del self.voters[name]
             self.alphas.members.pop(name, None)

@@ -10,6 +10,7 @@ from trimtab.processors.drift.segments import Tally
 from trimtab.processors.monitor import Examples
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.room import JUDGES, Use
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
@@ -38,6 +39,7 @@ class Profile(Struct):
     deep_from: int | None = None  # a band, while the alert holds
     accepted: float = 0.0  # a fall that an operator has called normal
     examples: Examples = field(default_factory=Examples)
+    last: float = 0.0  # watched time
 
     def fall(self, band: int) -> Fall | None:
         early, deep = sum(self.bands[:band], Tally()), sum(self.bands[band:], Tally())
@@ -69,7 +71,7 @@ class DepthDecay(Processor[DepthState]):
         profiles, key = self.state.profiles, (score.metric, score.judge)
         profile = profiles.get(key)
         if profile is None:
-            if len(profiles) >= self.settings.limits.streams:
+            if len(profiles) >= self.settings.limits.streams and not self._make_room(key):
                 return  # counted as overflow by the drift processor
             profile = profiles[key] = Profile()
         band, value = bisect_right(FIRST_TURNS, score.index) - 1, score.value
@@ -79,9 +81,21 @@ class DepthDecay(Processor[DepthState]):
         tally.squares += value * value
         if profile.deep_from is not None and band >= profile.deep_from and score.trace:
             profile.examples.add(score.trace, ts, value)
+        profile.last = self.context.clock.watched
         profile.check_in -= 1
         if profile.check_in <= 0:
             self._check(key, profile)
+
+    def _make_room(self, key: tuple[str, str]) -> bool:
+        context, profiles = self.context, self.state.profiles
+
+        def use(_: object, profile: Profile) -> Use:
+            return sum(tally.n for tally in profile.bands), context.clock.watched - profile.last
+
+        if idle := context.room.displaced(JUDGES, (self.key, key), profiles, use):
+            del profiles[idle]
+            context.alerts.resolve("DepthDecay", metric=idle[0], judge=idle[1])
+        return idle is not None
 
     def command(self, command: Command) -> str | None:
         if command.op != "accept" or command.alert != "DepthDecay":

@@ -6,6 +6,7 @@ from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import duration
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.seams.room import JUDGES
 from trimtab.wire.commands import Command
 
 SHORTEST = 600.0  # seconds of silence that can count, and of scores that make a rhythm
@@ -54,7 +55,13 @@ class Silence(Processor[SilenceState]):
         rhythm = rhythms.get((score.metric, score.judge))
         if rhythm is None:
             if len(rhythms) >= self.settings.limits.streams:
-                return
+                name = self.key, score.metric, score.judge
+                idle = context.room.displaced(
+                    JUDGES, name, rhythms, lambda _, r: (r.count, watched - r.last)
+                )
+                if idle is None:
+                    return
+                self._forget(idle)
             rhythm = rhythms[score.metric, score.judge] = Rhythm(watched, watched, watched)
         rhythm.count += 1
         gap = watched - rhythm.last

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from trimtab.processors.seams.admitted import Scored, Work
 from trimtab.processors.seams.processor import EXAMPLES, Processor
 from trimtab.processors.seams.readings import judge_offset
+from trimtab.processors.seams.room import ESTABLISHED, JUDGES, Use
 from trimtab.processors.store.sliding import ENOUGH, Moments, Window
 from trimtab.wire.events import Call
 from trimtab.wire.reports import Report, ScoreTable
@@ -101,11 +102,17 @@ class Windows(Processor[WindowsState]):
     def _has_room(self, windows: dict[_Stream, Window], stream: _Stream) -> bool:
         settings = self.settings
         cap = settings.limits.streams * (1 + len({*settings.members, *settings.pipeline}))
-        if len(windows) >= cap:
-            # One stream is looked at per refusal, so that a flood of names stays cheap.
-            suspect = list(windows)[self.context.counts.overflow % len(windows)]
-            if not windows[suspect].current(settings.window, self.context.clock.now):
-                del windows[suspect]
+        now = self.context.clock.now
+
+        def use(_: _Stream, window: Window) -> Use:
+            held = sum(bucket.n for bucket in window.buckets)  # a full one may have seen far more
+            return held if held < ENOUGH else ESTABLISHED, now - window.newest
+
+        name = self.key, windows is self.state.scores, stream
+        if len(windows) >= cap and (
+            idle := self.context.room.displaced(JUDGES, name, windows, use)
+        ):
+            del windows[idle]
         return len(windows) < cap
 
     def _add_amounts(self, latency: float | None, cost: float | None, ts: float) -> None:

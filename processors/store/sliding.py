@@ -56,6 +56,10 @@ class Window(Struct, gc=False):
         if trace is not None and value < bucket.lowest:
             bucket.lowest, bucket.lowest_trace = value, trace
 
+    @property
+    def newest(self) -> float:
+        return self.buckets[-1].end if self.buckets else 0.0
+
     def current(self, length: float, now: float) -> list[Bucket]:
         """The buckets that are in the window at `now`."""
         buckets, held, edge = self.buckets, 0, now - length

@@ -139,7 +139,9 @@ class Tasks(Proposer[TasksState]):
         lately = self.context.clock.now - self._lifetime
         if going := {key for key, packed in tasks.items() if was_going(packed, lately)}:
             going -= set(map(hash_of, self.state.busy))
-            self.context.count_forgotten(sum(not any(self._resting.find(key)) for key in going))
+            self.context.count_forgotten(
+                sum(not any(self._resting.find(key)) for key in going), "open tasks"
+            )
 
     def _judge(self, trace: str, task: Spending, ts: float, tool: str | None = None) -> None:
         if self.context.is_fresh(ts):

@@ -41,6 +41,7 @@ AlertName = Literal[
     "ScoresMissing",
     "TrafficMissing",
     "EventsRejected",
+    "LimitReached",
     "EventsLost",
     "ClockSkew",
     "NotWatching",
