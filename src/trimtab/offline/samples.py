@@ -1,11 +1,9 @@
 """Samples of an agent's slots, from turn events or from a table with a column for each slot."""
 
-import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from statistics import median_high
 from typing import Any
 
 import msgspec
@@ -13,6 +11,7 @@ import msgspec
 from trimtab.core.slots import Observed, observe
 from trimtab.offline.files.documents import read_json
 from trimtab.offline.files.fields import FIELDS
+from trimtab.offline.files.headers import find_header
 from trimtab.offline.files.layout import NOT_UTF8, BadValue, Entry, FileError, Layout, quote
 from trimtab.offline.files.numbers import Numbers
 from trimtab.offline.files.reader import display_name, open_text, suffix_of
@@ -37,7 +36,7 @@ def read_samples(paths: Iterable[str], slots: Sequence[str], layout: Layout) -> 
     samples = Samples()
     for path in paths:
         with open_text(path, layout) as lines:
-            for entry in _entries(lines, suffix_of(path), slots, layout):
+            for entry in _entries(lines, suffix_of(path), slots, layout, samples.notes):
                 try:
                     if row := _read(entry.content, slots):
                         samples.rows.append(row)
@@ -61,16 +60,18 @@ def _reject(reason: str, place: dict[str, Any]) -> Reject:
 
 
 def _entries(
-    lines: Iterator[str], suffix: str, slots: Sequence[str], layout: Layout
+    lines: Iterator[str], suffix: str, slots: Sequence[str], layout: Layout, notes: list[str]
 ) -> Iterable[Entry]:
+    lines = ("\n" if line.startswith("```") else line for line in lines)  # a pasted code fence
     top = list(islice(lines, _TOP_LINES))
     start = "".join(top).lstrip()
-    if "\x00" in start:
+    if "\x00" in start.partition("\n")[0]:
         raise FileError("this is not text; pass --encoding if it is UTF-16")
     opens_json = any(line.lstrip().startswith(("[", "{")) for line in top)
     if not start or (opens_json and suffix not in (".csv", ".tsv")):
         return read_json(chain(top, lines))
-    header = _header(top)
+    header, top, note = find_header(top, slots)
+    notes += [note] if note else []
     wanted = ["slots"] if "slots" in header else slots or header
     # The reader looks for event fields unless told that there are none.
     columns = dict.fromkeys(FIELDS, "") | {f"slot {name}": name for name in wanted}
@@ -83,17 +84,6 @@ def _entries(
     for column in names:
         _respell_numbers(rows, column, layout, semicolons=table.separator == ";")
     return [entry._replace(content=_cells(entry.content, names)) for entry in table.entries]
-
-
-def _header(top: list[str]) -> list[str]:
-    """The first line as wide as a usual row; a title above it has fewer cells."""
-    lines = [line for line in top if line.strip()]
-    # The comma is the last choice, as decimal commas may stand on every line.
-    separator = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
-    rows = [next(csv.reader([line], delimiter=separator)) for line in lines]
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    width = min(median_high(map(len, rows)), max(map(len, filled)))
-    return next(cells for cells in filled if len(cells) >= width)
 
 
 def _respell_numbers(

@@ -32,6 +32,7 @@ from trimtab.wire.records import BadEvent, encode_event, read_event
 STDIN = "-"
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _YEAR_2000 = 946_684_800
+_A_LABEL = re.compile(r"value: '(?!(nan|n/?a|none|null|inf)')[^\W\d]\D*' is not a number", re.I)
 
 
 def read_files(paths: Iterable[str | Path], layout: Layout | None = None) -> History:
@@ -207,7 +208,7 @@ class _File:
             reason += "; if the file holds only scores, pass --set type=score"
         elif reason == "value: is required" and "value" not in self._filled and self._foreign:
             reason += "; --map value=PATH takes it from another key, also inside arrays"
-        elif re.fullmatch(r"value: '\D+' is not a number", reason) and self._foreign:
+        elif _A_LABEL.fullmatch(reason) and self._foreign:
             reason += "; --label WORD=NUMBER gives a label its value"
         elif (field := reason.partition(":")[0]) in self._guessed:
             reason += f"; if the column means something else, --map {field}= leaves it out"
