@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from kafka.admin import NewTopic
 
 from tests.support.kafka import admin
 from tests.support.otlp import AGENT, CAPTURES, capture, one_span_each, truth
@@ -83,7 +82,8 @@ def check(program: str, folder: Path, *, over_kafka: bool) -> bool:
         topics = ["--otlp-spans", "otlp_spans", "--otlp-logs", "otlp_logs"] if broker else []
         if broker:
             with admin(broker) as client:
-                client.create_topics([NewTopic(name, 4, 1) for name in topics[1::2]])
+                size = {"num_partitions": 4, "replication_factor": 1}
+                client.create_topics(dict.fromkeys(topics[1::2], size), wait_for_metadata=True)
         service = Served(folder, *topics, config=SETTINGS, kafka=broker, variables=TOKENS)
         stack.enter_context(service).start()
         (config := folder / "collector.yaml").write_text(local_config(port, service.url, broker))

@@ -124,7 +124,8 @@ class Agent:
         state.last_event = now
         if state.due > now + BUSY_TICK:
             state.due = now + BUSY_TICK
-        if event.nesting is not None and admission.layers.is_repeat(event, event.nesting, ts, now):
+        nesting = event.span_nesting
+        if nesting is not None and admission.layers.is_repeat(event, nesting, ts, now):
             self.counts.duplicates += 1
             return
         name = event.id

@@ -13,6 +13,7 @@ from trimtab.offline.files import Layout, read_files
 from trimtab.offline.send import Sender
 
 CONFIG = {"agents": {"starred": {"judges": {"default": {"scale": [1, 5]}}}}}
+CONFIG["agents"]["history"] = {"limits": {"ids": 100}}  # so that the export is longer than they
 MONTH_AGO = int(time.time()) - 30 * DAY
 
 
@@ -41,19 +42,21 @@ def counts_after(service, agent, arrived):
     return service.wait_for(settled)
 
 
-def test_the_same_or_an_overlapping_export_counts_once(service):
-    for rows in range(12_000), range(12_000), range(9_000, 15_000):
+def test_the_same_or_an_overlapping_export_counts_once(service, monkeypatch):
+    monkeypatch.setattr("trimtab.offline.send.BATCH_BYTES", 25_000)
+    for rows in range(1200), range(1200), range(900, 1500):
         result = send(export(rows), service.url, "--agent", "history")
         assert (result.exit_code, result.stdout) == (0, f"sent: {len(rows):,}, rejected: 0\n")
-    assert counts_after(service, "history", 30_000)["scores"] == 15_000
+    assert counts_after(service, "history", 3000)["scores"] == 1500
 
 
-def test_history_goes_through_kafka(serve, kafka, kafka_env):
-    service = serve(kafka=kafka, env=kafka_env)
+def test_history_goes_through_kafka(serve, kafka, kafka_env, monkeypatch):
+    monkeypatch.setattr("trimtab.offline.send.BATCH_BYTES", 10_000)
+    service = serve("--partitions", "2", kafka=kafka, env=kafka_env)
     for _ in range(2):
-        result = send(export(range(5000)), f"kafka://{kafka}", "--env", kafka_env, "--agent", "a")
+        result = send(export(range(500)), f"kafka://{kafka}", "--env", kafka_env, "--agent", "a")
         assert result.exit_code == 0
-    assert counts_after(service, "a", 10_000)["scores"] == 5000
+    assert counts_after(service, "a", 1000)["scores"] == 500
 
 
 def test_sending_outlasts_an_outage_and_loses_nothing(tmp_path, monkeypatch):

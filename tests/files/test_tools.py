@@ -138,7 +138,7 @@ def test_deepeval_gives_each_metric_of_each_case(read, saved):
 def test_inspects_grades_and_scorers(read):
     samples = [
         {"id": 1, "scores": {"match": {"value": "C"}, "rubric": {"value": {"tone": "P"}}}},
-        {"id": 2, "scores": {"match": {"value": "I"}}, "completed_at": "2026-03-01T10:01:00Z"},
+        {"id": 2.0, "scores": {"match": {"value": "I"}}, "completed_at": "2026-03-01T10:01:00Z"},
     ]
     log = {"version": 2, "eval": {"task": "shop", "created": TIME}, "samples": samples}
     assert scores(read(log)) == [("match", 1), ("rubric.tone", 0.5), ("match", 0)]
@@ -164,7 +164,7 @@ def test_a_map_reaches_into_arrays(read):
 @pytest.mark.parametrize("saved", [list, as_csv])
 def test_an_unknown_export_is_not_guessed_at(read, saved):
     with pytest.raises(FileError, match="'value' and 'score' could each be"):
-        read(saved([{"value": 1, "score": 0.5}]))
+        read(saved([{"name": "a", "trace_id": "t", "value": 1, "score": 0.5}]))
     notes = read(saved([{"name": name, "score": value} for name, value in JUDGED])).notes
     assert "value from 'score'" in notes[0]
     assert "--map metric=name" in notes[1]

@@ -4,7 +4,10 @@ from itertools import permutations
 
 import pytest
 
-from tests.support.otlp import report_of, span, spans
+from tests.support.otlp import as_json, report_of, span, spans
+from trimtab.offline.compare.samples import join
+from trimtab.offline.files import read_files
+from trimtab.wire.config.loader import Config
 
 MODEL = {"gen_ai.request.model": "small"}
 TOKENS = {"gen_ai.usage.input_tokens": 500, "gen_ai.usage.output_tokens": 20}
@@ -95,3 +98,14 @@ def test_calls_with_the_same_tokens_each_count_once(apart):
     calls = [adk_call(10 * n + 1, end=T + apart * n) for n in range(3)]
     by_layer = [[each] for layer in zip(*calls, strict=True) for each in layer]
     assert counted(*by_layer) == counted(*reversed(by_layer)) == (0, 3, 0, 1500)
+
+
+def test_compare_counts_a_file_of_split_requests_as_one_request(tmp_path):
+    def measures(*batches):
+        (path := tmp_path / "spans.jsonl").write_bytes(
+            b"\n".join(as_json(spans(*b)) for b in batches)
+        )
+        return join(read_files([path]), Config())
+
+    layers = adk_call(1)
+    assert measures(*([each] for each in layers)) == measures(layers) != []

@@ -102,11 +102,9 @@ def test_scores_in_any_form_join_a_protobuf_span(service):
 
 
 def test_a_hundred_runs_paused_for_approval_are_no_trouble(service):
-    for run in range(1, 101):
-        request = of_agent(
-            "paused", capture("langgraph-otel-genai", "08_approval"), run.to_bytes(16)
-        )
-        assert service.request("/v1/traces", as_protobuf(request), PROTOBUF).status == 200
+    paused = capture("langgraph-otel-genai", "08_approval")
+    runs = [as_protobuf(of_agent("paused", paused, run.to_bytes(16))) for run in range(1, 101)]
+    assert service.request("/v1/traces", b"".join(runs), PROTOBUF).status == 200
     report = service.report("paused", events=300)
     assert (report["counts"]["tools"], report["counts"]["tool_errors"]) == (100, 0)
     assert (report["alerts"], service.action("paused")) == ([], None)

@@ -46,7 +46,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False, tag=str.lower):
     version: Name | None = None
     case: Name | None = None
     attributes: Attributes = None
-    nesting: Nesting | None = None
+    span_nesting: Nesting | None = None
 
 
 class Turn(Event, kw_only=True):

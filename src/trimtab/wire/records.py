@@ -19,7 +19,7 @@ TICK_RECORD = TICK_START + b"}"
 # Producers often number these; the number is read as its digits.
 _IDENTIFIERS = {"id", "trace", "turn", "conversation", "member", "segment", "version", "case"}
 _IDENTIFIERS |= {"round", "item", "anchor", "judge_version", "args", "result"}
-_FIELDS = {"type"} | {name for kind in get_args(AnyEvent) for name in kind.__struct_fields__}
+_FIELDS = {kind.__name__.lower(): kind.__struct_fields__ for kind in get_args(AnyEvent)}
 
 # Reads what real writers emit and JSON forbids: half an emoji, NaN, a raw tab. It is the slow path.
 FORGIVING = json.JSONDecoder(
@@ -205,7 +205,8 @@ def _known_fields(item: bytes | Raw, problem: str) -> dict[str, Any]:
     """A fault in a field that is ignored must not cost the event."""
     if not isinstance(fields := forgiven(item), dict):
         raise BadEvent(problem) from None
-    known = {name: value for name, value in fields.items() if name in _FIELDS}
+    names = "type", *_FIELDS.get(str(fields.get("type")), ())
+    known = {name: fields[name] for name in names if name in fields}
     if "attributes" in known:
         known["attributes"] = usable_attributes(known["attributes"])
     if not _is_sound(known):

@@ -17,6 +17,7 @@ from trimtab.wire.otlp.spans import span_event, span_events
 from trimtab.wire.otlp.telemetry import Span
 
 MAX_OPEN = 10_000  # spans that are followed at once; more are published alone as they end
+MAX_WARNINGS = 20  # about evaluations that give no score, each given once
 
 _SETTINGS = Otlp()
 
@@ -28,6 +29,7 @@ class SpanProcessor(sdk.SpanProcessor):
         self._client, self._only = client, only
         self._open: dict[int, tuple[sdk.Span, Turn | None]] = {}
         self._waiting: dict[int, list[Span]] = {}  # by the open span that may describe them again
+        self._told: set[str] = set()
         self._lock = threading.Lock()
 
     def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
@@ -73,7 +75,9 @@ class SpanProcessor(sdk.SpanProcessor):
             try:
                 self._emit(score_event(evaluation, _SETTINGS, live=True), turn)
             except NoScore as reason:
-                log.debug("%s", reason)
+                if len(self._told) < MAX_WARNINGS and str(reason) not in self._told:
+                    self._told.add(str(reason))
+                    log.warning("no score was sent: %s", reason)
 
     def _emit(self, event: dict[str, Any], turn: Turn | None) -> None:
         if event["type"] not in self._only:

@@ -6,10 +6,13 @@ from typing import Literal, NamedTuple
 
 from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files.history import History
+from trimtab.processors.engine.layers import Layers
 from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC, unit_value
+from trimtab.processors.store.shelf import ShelfState
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Call, Event, Score, Turn
 from trimtab.wire.records import BadEvent
+from trimtab.wire.reports import Counts
 
 HEAD_START = 20  # scores; with less, the version that came first need not be the older
 
@@ -56,6 +59,7 @@ def join(history: History, config: Config) -> list[Measure]:
         if isinstance(row.event, Turn):
             turns |= dict.fromkeys(_turn_keys(row.event), row.event)
     seen: set[_Key] = set()
+    layers = Layers(ShelfState(), config.defaults.limits.turns, Counts())
     measures = []
     for number, row in enumerate(rows):
         event = row.event
@@ -63,6 +67,8 @@ def join(history: History, config: Config) -> list[Measure]:
             amounts = _amounts(event, config)
         except BadEvent as error:
             history.rejects.append(row.reject(str(error)))
+            continue
+        if event.span_nesting and layers.is_repeat(event, event.span_nesting, row.ts or 0.0, 0.0):
             continue
         identities = _identities(event)
         if not seen.isdisjoint(identities):

@@ -116,7 +116,9 @@ def bind(header: Sequence[str], layout: Layout, *, table: bool) -> Binding:
     settled = {*layout.columns, *layout.fixed}
     typed = "type" in named or ("type" not in settled and "type" in map(plain_name, free))
     of_scores = not typed and str(layout.fixed.get("type", "score")).lower() == "score"
-    tool = tool_of(header) if of_scores and not _matching(free, "metric") else None
+    tool = tool_of(header) if of_scores else None
+    if tool and set(_matching(free, "metric", "value", "score")) - _own_columns(header, tool):
+        tool = None  # it only looks like one
     # Plain JSON must be in the event format, as it must on every other way in.
     foreign = not typed and (table or bool(layout.columns or layout.fixed or tool))
     fixed = ({"type": "score"} if foreign else {}) | dict(layout.fixed)
@@ -133,6 +135,10 @@ def bind(header: Sequence[str], layout: Layout, *, table: bool) -> Binding:
     pooled = of_scores and foreign and "metric" not in {*sources, *settled}
     maybe_metric = next(iter(_matching(free, *_METRIC_LIKE)), None) if pooled else None
     return Binding(sources, fixed, foreign, tool, maybe_metric)
+
+
+def _own_columns(header: Sequence[str], tool: ToolExport) -> set[str]:
+    return set(_matching(header, *"|".join(tool.columns.values()).split("|")))
 
 
 def _known_columns(

@@ -26,7 +26,7 @@ _KINDS: dict[type[inspect.Type], str] = {
     inspect.StrType: "text",
 }
 _SPECIAL = {"ts": "ts", "value": "value", "scale": "scale", "slots": "json", "knob_types": "json"}
-_SPECIAL |= {"answer": "text", "applied": "text", "attributes": "map", "nesting": "json"}
+_SPECIAL |= {"answer": "text", "applied": "text", "attributes": "map", "span_nesting": "json"}
 
 
 def _kind(field: inspect.Field) -> str:
@@ -128,6 +128,8 @@ class Speller:
             if math.isnan(cell):
                 return None
             raise BadValue(f"{cell} is not a number")
+        if kind == "text" and isinstance(cell, float) and cell.is_integer():
+            return int(cell)  # pandas writes a column of ids so, once one is missing
         if not isinstance(cell, str):
             is_time = kind == "ts" and type(cell) in (int, float) and abs(cell) < 1e300
             return self._dates.from_number(cell) if is_time else cell

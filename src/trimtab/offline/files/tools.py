@@ -33,7 +33,7 @@ def _langfuse(cells: Cells) -> Any:
 
 
 def _promptfoo(cells: Cells) -> Any:
-    if cells.get("_failure") == _PROMPTFOO_ERROR:
+    if cells.get("_failure") in (_PROMPTFOO_ERROR, str(_PROMPTFOO_ERROR)):
         raise NoScore("promptfoo got an error, and graded nothing")
     return cells.get("value")
 

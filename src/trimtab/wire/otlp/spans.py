@@ -54,7 +54,7 @@ def span_event(span: Span, settings: Otlp) -> Fields | None:
         unnamed = not name and not span.name.startswith("execute_tool ")
     # After its first word, a span's name gives the model, the tool or the agent.
     layer = xxh32_intdigest(f"{span.scope} {span.name.partition(' ')[0]}".encode(errors="replace"))
-    fields["nesting"] = Nesting(span.span, layer, unnamed)
+    fields["span_nesting"] = Nesting(span.span, layer, unnamed)
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -79,7 +79,7 @@ def merged(spans: Sequence[Span], read: Sequence[Fields | None]) -> Iterator[tup
         for _ in range(_DEEPEST_WRAPPING):
             outer = parents[trace, outer]
             if (trace, outer) not in parents:
-                fields["nesting"].under = outer or None
+                fields["span_nesting"].under = outer or None
                 break
             if (trace, outer) in events:
                 if outer == key[1] or not _is_within(fields, events[trace, outer][1]):
@@ -120,15 +120,15 @@ def _doing(fields: Fields) -> Doing:
     name = fields.get({"turn": "member", "tool": "tool"}.get(fields["type"], ""), "")
     is_turn, failed = fields["type"] == "turn", "error" in fields
     has_tokens = "tokens_in" in fields or "tokens_out" in fields
-    return Doing(is_turn, None if fields["nesting"].unnamed else name, failed, has_tokens)
+    return Doing(is_turn, None if fields["span_nesting"].unnamed else name, failed, has_tokens)
 
 
 def _hand_down(outer: Fields, inner: list[Fields]) -> None:
     """What only the outer span knows. Amounts go to the last attempt, so that they count once."""
     for fields in inner:
         fields |= {name: outer[name] for name in _LABELS if name in outer and name not in fields}
-        if fields["nesting"].unnamed:
-            fields["nesting"].unnamed = outer["nesting"].unnamed
+        if fields["span_nesting"].unnamed:
+            fields["span_nesting"].unnamed = outer["span_nesting"].unnamed
             fields |= {"tool": outer["tool"]} if "tool" in outer else {}
     for name in _AMOUNTS:
         if name in outer and not any(name in fields for fields in inner):
