@@ -2,8 +2,8 @@
 
     python -m benchmarks.collector PATH/TO/otelcol-contrib
 
-The Collector needs the `otlp` receiver, and the `otlp_http` and `kafka` exporters. Each span goes in
-a request of its own, in a shuffled order. The service must end with the runs' true counts.
+The Collector needs the `otlp` receiver, and the `otlp_http` and `kafka` exporters. Each span goes
+in a request of its own, in a shuffled order. The service must end with the runs' true counts.
 """
 
 import random

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.support.otlp import as_json, report_of, span, spans
+from tests.support.otlp import as_json, pairs, report_of, span, spans
 from trimtab.offline.compare.samples import join
 from trimtab.offline.files import read_files
 from trimtab.wire.config.loader import Config
@@ -107,5 +107,5 @@ def test_compare_counts_a_file_of_split_requests_as_one_request(tmp_path):
         )
         return join(read_files([path]), Config())
 
-    layers = adk_call(1)
+    layers = [each | {"attributes": pairs(CALL | {"operation.cost": 0.5})} for each in adk_call(1)]
     assert measures(*([each] for each in layers)) == measures(layers) != []

@@ -151,9 +151,26 @@ class _Request:
         return dict(map(self._pair, self._each(message, tag)))
 
     def _pair(self, pair: _Part, depth: int = 0) -> tuple[str, Any]:
+        if plain := self._plain_pair(pair):
+            return plain
         parts = dict(self._fields(pair))
         key = self._text(parts.get(_KEY, _NOTHING))
         return key, self._value(parts.get(_VALUE, _NOTHING), depth or int(key in STRUCTURED))
+
+    def _plain_pair(self, pair: _Part) -> tuple[str, str] | None:
+        """Nearly every attribute is a short key and then a string. This spares it two walks."""
+        body, (at, end) = self._body, pair
+        if end - at < 2 or body[at] != _KEY or body[at + 1] >= 128:
+            return None
+        key, at = slice(at + 2, at + 2 + body[at + 1]), at + 2 + body[at + 1]
+        for tag in _VALUE, _STRING:
+            if end - at < 2 or body[at] != tag:
+                return None
+            size, at = (body[at + 1], at + 2) if body[at + 1] < 128 else self._varint(at + 1)
+            if at + size != end:
+                return None
+        self._fields_left -= 3
+        return body[key].decode("utf-8", "replace"), body[at:end].decode("utf-8", "replace")
 
     def _value(self, message: _Part, depth: int) -> Any:
         """At depth 0, an array or a map is left unread."""
@@ -200,7 +217,7 @@ class _Request:
                 at = start + (8 if kind == _FIXED64 else 4)
             else:
                 raise _Malformed
-            if at > end or tag < _tag(1, _VARINT):
+            if at > end or not tag >> 3:  # fields are numbered from 1
                 raise _Malformed
             if (count := count + 1) > MAX_ITEMS + 2:  # the two are a scope and its schema
                 raise TooMany()
