@@ -26,6 +26,7 @@ from tests.support.service import Served
 from trimtab.cli import main
 from trimtab.streams.service.http import otlp
 from trimtab.streams.service.http.context import CONTEXT
+from trimtab.streams.service.http.uploads import UPLOADS, Uploads
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.wire.config.loader import Config
 
@@ -173,6 +174,7 @@ def test_an_outage_answers_with_a_status_that_exporters_retry():
     async def post():
         app = web.Application()
         app[CONTEXT] = SimpleNamespace(runtime=SimpleNamespace(append=append), config=Config())
+        app[UPLOADS] = Uploads(door=None)
         app.add_routes(otlp.routes)
         async with TestClient(TestServer(app)) as client:
             body = as_protobuf(spans(span(1, CHAT)))

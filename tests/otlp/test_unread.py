@@ -91,7 +91,7 @@ def in_json(*keys):
 
 FLOODS = {
     "spans": lambda: sized(1, sized(2, b"\x12\x00" * 3_000_000)),
-    "attributes": lambda: sized(1, sized(2, sized(2, b"\x4a\x00" * 3_000_000))),
+    "fields of one span": lambda: sized(1, sized(2, sized(2, b"\x6a\x00" * 3_000_000))),
     "spans in JSON": lambda: in_json("resourceSpans", "scopeSpans", "spans"),
     "events in JSON": lambda: in_json("resourceSpans", "scopeSpans", "spans", "events"),
     "one span too many": lambda: as_json(spans(*[{}] * (MAX_ITEMS + 1))).ljust(6_000_000),
