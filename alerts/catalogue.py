@@ -25,6 +25,18 @@ CATALOGUE = {
             "If the change is intended, adopt it with `trimtab accept AGENT`.",
         ),
     ),
+    "SharedCause": Entry(
+        "page",
+        "One model, judge or tool has got worse in several agents. It is a ticket if it has only "
+        "slowed.",
+        (
+            "The label `shared` names it. `trimtab status --sources` shows who else uses it.",
+            "For a model or a tool, check its provider's status, or move the agents off it.",
+            "For a judge, check its model and prompt. It no longer steers.",
+            "If it names both a model and a judge, score a few turns with another judge.",
+            "If the change is intended, run `trimtab accept AGENT` for each agent.",
+        ),
+    ),
     "QualityLow": Entry(
         "page",
         "Recent quality is surely under the configured `floor`.",

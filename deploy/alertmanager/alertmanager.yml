@@ -3,7 +3,8 @@ templates: [trimtab.tmpl]
 
 route:
   receiver: tickets
-  group_by: [env, alertname, agent, worsened] # so that an alert that has got worse pages anew
+  # An alert that has got worse, or a second incident in the same agent, notifies anew.
+  group_by: [env, alertname, agent, incident, worsened]
   group_wait: 10s # an alert from Trimtab has already waited for its evidence
   group_interval: 5m
   repeat_interval: 12h
@@ -18,16 +19,43 @@ route:
       receiver: pager
       repeat_interval: 4h
       routes:
-        # A judge that changes moves every agent that it scores: that is one incident.
-        - &by_judge
-          matchers: ['judge !~ "|default"']
-          group_by: [env, alertname, judge, worsened]
-    - *by_judge
+        - &by_source # one cause is one incident, however many agents it strikes
+          matchers: [alertname = SharedCause]
+          group_by: [env, shared, worsened]
+          group_wait: 30s # every agent has been heard from by then
+        # These wait in case a SharedCause follows, which takes about 20 s.
+        - matchers: ['alertname =~ "ScoreDrift|DisturbanceHigh|QualityLow"']
+          group_by: [env, agent, incident, worsened] # three views of one fall
+          group_wait: 30s
+        - matchers: [alertname = ErrorRateHigh]
+          group_wait: 30s
+    - *by_source
+    - matchers: [alertname = LatencyDrift]
+      group_wait: 30s
+    - matchers: ['alertname =~ "JudgeDrift|ScoresMissing|ScoreDrift"', 'judge !~ "|default"']
+      group_by: [env, alertname, judge, worsened]
 
 inhibit_rules:
-  # While Trimtab is not reading, no judge is heard from.
+  # A shared cause speaks for what it explains. A second incident in the agent is still heard.
+  - source_matchers: [alertname = SharedCause, severity = page, 'signal =~ "quality|failures"']
+    target_matchers: ['alertname =~ "ScoreDrift|DisturbanceHigh|QualityLow"', 'incident = ""']
+    equal: [env, agent]
+  - source_matchers: [alertname = SharedCause, severity = page, signal = failures, 'shared =~ "model=.*"']
+    target_matchers: [alertname = ErrorRateHigh, metric != tools, 'incident = ""']
+    equal: [env, agent]
+  - source_matchers: [alertname = SharedCause, severity = page, signal = failures, 'shared =~ "tool=.*"']
+    target_matchers: [alertname = ErrorRateHigh, metric = tools, 'incident = ""']
+    equal: [env, agent]
+  - source_matchers: [alertname = SharedCause, 'signal =~ "latency|failures"']
+    target_matchers: [alertname = LatencyDrift, severity = ticket]
+    equal: [env, agent]
+  # ScoreDrift has the cause, so its symptoms add nothing, even if they come later.
+  - source_matchers: [alertname = ScoreDrift, severity = page, 'incident = ""']
+    target_matchers: ['alertname =~ "DisturbanceHigh|QualityLow"']
+    equal: [env, agent]
+  # While Trimtab is not reading, no agent or judge is heard from.
   - source_matchers: ['alertname =~ "Trimtab(Down|NotReady|PartitionUnowned|Lagging)"']
-    target_matchers: [alertname = ScoresMissing]
+    target_matchers: ['alertname =~ "ScoresMissing|TrafficMissing"']
     equal: [env]
   - source_matchers: [alertname = TrimtabDown]
     target_matchers: ['alertname =~ "Trimtab(WorkerDown|PartitionUnowned)"']
@@ -45,6 +73,7 @@ receivers:
         details:
           firing: '{{ template "trimtab.pager.details" .Alerts.Firing }}'
           resolved: '{{ template "trimtab.pager.details" .Alerts.Resolved }}'
+        links: [{text: Silence, href: '{{ template "trimtab.silence" . }}'}]
 
   - name: tickets
     slack_configs:

@@ -15,6 +15,7 @@ from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.engine.screen import Screen
 from trimtab.processors.engine.validation import unit_value
+from trimtab.processors.fleet.processor import Sources
 from trimtab.processors.seams.context import FRESH, Clock, Context
 from trimtab.processors.seams.processor import Handler, Processor, Refused
 from trimtab.processors.seams.readings import Readings, narrowed
@@ -109,6 +110,7 @@ class Agent:
         self._passed = make(PassedSpans)
         last = self._passed, self._rejects, self.arbiter
         self.processors = [self.admission, *map(make, lineup), *last]
+        self.sources = next((p for p in self.processors if isinstance(p, Sources)), None)
         self._connect()
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
 

@@ -14,6 +14,7 @@ from trimtab.processors.feedback.cuts import Cuts
 from trimtab.processors.feedback.evaluation import Staleness
 from trimtab.processors.feedback.memory import Memories
 from trimtab.processors.feedback.safety import Safety
+from trimtab.processors.fleet.processor import Sources
 from trimtab.processors.groups.consistency import Consistencies
 from trimtab.processors.groups.processor import Groups
 from trimtab.processors.rollouts.processor import Rollouts
@@ -33,6 +34,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Silence,
     Traffic,
     Clocks,
+    Sources,
     Drift,
     Errors,
     Outcomes,

@@ -14,6 +14,7 @@ from msgspec import Raw
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.agent import Agent, AgentState, audit
 from trimtab.processors.engine.batches import Batches, BatchesState
+from trimtab.processors.engine.exchange import Exchange
 from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
 from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
 from trimtab.processors.engine.mishaps import Mishaps
@@ -102,6 +103,7 @@ class Partition:
         self._batches = Batches(
             load("batches", {"held": BatchesState}).get("held") or BatchesState()
         )
+        self._exchange = Exchange(self.state, stored, self.agents, self.forwarding, number)
         self._mishaps = Mishaps(self.state.mishaps, self.clock)
         complain = partial(self._mishap, "ClockSkew")
         self._time = Timekeeper(self.state.time, self.clock, self._rewind, complain)
@@ -161,6 +163,7 @@ class Partition:
     def checkpoint(self) -> dict[str, bytes | None]:
         """What has changed since the last call. Store it atomically, or drop this object."""
         writes: dict[str, bytes | None] = {"partition": msgspec.msgpack.encode(self.state)}
+        writes |= self._exchange.checkpoint()
         for name in self._expired:
             writes |= self._snapshots.dump(f"agent/{name}", None)
         self._expired.clear()
@@ -193,6 +196,9 @@ class Partition:
         return 0.0 if self.state.time.correction or self.state.grown_from else self.tick_at
 
     def _read_tick(self, tick: Tick) -> None:
+        if tick.note:
+            self._check_sender(tick.note.source[0])
+            self._exchange.receive(tick.note)
         if tick.lost:
             self._mishap("EventsLost", tick.lost[:QUOTED_BYTES])
         if tick.of == self.of:
@@ -287,10 +293,12 @@ class Partition:
             self._doubted = offset
             raise BadEvent(f"ts: {(ts - now) / DAY:.0f} days ahead of the event before it")
 
-    def _receive(self, forwarded: Forwarded, record: bytes) -> None:
-        partition = forwarded.source[0]
+    def _check_sender(self, partition: int) -> None:
         if partition >= self.of or partition == self.number:
             raise BadEvent(f"source: nothing is forwarded from partition {partition}")
+
+    def _receive(self, forwarded: Forwarded, record: bytes) -> None:
+        self._check_sender(forwarded.source[0])
         if forged := self.forwarding.is_forged(forwarded):
             self._reject(BadEvent(MISSIGNED), record, None)
         signed = forwarded.signature is not None and not forged
@@ -330,13 +338,18 @@ class Partition:
         due = [agent for agent in (self._own, *self.agents.values()) if agent.state.due <= now]
         crowded = len(self.agents) >= self.config.max_agents
         # By name, because a restored partition does not know the order in which agents came.
-        for agent in sorted(due, key=lambda agent: agent.name):
+        due.sort(key=lambda agent: agent.name)
+        for agent in due:
             try:
                 agent.tick()
             except Exception as error:
                 self._reject(error, b"", None, agent.name)
             if served or crowded:
                 self._expire_if_idle(agent, EXPIRY_WHEN_FULL if crowded else EXPIRY)
+        try:
+            self._exchange.tick(due, self.of)
+        except Exception as error:
+            self._reject(error, b"", None)
 
     def _rewind(self, now: float) -> None:
         was, self.clock.now = self.clock.now, now
@@ -345,6 +358,7 @@ class Partition:
         self._own = self._own_agent(rewound(_states_of(self._own), was, now))
         for name, agent in self.agents.items():
             self.agents[name] = self._agent(name, rewound(_states_of(agent), was, now))
+        self._exchange.rewind(was, now)
         for agent in self._own, *self.agents.values():
             agent.dirty = True
             agent.wake_at(now)

@@ -62,11 +62,18 @@ def alertmanager(folder, outside):
         text.replace(DEAD_MAN, f"webhook_configs: [{{url: '{outside}/dead-man'")
     )
     config["global"] = {"pagerduty_url": f"{outside}/pager"}
-    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+    _hasten(config["route"])
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     command = [program() or missing(INSTALL), "--config.file=alertmanager.yml"]
     with _server([*command, "--storage.path=data", "--cluster.listen-address="], folder) as address:
         yield address
+
+
+def _hasten(route):
+    for wait in route.keys() & {"group_wait", "group_interval"}:
+        route[wait] = "3s" if route[wait] == "30s" and wait == "group_wait" else "1s"
+    for inner in route.get("routes", ()):
+        _hasten(inner)
 
 
 @contextlib.contextmanager

@@ -38,18 +38,9 @@ def pages(received):
     return [body["payload"] for body in received["/pager"] if body["event_action"] == "trigger"]
 
 
-def test_one_judge_makes_one_page_and_names_stay_text_in_slack(pager):
+def test_names_stay_text_in_slack(pager):
     address, received = pager
-    drift = {"alertname": "ScoreDrift", "severity": "page", "judge": "gpt", "env": "live"}
-    ticket = {"alertname": "DepthDecay", "severity": "ticket", "agent": "<!channel> & co"}
-    unnamed = [drift | {"agent": agent, "judge": "default"} for agent in "cd"]
-    post(address, drift | {"agent": "a"}, drift | {"agent": "b"}, *unnamed, ticket)
-
-    page = wait_until(lambda: [p for p in pages(received) if "2 alerts" in p["summary"]])[0]
-    assert page["summary"].startswith("[live] ScoreDrift (2 alerts): About ")
-    assert all(f"About {agent}." in page["custom_details"]["firing"] for agent in "ab")
-    alone = {f"[live] ScoreDrift: About {agent}." for agent in "cd"}
-    wait_until(lambda: alone <= {p["summary"] for p in pages(received)}, "a page for each agent")
+    post(address, {"alertname": "DepthDecay", "severity": "ticket", "agent": "<!channel> & co"})
     [message] = wait_until(lambda: received["/slack"])[0]["attachments"]
     assert message["title"] == "DepthDecay for &lt;!channel&gt; &amp; co"
     assert message["text"].startswith("About &lt;!channel&gt; &amp; co. <http://127.0.0.1:8470/#")

@@ -3,11 +3,12 @@ from urllib.parse import quote
 
 import click
 import msgspec
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._sources import show_sources
+from trimtab.cli._tables import print_table, table_of
 from trimtab.cli._terminal import printable
 from trimtab.core.wording import duration
 from trimtab.wire.outputs import Action, Alert
@@ -21,12 +22,18 @@ COLOURS = {"page": "red", "ticket": "yellow", "none": "dim"}
 @click.command("status")
 @click.argument("agent", required=False)
 @click.option("--all", "everything", is_flag=True, help=f"Show more than the worst {SHOWN}.")
+@click.option("--sources", is_flag=True, help="Show each model, judge and tool instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print the reports and alerts as JSON.")
 @remote_options
-def command(agent: str | None, everything: bool, as_json: bool, remote: Remote) -> None:
+def command(
+    agent: str | None, everything: bool, sources: bool, as_json: bool, remote: Remote
+) -> None:
     """Show the fleet, worst first, or one AGENT."""
     if problem := remote.problem():
         click.echo(f"The service is not ready, so this may be stale: {problem}", err=True)
+    if sources:
+        show_sources(remote, agent, None if everything else SHOWN, as_json)
+        return
     if agent is not None:
         _show_agent(remote, quote(agent, safe=""), as_json)
         return
@@ -46,7 +53,7 @@ def _show_fleet(reports: list[Report], alerts: list[Alert], limit: int | None) -
         click.echo("No agent has sent an event yet. Try `trimtab send`, or `trimtab demo`.")
     else:
         shown = sorted(reports, key=_badness)[:limit]
-        _print(_agents(shown))
+        print_table(_agents(shown))
         for report in shown:
             _show_passed(report, PASSED_SHOWN)
     _show_alerts(alerts[:limit])
@@ -60,11 +67,11 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
         click.echo(body)
         return
     report = msgspec.json.decode(body, type=Report)
-    _print(_agents([report]))
+    print_table(_agents([report]))
     _show_passed(report, None)
     if report.scores:
         click.echo()
-        _print(_scores(report))
+        print_table(_scores(report))
     if report.control:
         click.echo(printable(f"Control: {report.control.status}; {report.control.reason}"))
     if body := remote.get(f"/v1/control/{quoted}"):
@@ -76,7 +83,9 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
 
 
 def _agents(reports: list[Report]) -> Table:
-    table = _table(["Agent", "State"], ["Quality", "Effort", "Disturbance", "Events", "Last event"])
+    table = table_of(
+        ["Agent", "State"], ["Quality", "Effort", "Disturbance", "Events", "Last event"]
+    )
     for report in reports:
         worst = report.alerts[0].severity if report.alerts else None  # pages come first
         calm: str = report.control.status if report.control else "watching"
@@ -93,7 +102,7 @@ def _agents(reports: list[Report]) -> Table:
 
 
 def _scores(report: Report) -> Table:
-    table = _table(["Metric", "Judge", "Drift"], ["Mean", "Baseline", "Scores", "Over"])
+    table = table_of(["Metric", "Judge", "Drift"], ["Mean", "Baseline", "Scores", "Over"])
     drifts = {(d.metric, d.judge): d for d in report.drift if not (d.member or d.version)}
     for metric, judges in report.scores.items():
         for judge, window in judges.items():
@@ -129,19 +138,6 @@ def _badness(report: Report) -> tuple[int, int, float, str]:
     pages = sum(alert.severity == "page" for alert in report.alerts)
     quality = 1.0 if report.quality is None else report.quality
     return -pages, -len(report.alerts), quality, report.agent
-
-
-def _table(words: list[str], figures: list[str]) -> Table:
-    left = (Column(title, overflow="fold") for title in words)
-    right = (Column(title, justify="right", no_wrap=True) for title in figures)
-    return Table(*left, *right, box=None, pad_edge=False)
-
-
-def _print(table: Table) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 10_000  # one agent to a line, for grep
-    console.print(table)
 
 
 def _figure(value: float | None) -> str:

@@ -18,6 +18,7 @@ from trimtab.streams.service.http.context import CONTEXT, refuse, reply
 from trimtab.streams.service.http.door import DOOR
 from trimtab.streams.service.http.follow import FOLLOWERS, Feed
 from trimtab.streams.service.runtime import Unavailable
+from trimtab.streams.service.sources import source_reports
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.outputs import Action, Audit
 from trimtab.wire.records import MAX_EVENT_BYTES
@@ -70,6 +71,12 @@ async def one_agent(request: web.Request) -> web.Response:
     if name not in request.app[CONTEXT].view.reports:
         return refuse(404, f"no agent is called {name!r}")
     return reply(_report(request, name))
+
+
+@routes.get("/v1/sources")
+async def sources(request: web.Request) -> web.Response:
+    view = request.app[CONTEXT].view
+    return reply(source_reports(view.reports.values(), view.firing()))
 
 
 @routes.get("/v1/alerts")

@@ -21,6 +21,7 @@ LONGEST_WINDOW = 7 * DAY
 
 AlertName = Literal[
     "ScoreDrift",
+    "SharedCause",
     "QualityLow",
     "DisturbanceHigh",
     "GroupDivergence",

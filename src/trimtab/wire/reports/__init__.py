@@ -13,6 +13,7 @@ from trimtab.wire.reports.operator import Acceptable, Accepted, HoldReport, Knob
 from trimtab.wire.reports.rollouts import FallbackReport, RolloutReport
 from trimtab.wire.reports.safety import SafetyReport
 from trimtab.wire.reports.signals import SignalsReport
+from trimtab.wire.reports.sources import SourceUse
 from trimtab.wire.reports.tasks import TasksReport
 
 
@@ -90,6 +91,7 @@ class Report(Emitted, kw_only=True):
     horizons: Horizons | None = None
     passed_over: dict[str, int] = {}  # spans that gave no event, by name, the most common first
     drift: list[DriftReport] = []
+    sources: list[SourceUse] = []
     signals: SignalsReport | None = None
     control: ControlReport | None = None
     rollout: RolloutReport | None = None  # the latest

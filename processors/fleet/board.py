@@ -1,0 +1,169 @@
+"""Where the fleet's tallies meet. One partition keeps it, so it sees models and judges together."""
+
+from collections import defaultdict
+from functools import partial
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from trimtab.core.units import DAY, HOUR
+from trimtab.processors.fleet.blame import (
+    FEWEST_AGENTS,
+    SURE,
+    SURE_ALONE,
+    Suspicion,
+    is_clear_of,
+    place,
+    suspect,
+)
+from trimtab.processors.fleet.incident import Incident
+from trimtab.processors.fleet.notes import Finding, Key, Source, Tallies, Tally, Verdict
+from trimtab.processors.fleet.pooling import Cell, Reading, pool, read
+from trimtab.processors.fleet.signals import SCALES, SPANS
+from trimtab.wire.reports.sources import Kind, Signal
+
+ROUTINE_WAIT = 360.0  # seconds from a routine tally to a review; by then every agent has sent one
+SECONDS_PER_CELL = 0.001  # between reviews, which keeps them to about 1% of a core
+REPEAT = 300.0  # seconds between repeats of a verdict
+CATCH_UP = 15.0  # seconds until the others hear that an agent has joined or left
+UNHEARD = 3 * HOUR  # watched seconds after which a tally is dropped
+WANDER_DAYS = 20  # over which a source's good and bad days are learnt
+NEVER = 1e18  # seconds
+
+Subject: TypeAlias = tuple[Signal, Source]
+Cells: TypeAlias = dict[Subject, list[Cell]]
+
+
+class Weather(Struct, array_like=True):
+    """How far a healthy source moves all its agents together, as a variance."""
+
+    wander: float = 0.0
+    days: int = 0
+    pending: float | None = None  # waits a day, in case it was the start of an incident
+    sampled: float = 0.0
+
+    def sample(self, cells: list[Cell], floor: float, now: float) -> None:
+        if self.pending is not None:
+            self.days = min(self.days + 1, WANDER_DAYS)
+            self.wander += (self.pending - self.wander) / max(self.days, WANDER_DAYS / 4)
+        self.sampled, self.pending = now, None
+        if (day := pool(read(cells, len(SPANS) - 1, now))).weight:
+            most = SURE**2 * (max(self.wander, floor) + 1 / day.weight)
+            self.pending = min(day.shift**2, most) - 1 / day.weight
+
+
+class Board(Struct):
+    tallies: dict[tuple[str, Key], tuple[Tally, float]] = {}  # with the watched time it came at
+    weather: dict[Subject, Weather] = {}
+    incidents: list[Incident] = []
+    ended: list[tuple[Incident, float]] = []  # kept while a window can reach back into them
+    told: dict[str, list[tuple[Signal, dict[Kind, str]]]] = {}
+    touched: dict[Subject, None] = {}  # since the last review
+    due: float = NEVER
+    reviewed: float = 0.0
+    repeat_at: float = 0.0
+
+    def take(self, note: Tallies, now: float, watched: float) -> None:
+        for tally in note.tallies:
+            self.tallies[note.agent, tally.key] = tally, watched
+            self.touched |= {(tally.key.signal, source): None for source in tally.key.sources()}
+        soonest = self.reviewed + SECONDS_PER_CELL * len(self.tallies)
+        self.due = min(self.due, max(soonest, now if note.urgent else now + ROUTINE_WAIT))
+
+    def review(self, now: float, watched: float) -> list[Verdict]:
+        """Call it once `due`. It gives the verdicts to send."""
+        self.tallies = {
+            at: held for at, held in self.tallies.items() if watched - held[1] < UNHEARD
+        }
+        cells: Cells = defaultdict(list)
+        for (agent, key), (tally, _) in self.tallies.items():
+            for source in key.sources():
+                cells[key.signal, source].append((agent, tally))
+        self.weather = {subject: self.weather.get(subject) or Weather() for subject in cells}
+        self.ended = [each for each in self.ended if now - each[1] < DAY + UNHEARD]
+        for incident in list(self.incidents):
+            self._follow(incident, cells, now)
+        subjects = [each for each in self.touched if len(cells.get(each, ())) >= FEWEST_AGENTS]
+        while incident_found := self._find(subjects, cells, now):
+            self.incidents.append(incident_found)
+        for subject in subjects:
+            if now - (weather := self.weather[subject]).sampled >= DAY:
+                healthy = self._unexplained(cells[subject], len(SPANS) - 1)
+                weather.sample(healthy, SCALES[subject[0]].shared_wander ** 2, now)
+        verdicts = self._verdicts(now)
+        self.touched, self.reviewed = {}, now
+        self.due = self.repeat_at if self.incidents else now + UNHEARD if self.tallies else NEVER
+        return verdicts
+
+    def _follow(self, incident: Incident, cells: Cells, now: float) -> None:
+        if len(incident.where) > 1 and not incident.recovered:
+            incident.where = _told_apart(incident, cells, now) or incident.where
+        if not incident.follow(_covered(incident, cells), now):
+            self.incidents.remove(incident)
+            self.ended.append((incident, now))
+
+    def _find(self, subjects: list[Subject], cells: Cells, now: float) -> Incident | None:
+        """The plainest cause of what no other incident explains."""
+        suspicions: list[tuple[Suspicion, Subject]] = []
+        for subject in subjects:
+            wander = max(self.weather[subject].wander, SCALES[subject[0]].shared_wander ** 2)
+            for span in range(len(SPANS)):
+                open_cells = self._unexplained(cells[subject], span)
+                if suspicion := suspect(open_cells, subject[0], wander, span, now):
+                    suspicions.append((suspicion, subject))
+        for (z, span, size), (signal, source) in sorted(suspicions, reverse=True):
+            if where := place(source, partial(self._readings, cells, signal, span, now)):
+                incident = Incident(signal, where, now - SPANS[span], now, span, size, z)
+                if incident.follow(_covered(incident, cells), now):
+                    for each in where.items():
+                        self.weather[signal, each].pending = None
+                    return incident
+        return None
+
+    def _readings(
+        self, cells: Cells, signal: Signal, span: int, now: float, source: Source
+    ) -> list[Reading]:
+        return read(self._unexplained(cells[signal, source], span), span, now)
+
+    def _unexplained(self, cells: list[Cell], span: int) -> list[Cell]:
+        for incident in self.incidents:
+            cells = [cell for cell in cells if not incident.covers(cell[1].key)]
+        for incident, end in self.ended:
+            clear_at = (incident.recovered or end) + SPANS[span]
+            cells = [c for c in cells if c[1].ts >= clear_at or not incident.covers(c[1].key)]
+        return cells
+
+    def _verdicts(self, now: float) -> list[Verdict]:
+        findings: dict[str, list[Finding]] = defaultdict(list)
+        for incident in self.incidents:
+            peers = sorted({agent for agent, key in self.tallies if key.signal == incident.signal})
+            finding = incident.finding(peers, now)
+            for agent in incident.affected:
+                findings[agent].append(finding)
+        was, self.told = (
+            self.told,
+            {a: [(f.signal, f.where) for f in findings[a]] for a in findings},
+        )
+        everyone = list(was | self.told)
+        agents = [agent for agent in everyone if was.get(agent) != self.told.get(agent)]
+        if now >= self.repeat_at:
+            agents, self.repeat_at = everyone, now + REPEAT if everyone else 0.0
+        elif agents:
+            self.repeat_at = min(self.repeat_at, now + CATCH_UP)
+        return [Verdict(agent, findings[agent]) for agent in agents]
+
+
+def _covered(incident: Incident, cells: Cells) -> list[Cell]:
+    source = next(iter(incident.where.items()))
+    return [cell for cell in cells[incident.signal, source] if incident.covers(cell[1].key)]
+
+
+def _told_apart(incident: Incident, cells: Cells, now: float) -> dict[Kind, str] | None:
+    """The one of a model and a judge that is at fault, once other agents have shown it."""
+    for span in incident.spans(now):
+        readings = {s: read(cells[incident.signal, s], span, now) for s in incident.where.items()}
+        first, second = readings
+        for source, rival in (first, second), (second, first):
+            if is_clear_of(source, rival, readings[source], readings[rival], SURE_ALONE):
+                return dict([source])
+    return None

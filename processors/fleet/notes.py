@@ -1,0 +1,73 @@
+"""What agents tell the board, and what it tells them.
+
+Each note replaces the one before it, so one that is lost or repeated leaves no sum wrong.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from trimtab.wire.reports.sources import Kind, Signal
+
+Source: TypeAlias = tuple[Kind, str]
+
+
+class Key(NamedTuple):
+    """One series of one agent. A score has both a model and a judge, which tells them apart."""
+
+    signal: Signal
+    model: str | None = None
+    judge: str | None = None
+    tool: str | None = None
+    metric: str | None = None
+
+    def sources(self) -> list[Source]:
+        named: list[tuple[Kind, str | None]]
+        named = [("model", self.model), ("judge", self.judge), ("tool", self.tool)]
+        return [(kind, name) for kind, name in named if name]
+
+    def is_of(self, where: dict[Kind, str]) -> bool:
+        return all(getattr(self, kind) == name for kind, name in where.items())
+
+
+class Window(Struct, array_like=True, gc=False):
+    """The latest of a series, and the baseline that came before it."""
+
+    n: float
+    mean: float
+    usual_n: float  # 0 if there is no baseline yet
+    usual: float
+
+
+class Tally(Struct, array_like=True):
+    key: Key
+    ts: float
+    windows: list[Window]  # one for each of SPANS
+    dispersion: float  # n times the variance of a mean of n
+    alarmed: float | None  # since when the agent has had an alert of its own about this
+
+
+class Tallies(Struct, tag="tallies"):
+    agent: str
+    tallies: list[Tally]
+    urgent: bool
+
+
+class Finding(Struct):
+    """One shared cause."""
+
+    signal: Signal
+    where: dict[Kind, str]
+    onset: float
+    evidence: dict[str, Any]
+    depth: float
+
+
+class Verdict(Struct, tag="verdict"):
+    """Every shared cause that now affects an agent."""
+
+    agent: str
+    findings: list[Finding]
+
+
+AnyNote: TypeAlias = Tallies | Verdict

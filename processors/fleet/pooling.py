@@ -1,0 +1,88 @@
+"""Evidence from many agents as one estimate, each agent against its own baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from trimtab.processors.fleet.notes import Key, Tally
+from trimtab.processors.fleet.signals import SCALES, SPANS
+
+COIN = 0.25  # the most variance that one failure or success can have
+
+Cell = tuple[str, Tally]  # an agent, and one of its tallies
+
+
+class Reading(NamedTuple):
+    """One cell over one span."""
+
+    agent: str
+    key: Key
+    n: float
+    usual: float
+    shift: float
+    weight: float  # 1 over the variance of the shift
+
+
+class Estimate(NamedTuple):
+    shift: float = 0.0
+    weight: float = 0.0
+
+    def z(self, wander: float = 0.0) -> float:
+        """`wander` is the variance of what moves every reading together."""
+        return self.shift / math.sqrt(1 / self.weight + wander) if self.weight else 0.0
+
+    def is_short_of(self, size: float, sure: float) -> bool:
+        """Under a third of `size`, and `sure` standard errors below it."""
+        return self.shift < size / 3 and (size - self.shift) * math.sqrt(self.weight) >= sure
+
+
+def read(cells: Iterable[Cell], span: int, now: float, fresh_only: bool = False) -> list[Reading]:
+    """An agent speaks up when it is doing badly, so a stale window counts as a usual one.
+
+    Leaving it out would pool only the unlucky. Silence proves no recovery, hence `fresh_only`.
+    """
+    rows, seconds, n, total = [], SPANS[span], 0.0, 0.0
+    for agent, tally in cells:
+        window, freshness = tally.windows[span], 2 - 2 * (now - tally.ts) / seconds
+        if window.n and window.usual_n and (freshness >= 1 or not fresh_only):
+            shift = (window.mean - window.usual) * min(max(freshness, 0.0), 1.0)
+            rows.append((agent, tally, window, shift))
+            n, total = n + window.n, total + window.n * (window.usual + shift)
+    if not rows:
+        return []
+    signal = rows[0][1].key.signal
+    # Failures are too rare for their usual variance to say how odd a few of them are.
+    least = min(total / n, COIN) if signal == "failures" else 0.0
+    own = SCALES[signal].own_wander ** 2
+    return [
+        Reading(
+            agent,
+            tally.key,
+            window.n,
+            window.usual,
+            shift,
+            1 / (max(tally.dispersion, least) * (1 / window.n + 1 / window.usual_n) + own),
+        )
+        for agent, tally, window, shift in rows
+    ]
+
+
+def pool(readings: Iterable[Reading | Estimate]) -> Estimate:
+    weight = total = 0.0
+    for each in readings:
+        weight += each.weight
+        total += each.weight * each.shift
+    return Estimate(total / weight, weight) if weight else Estimate()
+
+
+def by_agent(readings: Iterable[Reading]) -> dict[str, list[Reading]]:
+    grouped: dict[str, list[Reading]] = defaultdict(list)
+    for each in readings:
+        grouped[each.agent].append(each)
+    return grouped
+
+
+def worst_first(readings: Sequence[Reading]) -> list[Estimate]:
+    """One estimate for each agent."""
+    return sorted(map(pool, by_agent(readings).values()), key=Estimate.z, reverse=True)

@@ -1,0 +1,157 @@
+"""One figure of one source in one agent: a day in buckets that widen with age, and a baseline."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from trimtab.core.units import DAY, HOUR
+from trimtab.processors.fleet.notes import Key, Window
+from trimtab.processors.fleet.signals import SPANS
+from trimtab.processors.store.packed import Doubles
+
+SLOT = 30.0  # seconds; the narrowest bucket
+WIDTHS = tuple(SLOT * 4**tier for tier in range(5))  # up to about two hours
+AGES = tuple(2.5 * width for width in WIDTHS[1:])  # at which a bucket joins the next width
+SETTLED = 30 * HOUR  # the age at which it joins the baseline: past any onset yet to be found
+MOST_BUCKETS = 72  # merging leaves at most 50
+LEAST_DISPERSION = 0.02  # what has never varied may yet do so
+FEWEST_USUAL = 20  # values in a baseline
+PRIOR_BATCHES = 4  # the weight of the cautious guess at the dispersion
+SPREAD_SAMPLES = 300  # enough to know a variance to about a tenth
+CLUSTERING = 3.0  # a cautious guess at how many values in a row say the same thing
+
+
+class Baseline(Struct, array_like=True, gc=False):
+    """Fading sums of settled buckets. Their scatter shows how alike neighbouring values are."""
+
+    n: float = 0.0
+    total: float = 0.0
+    scatter: float = 0.0
+    scatter_n: float = 0.0
+    batches: float = 0.0
+
+    def add(self, n: float, total: float, memory: float) -> None:
+        keep = 1 - WIDTHS[-1] / memory
+        if self.n:
+            residual = total - n * self.total / self.n
+            self.scatter = keep * self.scatter + residual**2 / (1 + n / self.n)
+            self.scatter_n = keep * self.scatter_n + n
+            self.batches = keep * self.batches + 1
+        self.n, self.total = keep * self.n + n, keep * self.total + total
+
+    def dispersion(self, guess: float) -> float:
+        """It is capped, since a busy agent's scatter is mostly its good and bad hours."""
+        seen = self.scatter / self.scatter_n if self.scatter_n else 0.0
+        blend = (self.batches * seen + PRIOR_BATCHES * guess) / (self.batches + PRIOR_BATCHES)
+        return min(blend, 3 * guess)
+
+
+class Spread(Struct, array_like=True, gc=False):
+    """The variance of single values, from differences, which a change of level hardly moves."""
+
+    variance: float = 0.0
+    samples: int = 0
+    last: float | None = None
+
+    def add(self, value: float) -> None:
+        if self.last is not None:
+            self.samples = min(self.samples + 1, SPREAD_SAMPLES)
+            self.variance += ((value - self.last) ** 2 / 2 - self.variance) / self.samples
+        self.last = value
+
+
+class Series(Struct, array_like=True):
+    key: Key
+    bar: float  # the baseline's mean, plus the slack
+    memory: float = 15 * DAY  # seconds; the mean age of the baseline, once config has been read
+    stir: float = 0.0  # a CUSUM over `bar`, since the board was last told
+    start: float = -SLOT  # of the open bucket
+    n: int = 0
+    total: float = 0.0
+    closed: Doubles = field(default_factory=Doubles)  # start, n, total, and so on, in any order
+    baseline: Baseline = field(default_factory=Baseline)
+    spread: Spread = field(default_factory=Spread)  # of each bucket's first value
+    first: float | None = None  # the oldest bucket's start
+    incident: tuple[float, float] = (0.0, 0.0)  # a stretch that is kept out of the baseline
+    alarmed: float | None = None
+    due: float = 0.0  # its next tally
+
+    def add(self, ts: float, value: float) -> None:
+        if not 0 <= ts - self.start < SLOT:
+            self._open(ts)
+            self.spread.add(value)
+        self.n += 1
+        self.total += value
+        stir = self.stir + value - self.bar
+        self.stir = stir if stir > 0 else 0.0
+
+    def windows(
+        self, now: float, youngest: float, spans: tuple[float, ...] = SPANS
+    ) -> list[Window]:
+        """Each is held against all that is older, so a young agent has a baseline too."""
+        rings = [[0.0, 0.0, 0.0, 0.0] for _ in range(len(spans) + 1)]  # all, then the healthy
+        onset, end = self.incident
+        for start, n, total in self._buckets():
+            ring = rings[bisect_left(spans, now - start - SLOT / 2)]
+            ring[0] += n
+            ring[1] += total
+            if not onset <= start < end:
+                ring[2] += n
+                ring[3] += total
+        usual_n = self.baseline.n + sum(ring[2] for ring in rings)
+        usual_total = self.baseline.total + sum(ring[3] for ring in rings)
+        age = 0.0 if self.first is None else now - self.first
+        windows, n, total = [], 0.0, 0.0
+        for span, ring in zip(spans, rings, strict=False):
+            n, total = n + ring[0], total + ring[1]
+            usual_n, usual_total = usual_n - ring[2], usual_total - ring[3]
+            known = usual_n >= FEWEST_USUAL and age - span >= youngest
+            usual = (usual_n, usual_total / usual_n) if known else (0.0, 0.0)
+            windows.append(Window(n, total / n if n else 0.0, *usual))
+        return windows
+
+    def dispersion(self, usual: float) -> float:
+        """n times the variance of a mean of n."""
+        guess = 1.0 if self.key.signal == "latency" else usual * (1 - usual)  # as wide as may be
+        if self.key.signal != "failures":  # which are too rare to sample
+            seen, samples = CLUSTERING * self.spread.variance, self.spread.samples
+            guess = (samples * seen + PRIOR_BATCHES * guess) / (samples + PRIOR_BATCHES)
+        return self.baseline.dispersion(max(guess, LEAST_DISPERSION))
+
+    def newest(self) -> float:
+        return max(self.start, max(self.closed[::3], default=0.0))
+
+    def _buckets(self) -> Iterator[tuple[float, float, float]]:
+        values = iter(self.closed)
+        yield from zip(values, values, values, strict=True)
+        if self.n:
+            yield self.start, self.n, self.total
+
+    def _open(self, ts: float) -> None:
+        if self.n:
+            self.closed.extend((self.start, self.n, self.total))
+        self.start, self.n, self.total = ts - ts % SLOT, 0, 0.0
+        if self.first is None or ts < self.first:
+            self.first = self.start
+        if len(self.closed) > 3 * MOST_BUCKETS:
+            self._merge()
+
+    def _merge(self) -> None:
+        """Age goes by the data, not by the clock, so that a backfill builds a baseline."""
+        newest, merged = self.newest(), dict[float, tuple[float, float]]()
+        onset, end = self.incident
+        for start, n, total in self._buckets():
+            wide = start - start % WIDTHS[bisect_left(AGES, newest - start)]
+            if wide < onset <= start < end:
+                wide = onset  # or the incident's first values would pass for healthy ones
+            had_n, had_total = merged.get(wide, (0.0, 0.0))
+            merged[wide] = had_n + n, had_total + total
+        self.closed = Doubles()
+        settled = math.floor((newest - SETTLED) / WIDTHS[-1]) * WIDTHS[-1]
+        for start, (n, total) in merged.items():
+            if start >= settled:
+                self.closed.extend((start, n, total))
+            elif not onset <= start < end:
+                self.baseline.add(n, total, self.memory)
