@@ -249,6 +249,14 @@ CATALOGUE = {
             "Until it is mended, no alert about those agents can be trusted to fire.",
         ),
     ),
+    "ConfigsDiffer": Entry(
+        "ticket",
+        "For two minutes, this worker's config file has not been the one in force everywhere.",
+        (
+            "Give every worker the file that you mean, then run `trimtab reload`.",
+            "Do so before a worker restarts, since it would put its own file in force.",
+        ),
+    ),
     "StateNotStored": Entry(
         "ticket",
         "Agents are being watched, but what is learnt has not been stored for five minutes.",

@@ -105,6 +105,12 @@ class Arbiter(Processor[ArbiterState]):
         self.state.rollout = rollout
         self._publish(reason)
 
+    def withdraw(self, reason: str) -> None:
+        """Give running agents their own knobs and mode back. Nothing may be proposed after it."""
+        if self.state.action:
+            self.state = ArbiterState(action=self.state.action)
+            self._publish(reason)
+
     def overridden_knobs(self, holds: Sequence[Hold] | None = None) -> set[str]:
         """Those that an operator has set, by name or by effort. No rollout may move them."""
         holds = self.state.held if holds is None else holds

@@ -8,6 +8,7 @@ from msgspec import Struct, field, structs
 
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.processors.actions.arbiter import Arbiter
+from trimtab.processors.actions.operator import signature
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
 from trimtab.processors.engine.accepts import UNDOABLE_FOR, Accepts, Conditions, acceptable
 from trimtab.processors.engine.admission import Admission, AdmissionState
@@ -34,6 +35,10 @@ BUSY_TICK = 15.0  # seconds from an event to the agent's next tick, at most
 IDLE_TICK = 300.0  # the longest between ticks
 MUTE = 10.0  # seconds for which alerts are held after history has moved on
 REMEMBERED_COMMANDS = 256  # far more than are issued within one command's lifetime
+WHAT_STAYS = (
+    "its events stay in the log until retention removes them, by default after 7 days, and its "
+    "commands stay in the audit trail"
+)
 
 
 class AgentState(Struct):
@@ -223,6 +228,19 @@ class Agent:
             notes += [f"it could take {offer.command.flags()}" for offer in offers]
         outcome = "; ".join([done or "nothing to do", *notes])
         self.emit(audit(command, self.clock.now, outcome, applied=bool(done)))
+
+    def leave(self, command: Command) -> bool:
+        """For `forget`: end whatever others hold of this agent. False if that was refused."""
+        now, alerts = self.clock.now, self.state.alerts
+        if ignored := command.ignored():
+            result = f"`forget` removes a whole agent, so it takes no `{ignored[0]}`"
+            self.emit(audit(command, now, result, applied=False))
+            return False
+        alerts.holding, alerts.muted = {}, False
+        self.alerts.reconcile()
+        self.arbiter.withdraw(done := f"forgotten {signature(command)}")
+        self.emit(audit(command, now, f"{done}; {WHAT_STAYS}", applied=True))
+        return True
 
     def report(self) -> Report:
         report = Report(

@@ -19,11 +19,13 @@ from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
 from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
 from trimtab.processors.engine.mishaps import Mishaps
 from trimtab.processors.engine.rejects import reason_for
+from trimtab.processors.engine.reloads import InForce
 from trimtab.processors.engine.rewind import rewound
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
 from trimtab.processors.engine.timekeeper import Timekeeper
 from trimtab.processors.engine.validation import check, event_time
 from trimtab.processors.seams.context import FRESH
+from trimtab.processors.seams.processor import Refused
 from trimtab.processors.seams.room import ESTABLISHED, Use
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
@@ -75,7 +77,9 @@ class Partition:
         doubt_leaps: bool = False,
     ) -> None:
         """Raises SnapshotError if `stored`, the sum of all checkpoints, cannot be opened."""
-        self.config, self.number, self.of = config, number, of
+        replaceable = secret or trust_commands  # or a stored config would stay for ever
+        self.in_force = InForce.restored(config, stored if stored and replaceable else {})
+        self.config, self.number, self.of = self.in_force.config, number, of
         self.outputs: list[Output] = []
         self._labels = {"env": env} if env else {}
         self._secret, self.trust_commands = secret, trust_commands
@@ -157,13 +161,14 @@ class Partition:
 
     def report(self, name: str) -> Report:
         report = self.agents[name].report()
-        report.partition = self.number
+        report.partition, report.config = self.number, self.in_force.digest
         return report
 
     def checkpoint(self) -> dict[str, bytes | None]:
         """What has changed since the last call. Store it atomically, or drop this object."""
         writes: dict[str, bytes | None] = {"partition": msgspec.msgpack.encode(self.state)}
         writes |= self._exchange.checkpoint()
+        writes |= self.in_force.checkpoint()
         for name in self._expired:
             writes |= self._snapshots.dump(f"agent/{name}", None)
         self._expired.clear()
@@ -311,14 +316,38 @@ class Partition:
         command, now = msgspec.json.decode(signed.command, type=Command), self.clock.now
         if abs(now - command.ts) > COMMAND_LIFETIME:
             raise BadEvent(f"ts: the command was signed {now - command.ts:.0f} s ago, and is void")
-        if home_partition(command.agent, self.of) != self.number:
+        if command.op == "reload":
+            self._reload(command, signed.config)
+        elif home_partition(command.agent, self.of) != self.number:
             raise BadEvent("agent: a command must be published to its agent's home partition")
-        if command.agent in self.agents:
+        elif command.op == "forget" and command.agent in self.agents:
+            self._forget(command)
+        elif command.agent in self.agents:
             self.agents[command.agent].command(command)
-        elif command.agent in self.config.agents:
+        elif command.agent in self.config.agents and command.op != "forget":
             self._welcome(command.agent).command(command)
         else:
             self.outputs.append(audit(command, now, "no such agent", applied=False))
+
+    def _reload(self, command: Command, packed: bytes) -> None:
+        try:
+            self.in_force, result = self.in_force.reloaded(packed)
+        except Refused as refusal:
+            record = audit(command, self.clock.now, str(refusal), applied=False)
+        else:
+            record = audit(command, self.clock.now, result, applied=True)
+            self.config = config = self.in_force.config
+            self._own.reassemble(config.defaults)
+            for name, agent in self.agents.items():
+                if agent.settings != config.of(name):
+                    agent.reassemble(config.of(name))
+        record.id += f"/{self.number}"  # every partition has its own
+        self.outputs.append(record)
+
+    def _forget(self, command: Command) -> None:
+        if self.agents[command.agent].leave(command):
+            del self.agents[command.agent]
+            self._expired.append(command.agent)
 
     def _plan_tick(self) -> None:
         """Each partition has its own phase, or a worker's ticks would hold up actions together."""

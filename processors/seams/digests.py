@@ -1,6 +1,7 @@
 """Digests of config, by which a processor knows that what it has learnt still applies."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -46,7 +47,7 @@ def _meaning(value: Any) -> object:
     if isinstance(value, Struct):
         return {
             field.encode_name: _meaning(given)
-            for field in structs.fields(value)
+            for field in _fields(type(value))
             if (given := getattr(value, field.name)) != _default(field)
         }
     if isinstance(value, Mapping):
@@ -54,6 +55,11 @@ def _meaning(value: Any) -> object:
     if isinstance(value, list | tuple):
         return [_meaning(each) for each in value]
     return float(value) if isinstance(value, float) else value  # JSON takes no Duration
+
+
+@cache  # it reads annotations, and a fleet's config has thousands of sections
+def _fields(kind: type[Struct]) -> tuple[structs.FieldInfo, ...]:
+    return structs.fields(kind)
 
 
 def _default(field: structs.FieldInfo) -> object:

@@ -53,6 +53,8 @@ class Traffic(Processor[TrafficState]):
 
     key = "traffic"
     State = TrafficState
+    accepts = (ALERT,)
+    selectors = ()
     hears_candidates = True
     _learnt: tuple[tuple[int, int, str], Habit] | None = None  # for this day, from this history
 
@@ -80,8 +82,7 @@ class Traffic(Processor[TrafficState]):
             self._check()
 
     def command(self, command: Command) -> str | None:
-        narrowed = command.judge or command.metric or command.member
-        if command.op != "accept" or command.alert not in (None, ALERT) or narrowed:
+        if command.op != "accept" or command.alert not in (None, ALERT):
             return None
         if not self.context.alerts.holds(ALERT):
             return None

@@ -1,6 +1,7 @@
 """Which outputs the embedded runtime keeps, and for how long: densely at first, then sparsely."""
 
 import zlib
+from collections.abc import Mapping
 
 import msgspec
 
@@ -13,6 +14,7 @@ from trimtab.wire.reports import Report
 # An agent's first report or action in each period is kept this long; seconds, sparsest first.
 THINNING = ((HOUR, 7 * DAY), (600, DAY), (60, 2 * HOUR), (10, 900))
 LIFETIMES: dict[type, int] = {Alert: 30 * DAY, Audit: 30 * DAY, Decision: HOUR}
+HEAD_BYTES = 2048  # of an output: its type and its agent, however that is escaped
 
 _decoder: msgspec.json.Decoder[Item] = msgspec.json.Decoder(Item)
 
@@ -42,3 +44,12 @@ def revive(body: bytes) -> Item | None:
         return _decoder.decode(zlib.decompress(body))
     except msgspec.DecodeError:
         return None
+
+
+def is_forgotten(agents: Mapping[str, float], body: bytes) -> bool:
+    """Whether it is from before its agent was forgotten. Commands stay, as the audit trail."""
+    head = zlib.decompressobj().decompress(body, HEAD_BYTES)  # spares nearly every whole reading
+    if not any(b'"agent":%b' % msgspec.json.encode(agent) in head for agent in agents):
+        return False
+    item = revive(body)
+    return item is None or (not isinstance(item, Audit) and item.ts <= agents.get(item.agent, 0))

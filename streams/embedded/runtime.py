@@ -12,12 +12,13 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from trimtab.core.clock import CLOCK
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.partition import TICK, Partition
-from trimtab.streams.embedded.past import Thinner, revive
+from trimtab.streams.embedded.past import Thinner, is_forgotten, revive
 from trimtab.streams.embedded.store import (
     FILE_NAME,
     Damaged,
@@ -71,6 +72,7 @@ class EmbeddedRuntime:
         self._wake = asyncio.Event()
         self._unsaved: dict[str, bytes | None] = {}
         self._unsaved_past: list[Past] = []
+        self._forgotten: dict[str, float] = {}  # agents whose past is yet to go, and up to when
         self._logged = self._checkpointed = self._partition.state.offset
         self._checkpoint_time = time.monotonic()
         self._problem: str | None = "recovering"
@@ -222,6 +224,8 @@ class EmbeddedRuntime:
     def _publish(self, items: Iterable[Item]) -> None:
         for item in items:
             self._listener.published(item)
+            if isinstance(item, Audit) and item.forgets():
+                self._forgotten[item.agent] = item.ts
             # While the disk is full, reports would pile up here without end.
             if not self._unsaved and (past := self._thinner.keep(item)):
                 self._unsaved_past.append(past)
@@ -234,12 +238,14 @@ class EmbeddedRuntime:
         with tracing.span("checkpoint", partition=0):
             self._unsaved |= self._partition.checkpoint()
             writes, past = self._unsaved.copy(), self._unsaved_past.copy()
-            problem = await self._write(lambda: self._writer.checkpoint(writes, past))
+            gone = self._forgotten.copy()
+            dropped = partial(is_forgotten, gone) if gone else None
+            problem = await self._write(lambda: self._writer.checkpoint(writes, past, dropped))
         self._checkpoint_problem = problem
         if problem:
             log.error("no checkpoint was made: %s", problem)
             return
-        self._unsaved, self._unsaved_past = {}, []
+        self._unsaved, self._unsaved_past, self._forgotten = {}, [], {}
         self._checkpointed, self._checkpoint_time = offset, time.monotonic()
 
     async def _write(self, transaction: Callable[[], None]) -> str | None:

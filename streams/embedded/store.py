@@ -3,7 +3,7 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -120,7 +120,13 @@ class Writer:
         with self._transaction():
             self._db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
 
-    def checkpoint(self, writes: Mapping[str, bytes | None], past: Sequence[Past]) -> None:
+    def checkpoint(
+        self,
+        writes: Mapping[str, bytes | None],
+        past: Sequence[Past],
+        dropped: Callable[[bytes], bool] | None = None,
+    ) -> None:
+        """`dropped` picks, by its body, what is to go from the past."""
         with self._transaction():
             for key, value in writes.items():
                 if value is None:
@@ -128,6 +134,9 @@ class Writer:
                 else:
                     self._db.execute("REPLACE INTO state VALUES (?, ?)", (key, value))
             self._db.executemany("INSERT INTO past VALUES (?, ?, ?)", past)
+            if dropped:
+                self._db.create_function("dropped", 1, dropped)
+                self._db.execute("DELETE FROM past WHERE dropped(body)")
 
     def prune(self, now: float, retention: float, checkpointed: int) -> None:
         """Drop what has expired. A record that no checkpoint covers stays, however old."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -26,7 +27,12 @@ class CollectorRelay:
     """Workers share `topic` through a consumer group of its own."""
 
     def __init__(
-        self, cluster: Cluster, publisher: Publisher, settings: Otlp, signal: Signal, topic: str
+        self,
+        cluster: Cluster,
+        publisher: Publisher,
+        settings: Callable[[], Otlp],
+        signal: Signal,
+        topic: str,
     ) -> None:
         self._cluster, self._publisher, self._settings = cluster, publisher, settings
         self._signal, self._topic = signal, topic
@@ -71,7 +77,7 @@ class CollectorRelay:
     def _convert(self, body: bytes) -> Export:
         # The exporter's `otlp_proto` encoding starts with a field tag, which is never a brace.
         try:
-            return to_events(decode(body, self._signal, is_json=body[:1] == b"{"), self._settings)
+            return to_events(decode(body, self._signal, is_json=body[:1] == b"{"), self._settings())
         except BadRequest as error:
             return Export(rejected=[("", str(error))])
 

@@ -112,8 +112,10 @@ class OutputReader:
 
     def _publish(self, records: Iterable[ConsumerRecord]) -> None:
         for record in records:
+            if record.value is None:  # the action of a forgotten agent was deleted
+                continue
             try:
-                output = _decode(record.value or b"")
+                output = _decode(record.value)
             except (ValueError, RecursionError) as error:
                 log.warning("Skipped offset %d of %s: %s", record.offset, record.topic, error)
             else:

@@ -30,6 +30,7 @@ from trimtab.streams.kafka.reporting import publish_paced
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
+from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.otlp.telemetry import Signal
 from trimtab.wire.reports import Report
 
@@ -82,7 +83,7 @@ class Membership:
             tasks.append(self._spawn(self._follower.sample_older_reports()))
             for signal, topic in otlp_topics.items():
                 collector = CollectorRelay(
-                    self._cluster, self._publisher, self._config.otlp, signal, topic
+                    self._cluster, self._publisher, self._otlp, signal, topic
                 )
                 tasks.append(self._spawn(collector.run()))
             tasks.append(member := asyncio.create_task(self._group.run()))
@@ -136,6 +137,10 @@ class Membership:
 
     def _is_cut_off(self) -> bool:
         return bool(self._watch.problem or self._publisher.problem())
+
+    def _otlp(self) -> Otlp:
+        """It may have been reloaded."""
+        return next((each.config for each in self.current().values()), self._config).otlp
 
     async def _start_producer(self) -> None:
         while True:

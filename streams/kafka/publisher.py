@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer
 
 from trimtab.streams.kafka.cluster import KafkaRefused, explain, send
 from trimtab.streams.service.pulse import STALE
-from trimtab.wire.outputs import Action, Alert, Output, Reject
+from trimtab.wire.outputs import Action, Alert, Audit, Output, Reject
 from trimtab.wire.records import MAX_RECORD_BYTES
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import Topics, home_partition
@@ -50,6 +50,8 @@ class Publisher:
                 continue
             for topic in self._destinations.get(type(output), (self._topics.reports,)):
                 await self._send(topic, value, output.agent.encode(), None)
+            if isinstance(output, Audit) and output.forgets():  # or compaction keeps it for ever
+                await self._send(self._topics.control, None, output.agent.encode(), None)
 
     async def append(
         self, records: Iterable[tuple[int, str | None, bytes]]
@@ -93,7 +95,7 @@ class Publisher:
         return None
 
     async def _send(
-        self, topic: str, value: bytes, key: bytes | None, partition: int | None
+        self, topic: str, value: bytes | None, key: bytes | None, partition: int | None
     ) -> asyncio.Future[Any]:
         ack = await send(self._producer, topic, value, key, partition)
         self._unacknowledged[ack] = topic, time.monotonic()

@@ -86,6 +86,7 @@ class Reporter:
                 counts.events + counts.duplicates + counts.rejects,
                 agent.state.alerts.serial,
                 action.seq if action else 0,
+                hash((partition.in_force.digest, *agent.state.commands[-1:])),
             )
             was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
             self._changing += revision != was

@@ -17,17 +17,18 @@ from trimtab.core.clock import CLOCK
 from trimtab.streams.embedded.runtime import RETENTION, EmbeddedRuntime
 from trimtab.streams.kafka.layout import TopicSettings
 from trimtab.streams.service import tracing
-from trimtab.streams.service.http import otlp
+from trimtab.streams.service.http import otlp, reload
 from trimtab.streams.service.http.access import Access
 from trimtab.streams.service.http.app import make_app
 from trimtab.streams.service.http.context import HandlerContext
 from trimtab.streams.service.http.door import Door
 from trimtab.streams.service.http.follow import Followers
 from trimtab.streams.service.metrics import Metrics
+from trimtab.streams.service.reloading import Reloader
 from trimtab.streams.service.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
 from trimtab.streams.service.tickets import Tickets
 from trimtab.streams.service.view import Item, View
-from trimtab.wire.config.loader import Config
+from trimtab.wire.config.loader import Config, ConfigFile
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.outputs import Alert, Output, Reject
 from trimtab.wire.topics import home_partition
@@ -41,6 +42,7 @@ REVIEW = 1.0  # seconds between looks at this process's own health
 @dataclass(frozen=True, kw_only=True)
 class Options:
     config: Config = field(default_factory=Config)
+    config_file: ConfigFile = field(default_factory=ConfigFile)  # which `config` came from
     env: str | None = None
     host: str = "127.0.0.1"
     port: int = 8470  # 0 takes any that is free
@@ -79,12 +81,14 @@ class Service:
         # The embedded log has no other writer, so there a signature proves nothing more.
         secret = options.access.operator_token if options.kafka else "embedded"
         render = self._metrics.render
-        context = HandlerContext(runtime, self.view, options.config, options.env, secret, render)
+        file = options.config_file
+        self.reloader = Reloader(runtime, self.view.reports, secret, options.config, file)
+        context = HandlerContext(runtime, self.view, self.reloader, options.env, secret, render)
         self._console = Console(self.view.reports, context.timeline, options.env)
         self.view.subscribe(self._chart)
         self._app = make_app(context, options.access, self._followers, self._door)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
-        self._app.add_routes(otlp.routes)
+        self._app.add_routes([*otlp.routes, *reload.routes])
 
     async def run(self) -> None:
         """Serve until cancelled. An error in any part stops every part, and is raised."""
@@ -122,13 +126,14 @@ class Service:
         return server
 
     async def _run_parts(self) -> None:
-        listener = Listener(self.view.add, self._produced, self._delivery.resend)
+        listener = Listener(self.view.add, self._produced, self._reassigned)
         try:
             async with asyncio.TaskGroup() as parts:
                 parts.create_task(self.runtime.run(listener))
                 parts.create_task(self._delivery.run(self._options.external_url or self.url))
                 parts.create_task(self._sweep())
                 parts.create_task(self._review())
+                parts.create_task(self.reloader.run())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
@@ -142,11 +147,16 @@ class Service:
     async def _review(self) -> None:
         was_ready = False
         while True:
+            self._tickets.review_config(self.reloader.config.defaults, self.reloader.problem)
             self._tickets.review(health := self.runtime.health())
             if not (was_ready or health.problem):
                 self._delivery.resend()  # with Watchdog
             was_ready = not health.problem
             await asyncio.sleep(REVIEW if was_ready else REVIEW / 5)
+
+    def _reassigned(self) -> None:
+        self._delivery.resend()
+        self.reloader.wake()
 
     def _raise_ticket(self, alert: Alert) -> None:
         self._delivery.note(alert)

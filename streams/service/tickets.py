@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.core.clock import CLOCK
@@ -25,7 +26,15 @@ class Tickets:
         self, settings: Settings, labels: dict[str, str], emit: Callable[[Alert], None]
     ) -> None:
         self._identity = identity = {"agent": OWN_NAME, **labels}
-        self._alerts = Lifecycle(LifecycleState(), settings, identity, CLOCK.now, dict, emit)
+        self._lifecycle = partial(
+            Lifecycle,
+            LifecycleState(),
+            identity=identity,
+            now=CLOCK.now,
+            circumstances=dict,
+            emit=emit,
+        )
+        self._alerts = self._lifecycle(settings)
         self._ready_at = time.monotonic()
         self._refusals: dict[str, tuple[int, float]] = {}  # by cause: how many, and the latest
 
@@ -58,6 +67,10 @@ class Tickets:
         self._refusals = {cause: each for cause, each in self._refusals.items() if each[1] > lately}
         causes = "; ".join(f"{cause} ({n} so far)" for cause, (n, _) in self._refusals.items())
         self._set("RequestsRefused", causes and f"Trimtab is turning requests away: {causes}.")
+
+    def review_config(self, settings: Settings, difference: str | None) -> None:
+        self._alerts = self._lifecycle(settings)
+        self._set("ConfigsDiffer", difference or False)
 
     def _set(self, name: str, summary: str | bool) -> None:
         if summary:

@@ -42,6 +42,8 @@ class View:
         self._alerts: dict[str, dict[Labels, Alert]] = {}
         self._audited: dict[str, None] = {}  # ids, oldest first
         self._unheard: dict[str, int] = {}
+        self._forgotten: dict[str, Audit] = {}  # oldest first
+        self.farewells: dict[str, Action] = {}  # theirs, for clients that hold an earlier action
         self._subscribers: list[Callable[[Item], None]] = []
 
     def subscribe(self, callback: Callable[[Item], None]) -> None:
@@ -49,6 +51,8 @@ class View:
         self._subscribers.append(callback)
 
     def add(self, item: Item) -> None:
+        if self._is_forgotten(item):
+            return
         if isinstance(item, Report):
             self._add_report(item)
         elif isinstance(item, Action):
@@ -119,6 +123,34 @@ class View:
     def _add_audit(self, audit: Audit) -> None:
         if audit.id not in self._audited:
             self.audit.append(audit)
+            if audit.forgets():
+                self._forget(audit)
             self._audited[audit.id] = None
             if len(self._audited) > 8 * KEPT_AUDITS:
                 del self._audited[next(iter(self._audited))]
+
+    def _is_forgotten(self, item: Item) -> bool:
+        audit = self._forgotten.get(item.agent)
+        if audit is None or isinstance(item, Audit):
+            return False
+        return self._is_as_new(audit, item) and not (
+            isinstance(item, Alert) and item.is_about_trimtab()
+        )
+
+    def _forget(self, audit: Audit) -> None:
+        """What came after it stays: the agent may be back, and topics are read in any order."""
+        agent = audit.agent
+        self._forgotten[agent] = audit
+        if len(self._forgotten) > KEPT_AUDITS:
+            del self._forgotten[oldest := next(iter(self._forgotten))]
+            self.farewells.pop(oldest, None)
+        if agent in self.reports and self._is_forgotten(self.reports[agent]):
+            del self.reports[agent]
+        if agent in self.actions and self._is_forgotten(self.actions[agent]):
+            self.farewells[agent] = self.actions.pop(agent)
+        alerts = self._alerts.get(agent, {})
+        self._alerts[agent] = {k: a for k, a in alerts.items() if not self._is_forgotten(a)}
+        self._unheard[agent] = 0
+        past = ((packed, json.decode(packed, type=Action)) for packed in self._past_actions)
+        kept = [packed for packed, action in past if not self._is_forgotten(action)]
+        self._past_actions = deque(kept, maxlen=KEPT_ACTIONS)

@@ -104,12 +104,18 @@ def remote_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_remote
 
 
+reason_option = click.option("--reason", help="Why, for the audit trail.")
+as_json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the audit record as JSON."
+)
+
+
 def command_options(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the options of every operator command, and passes on `send`, which takes a Command."""
 
     @remote_options
-    @click.option("--reason", help="Why, for the audit trail.")
-    @click.option("--json", "as_json", is_flag=True, help="Print the audit record as JSON.")
+    @reason_option
+    @as_json_option
     @functools.wraps(function)
     def with_send(remote: Remote, reason: str | None, as_json: bool, **options: Any) -> None:
         def send(command: Command) -> None:
@@ -122,10 +128,19 @@ def command_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def send_command(remote: Remote, command: Command, *, as_json: bool = False) -> None:
-    """Wait for the command's audit record and print it. Exits with 1 if it was not applied."""
+    command.by = command.by or operator_name()
+    ask(remote, "/v1/commands", command, as_json=as_json)
+
+
+def operator_name() -> str | None:
     with suppress(KeyError, OSError):  # a container's user may have no name
-        command.by = command.by or getpass.getuser()
-    with remote.open("/v1/commands", msgspec.json.encode(command)) as response:
+        return getpass.getuser()
+    return None
+
+
+def ask(remote: Remote, path: str, request: object, *, as_json: bool) -> None:
+    """Wait for the command's audit record and print it. Exits with 1 if it was not applied."""
+    with remote.open(path, msgspec.json.encode(request)) as response:
         status, body = response.status, response.read()
     if status == http.HTTPStatus.ACCEPTED:
         raise click.ClickException(

@@ -29,6 +29,11 @@ from trimtab.wire.reports import Report
     "--token",
     help="Obey only those commands in an export that this operator token signed.",
 )
+@click.option(
+    "--keep-config",
+    is_flag=True,
+    help="Pass over the reloads in an export, to try --config on all.",
+)
 @_files.file_options
 def command(
     files: tuple[str, ...],
@@ -36,6 +41,7 @@ def command(
     as_json: bool,
     html: Path | None,
     token: str | None,
+    keep_config: bool,
     layout: Layout,
 ) -> None:
     """Run the engine over files, with no service.
@@ -49,7 +55,8 @@ def command(
     recorder = Recorder(", ".join(Path(file).name for file in files)) if html else None
     with Progress("Replaying") as progress, _files.explained():
         printer = _Printer(progress, as_json=as_json)
-        replay = Replay(config, *filter(None, (printer, recorder)), secret=token)
+        onlookers = filter(None, (printer, recorder))
+        replay = Replay(config, *onlookers, secret=token, keep_config=keep_config)
         replay.run(files, layout)
     printer.finish(replay.reports())
     if html and recorder:

@@ -14,6 +14,7 @@ import click
 
 from trimtab.cli._remote import http_url
 from trimtab.cli._types import DURATION
+from trimtab.core.clock import CLOCK
 
 if TYPE_CHECKING:
     from trimtab.alerts.delivery import Alertmanager
@@ -91,7 +92,9 @@ def command(**given: Any) -> None:
 async def _serve(options: "Options") -> None:
     from trimtab.streams.service.service import Service
 
-    running = asyncio.create_task(Service(options).run())
+    service = Service(options)
+    running = asyncio.create_task(service.run())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, service.reloader.hang_up)
     for stop in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(stop, running.cancel)
     with suppress(asyncio.CancelledError):
@@ -101,7 +104,7 @@ async def _serve(options: "Options") -> None:
 def _options(given: dict[str, Any]) -> "Options":
     from trimtab.streams.kafka.layout import TopicSettings
     from trimtab.streams.service.service import Options
-    from trimtab.wire.config.loader import load_config
+    from trimtab.wire.config.loader import ConfigFile
     from trimtab.wire.kafka import KafkaConnection
     from trimtab.wire.topics import Topics
 
@@ -112,8 +115,10 @@ def _options(given: dict[str, Any]) -> "Options":
         raise ValueError("--otlp-spans and --otlp-logs name Kafka topics, so they need --kafka")
     host = host.strip("[]")
     external_url = given["external_url"] and http_url(given["external_url"], "--external-url")
+    config_file = ConfigFile.read(given["config"], CLOCK.now())
     return Options(
-        config=load_config(given["config"]),
+        config=config_file.load(),
+        config_file=config_file,
         env=Topics(given["env"]).env,
         host=host,
         port=int(port),

@@ -93,6 +93,8 @@ class History:
     def add(self, output: Output | Report) -> None:
         if not isinstance(output, Report | Alert | Audit | Action):
             return
+        if isinstance(output, Audit) and output.forgets():
+            self._agents.pop(output.agent, None)
         if output.agent not in self._agents:
             self._agents[output.agent] = AgentHistory(self._detail)
         self._agents[output.agent].add(output)

@@ -20,6 +20,7 @@ from trimtab.offline.files.reader import (
 )
 from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.processors.engine.validation import MAX_AHEAD, YEAR_2200
+from trimtab.wire.commands import Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.export import ExportHeader, Logged
 from trimtab.wire.outputs import Output, Reject
@@ -46,9 +47,17 @@ class Replay:
     """An export runs exactly as it ran in the service. Other files run in event time.
 
     `secret` is the operators' token. Without it, a command counts unless it is marked `refused`.
+    With `keep_config`, the reloads in an export are passed over.
     """
 
-    def __init__(self, config: Config, *observers: Onlooker, secret: str | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        *observers: Onlooker,
+        secret: str | None = None,
+        keep_config: bool = False,
+    ) -> None:
+        self._keep_config = keep_config
         self._config, self._observers, self._secret = config, observers, secret
         self._partitions: dict[int, Partition] = {}
         self._unread: Counter[str] = Counter()
@@ -113,7 +122,10 @@ class Replay:
                 continue
             partition = self._partitions.get(logged.partition) or self._open(logged, header)
             partition.trust_commands = partition.forwarding.vouched = not logged.refused
-            partition.apply(logged.record, logged.arrival, logged.offset)
+            skipped = self._keep_config and _is_reload(logged.record)
+            partition.apply(
+                TICK_RECORD if skipped else logged.record, logged.arrival, logged.offset
+            )
             partition.forwards.clear()  # the export holds them already, where they arrived
             for reject in _rejects_of(partition):
                 reject.file, reject.line = file, line
@@ -138,6 +150,13 @@ class Replay:
         for observer in self._observers:
             observer.applied(logged, partition.outputs, self)
         partition.outputs.clear()
+
+
+def _is_reload(record: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(record, type=Signed).config)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _rejects_of(partition: Partition) -> list[Reject]:

@@ -12,6 +12,7 @@ from trimtab.wire.events import AgentName, Amount, Fraction, Name
 
 Mode = Literal["normal", "read_only", "halted"]
 KnobValue: TypeAlias = str | bool | int | float
+Reason = Annotated[str, Meta(max_length=1024)]
 
 COMMAND_LIFETIME = 300.0  # seconds; a copy that is published later than this is refused
 
@@ -19,12 +20,12 @@ COMMAND_LIFETIME = 300.0  # seconds; a copy that is published later than this is
 class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The body of `POST /v1/commands`. The route fills in `id` and `ts`."""
 
-    op: Literal["pause", "resume", "set", "accept", "undo", "rollout"]
+    op: Literal["pause", "resume", "set", "accept", "undo", "rollout", "forget", "reload"]
     agent: AgentName
     id: Name = ""
     ts: Amount = 0.0
     by: Name | None = None
-    reason: Annotated[str, Meta(max_length=1024)] | None = None
+    reason: Reason | None = None
     duration: Amount | None = None  # seconds
     member: Name | None = None
     effort: Fraction | None = None
@@ -60,23 +61,27 @@ _FIELDS = {
     "accept": ("alert", "metric", "judge", "member", "version", "where"),
     "undo": ("alert", "metric", "judge", "member", "version", "where"),
     "rollout": ("step", "plan", "name", "value"),
+    "forget": (),
+    "reload": (),
 }
 
 
-class Signed(Struct, tag="signed"):
+class Signed(Struct, tag="signed", omit_defaults=True):
     agent: AgentName  # for routing only; the signed text names the agent too
     command: str
     signature: Name
+    config: bytes = b""  # of a `reload`: a packed ConfigFile, which the signature covers too
 
     def is_by(self, secret: str) -> bool:
-        return hmac.compare_digest(self.signature.encode(), _mac(self.command, secret).encode())
+        expected = _mac(self.command, self.config, secret)
+        return hmac.compare_digest(self.signature.encode(), expected.encode())
 
 
-def sign(command: Command, secret: str) -> bytes:
+def sign(command: Command, secret: str, config: bytes = b"") -> bytes:
     """The log record that carries `command`."""
     text = msgspec.json.encode(command).decode()
-    return msgspec.json.encode(Signed(command.agent, text, _mac(text, secret)))
+    return msgspec.json.encode(Signed(command.agent, text, _mac(text, config, secret), config))
 
 
-def _mac(text: str, secret: str) -> str:
-    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()
+def _mac(text: str, config: bytes, secret: str) -> str:
+    return hmac.new(secret.encode(), text.encode() + config, "sha256").hexdigest()

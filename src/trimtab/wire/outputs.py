@@ -111,6 +111,10 @@ class Audit(Emitted, kw_only=True, tag="command"):
     applied: bool
     result: str
 
+    def forgets(self) -> bool:
+        """Whether everything of this agent up to `ts`, but for its commands, is to be dropped."""
+        return self.applied and self.command.op == "forget"
+
 
 class Reject(Emitted, kw_only=True):
     """Input that did not count. `agent` is empty when it could not be read."""

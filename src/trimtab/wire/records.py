@@ -80,7 +80,7 @@ def read_entry(record: bytes) -> Entry:
         if record.lstrip().startswith(b"[") and isinstance(items := forgiven(record), list):
             return [Raw(json.dumps(item)) for item in items]
         return _read_leniently(record)
-    if len(record) > MAX_EVENT_BYTES and not isinstance(entry, list | Forwarded):
+    if len(record) > MAX_EVENT_BYTES and not isinstance(entry, list | Forwarded | Signed):
         raise oversized(record)
     return entry
 

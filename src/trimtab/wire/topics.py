@@ -1,5 +1,6 @@
 """Where things go on Kafka."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -52,3 +53,9 @@ def home_partition(agent: str, partitions: int) -> int:
     from kafka.partitioner.default import murmur2  # slow to import, and only Kafka needs it
 
     return int(murmur2(agent.encode()) & 0x7FFFFFFF) % partitions
+
+
+def key_at_home(number: int, partitions: int) -> str:
+    """A key that takes a record to that partition."""
+    keys = (f"trimtab-{attempt}" for attempt in itertools.count())
+    return next(key for key in keys if home_partition(key, partitions) == number)

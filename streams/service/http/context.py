@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from trimtab.offline.trace import TraceSteps, read_timeline
+from trimtab.streams.service.reloading import Reloader
 from trimtab.streams.service.runtime import Runtime
 from trimtab.streams.service.view import View
 from trimtab.wire.config.loader import Config
@@ -16,10 +17,14 @@ from trimtab.wire.config.loader import Config
 class HandlerContext:
     runtime: Runtime
     view: View
-    config: Config
+    reloader: Reloader
     env: str | None
     secret: str | None  # signs commands; with none, they are refused
     metrics: Callable[[], Awaitable[bytes]]
+
+    @property
+    def config(self) -> Config:
+        return self.reloader.config
 
     async def timeline(self, trace: str, agent: str | None) -> TraceSteps:
         actions = self.view.known_actions()

@@ -17,6 +17,7 @@ from trimtab.streams.service.http.body import read_body
 from trimtab.streams.service.http.context import CONTEXT, refuse, reply
 from trimtab.streams.service.http.door import DOOR
 from trimtab.streams.service.http.follow import FOLLOWERS, Feed
+from trimtab.streams.service.reloading import NEEDS_TOKEN
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.streams.service.sources import source_reports
 from trimtab.wire.commands import Command, sign
@@ -51,12 +52,16 @@ async def events(request: web.Request) -> web.Response:
 async def control(request: web.Request) -> web.Response:
     poll = msgspec.convert(dict(request.query), _Poll, strict=False)
     agent, after = request.match_info["agent"], poll.after
-    actions = request.app[CONTEXT].view.actions
-    if after is not None and (agent not in actions or actions[agent].seq <= after):
+    view = request.app[CONTEXT].view
+
+    def latest() -> Action | None:
+        return view.actions.get(agent) or (None if after is None else view.farewells.get(agent))
+
+    if after is not None and ((known := latest()) is None or known.seq <= after):
         with request.app[DOOR].waiting(), request.app[FOLLOWERS].follow(agent, ["action"]) as feed:
             if not await _first(feed, Action, lambda action: action.seq > after, poll.wait):
                 return web.Response(status=204)
-    return reply(actions[agent]) if agent in actions else web.Response(status=204)
+    return reply(action) if (action := latest()) else web.Response(status=204)
 
 
 @routes.get("/v1/agents")
@@ -94,8 +99,10 @@ async def trace(request: web.Request) -> web.Response:
 async def commands(request: web.Request) -> web.Response:
     context, body = request.app[CONTEXT], await read_body(request, MAX_COMMAND_BYTES)
     if context.secret is None:
-        return refuse(403, "on Kafka, commands need TRIMTAB_OPERATOR_TOKEN set on every worker")
+        return refuse(403, NEEDS_TOKEN)
     command = msgspec.json.decode(body, type=Command)
+    if command.op == "reload":
+        return refuse(400, "a reload has a route of its own: POST /v1/reload")
     command.id, command.ts = command.id or uuid.uuid4().hex, CLOCK.now()
 
     def is_its_audit(audit: Audit) -> bool:

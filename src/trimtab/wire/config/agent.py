@@ -46,6 +46,7 @@ AlertName = Literal[
     "EventsLost",
     "ClockSkew",
     "NotWatching",
+    "ConfigsDiffer",
     "StateNotStored",
     "RequestsRefused",
     "Watchdog",

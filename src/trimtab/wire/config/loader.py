@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -36,6 +37,34 @@ class Config(Section, frozen=True):
         return self.agents.get(agent, self.defaults)
 
 
+class ConfigFile(msgspec.Struct, frozen=True):
+    """A file as it was read, which is how a config travels in the log. Raises ConfigError."""
+
+    path: str | None = None
+    text: bytes = b""
+    read_at: float = 0.0
+
+    @classmethod
+    def read(cls, path: Path | None, now: float = 0.0) -> "ConfigFile":
+        try:
+            return cls(str(path), path.read_bytes(), now) if path else cls(read_at=now)
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}") from None
+
+    def load(self) -> Config:
+        return _checked(_parse(self.text, self.path), self.path)
+
+    def pack(self) -> bytes:
+        return zlib.compress(msgspec.msgpack.encode(self))
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "ConfigFile":
+        try:
+            return msgspec.msgpack.decode(zlib.decompress(packed), type=cls)
+        except (zlib.error, msgspec.DecodeError) as error:
+            raise ConfigError(f"the config in the log is damaged: {error}") from None
+
+
 ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | None
 
 
@@ -43,7 +72,12 @@ def load_config(source: ConfigSource = None) -> Config:
     """From a path, a mapping or nothing. Raises ConfigError."""
     if isinstance(source, Config):
         return source
-    document = _read(Path(source)) if isinstance(source, str | PathLike) else source
+    if isinstance(source, str | PathLike):
+        return ConfigFile.read(Path(source)).load()
+    return _checked(source, None)
+
+
+def _checked(document: Any, source: str | None) -> Config:
     try:
         if (fault := _find_unknown_key(document, Config, ())) is None:
             document = _with_defaults(document or {})
@@ -81,11 +115,9 @@ class _Loader(yaml.SafeLoader):
         return mapping
 
 
-def _read(path: Path) -> Any:
+def _parse(text: bytes, path: str | None) -> Any:
     try:
-        return yaml.load(path.read_bytes(), _Loader)
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{path}{line}: {error.problem}") from None

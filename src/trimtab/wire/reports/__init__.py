@@ -72,6 +72,7 @@ class Horizons(Struct):
 class Report(Emitted, kw_only=True):
     counts: Counts
     partition: int = 0
+    config: str | None = None  # a digest of the one in force in that partition
     last_event: float = 0.0  # arrival
     alerts: list[Alert] = []  # firing
     acceptable: list[Acceptable] = []  # those of them that `accept` can end
