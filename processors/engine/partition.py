@@ -183,9 +183,7 @@ class Partition:
         return writes
 
     def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
-        if self.state.grown_from and isinstance(entry, Event | list):
-            self._count_as_before_growth(entry, record, arrival, self.state.grown_from)
-        elif isinstance(entry, Event):
+        if isinstance(entry, Event):
             self._count(entry, record, arrival, None)
         elif isinstance(entry, list):
             self._count_batch(entry, record, arrival)
@@ -227,17 +225,6 @@ class Partition:
         if have_ids and all(have_ids):
             self._batches.remember(record, now)
 
-    def _count_as_before_growth(
-        self, entry: Event | list[Raw], record: bytes, arrival: float | None, before: int
-    ) -> None:
-        """A worker may have forwarded these already, which only their old home can know."""
-        for index, item in enumerate(entry if isinstance(entry, list) else [Raw(record)]):
-            name = named_agent(item)
-            if name and (home := home_partition(name, before)) != self.number:
-                self._forward(home, name, item, arrival, index)
-            else:
-                self._count_item(item, arrival, index if isinstance(entry, list) else None)
-
     def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
         """Each is counted under the clock and the offset that it came with. Then these follow."""
         state, clock = self.state, self.clock
@@ -266,10 +253,17 @@ class Partition:
             clock.now = ts
             if ts >= self.tick_at:
                 self._tick(served=False)
+        before = self.state.grown_from
+        if before and (home := home_partition(event.agent, before)) != self.number:
+            # A worker may have forwarded it already, which only its old home can know.
+            self._forward(home, event.agent, raw, arrival, index)
+            return
         agent = self.agents.get(event.agent)
         if agent is None:
             if (home := home_partition(event.agent, self.of)) != self.number:
-                self._forward(home, event.agent, raw, arrival, index)
+                # An old partition may have had later records from us before the growth, and would
+                # drop this as a repeat. The last is new, and passes it on.
+                self._forward(self.of - 1 if before else home, event.agent, raw, arrival, index)
                 return
             if type(event) is Passed and 2 * len(self.agents) >= self.config.max_agents:
                 return  # services that are no agents must not crowd out those that are

@@ -96,6 +96,12 @@ class Snapshots:
             raise SnapshotError(f"the stored state of {key!r} is damaged: {error!r}") from error
 
 
+def agent_of(key: str) -> str | None:
+    """Whose state a stored key holds, if an agent's."""
+    kind, _, name = (key.split("/", 2)[2] if key.startswith("blob/") else key).partition("/")
+    return name if kind == "agent" else None
+
+
 def load_partition(stored: Mapping[str, bytes]) -> PartitionState:
     if not stored:
         return PartitionState()

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -73,19 +74,44 @@ def check_source(cluster: Cluster, expected: Source) -> None:
 
 
 def require_same(topics: Topics, stored: Source, found: Source) -> None:
-    if stored.topic_id != found.topic_id:
-        change = "was deleted and recreated, so the offsets in the stored state are not its own"
-    elif stored.partitions != found.partitions:
-        change = (
-            f"has {found.partitions} partitions, but the stored state is for {stored.partitions}, "
-            "so agents would be parted from their state"
+    if stored.topic_id != found.topic_id or stored.partitions > found.partitions:
+        raise KafkaRefused(
+            f"topic {topics.events} was deleted and recreated, so the offsets in the stored state "
+            "are not its own. The state is untouched. "
+            f"To start afresh, delete topic {topics.changelog} or use another --env"
         )
-    else:
-        return
-    raise KafkaRefused(
-        f"topic {topics.events} {change}. The state is untouched. "
-        f"To start afresh, delete topic {topics.changelog} or use another --env"
-    )
+    if stored.partitions != found.partitions:
+        env = f" --env {topics.env}" if topics.env else ""
+        raise KafkaRefused(
+            f"topic {topics.events} has {found.partitions} partitions, but the stored state is for "
+            f"{stored.partitions}. To move each agent's state to its new partition, run "
+            f"`trimtab grow --kafka ADDRESS{env}`, and then start the workers"
+        )
+
+
+def grow_topic(cluster: Cluster, name: str, partitions: int | None) -> Source:
+    """Blocks. With no `partitions`, only describes it. Raises Unavailable or KafkaRefused."""
+    with _admin(cluster) as admin:
+        if not (found := _describe(admin, [name]).get(name)):
+            raise KafkaRefused(f"topic {name} does not exist: no worker has run with this env")
+        if partitions in (None, found.partitions):
+            return found
+        if found.partitions > (partitions := partitions or 0):
+            raise KafkaRefused(f"topic {name} has {found.partitions} partitions, and cannot shrink")
+        try:
+            admin.create_partitions({name: partitions})
+        except (errors.TopicAuthorizationFailedError, errors.PolicyViolationError) as error:
+            raise KafkaRefused(f"cannot add partitions to {name}: {error}") from None
+        while (found := _describe(admin, [name])[name]).partitions < partitions:
+            time.sleep(0.1)  # until this broker has heard
+        return found
+
+
+def count_workers(cluster: Cluster) -> int:
+    """Blocks. Raises Unavailable."""
+    with _admin(cluster) as admin:
+        group = cluster.topics.group
+        return len(admin.describe_groups([group])[group]["members"])
 
 
 @contextlib.contextmanager
