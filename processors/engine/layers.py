@@ -102,6 +102,8 @@ def _doing(event: Turn | Call | Tool, nesting: Nesting, *, has_tokens: bool) -> 
 
 def _within(inner: _Seen, outer: _Seen) -> bool:
     """A span whose ancestors all came with it, or one beside the other, cannot be."""
+    if inner.doing.is_turn and inner.doing.name == outer.doing.name == "":
+        return False  # nothing tells it from an agent that was called as a tool
     return (
         inner.under not in (None, outer.under)
         and outer.start - SLACK <= inner.start

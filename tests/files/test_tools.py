@@ -143,6 +143,7 @@ def test_inspects_grades_and_scorers(read):
     log = {"version": 2, "eval": {"task": "shop", "created": TIME}, "samples": samples}
     assert scores(read(log)) == [("match", 1), ("rubric.tone", 0.5), ("match", 0)]
     assert [row.ts for row in read(log).rows] == [TS, TS, TS + 60]
+    assert scores(read(log, labels={"p": 0}))[1] == ("rubric.tone", 0)
     one = read(log, columns={"value": "samples.scores.match.value"})
     assert scores(one) == [(None, 1), (None, 0)]
 
@@ -186,7 +187,7 @@ def test_a_file_of_mixed_signals_says_what_it_left_out(read):
     history = read("\n".join(['{"resourceMetrics": [{"sum": NaN}]}', traces, tempo]))
     assert (len(history.rows), history.rejects) == (2, [])
     for told in "left out 1: OTLP metrics", "'rude'; `otlp.evaluations`", "'GET /' 2":
-        assert told in "\n".join(history.notes)
+        assert "\n".join(history.notes).count(told) == 1
 
 
 def test_columns_become_attributes_by_option_by_config_or_by_name(tmp_path):

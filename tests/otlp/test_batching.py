@@ -63,6 +63,14 @@ RUNS = {
         [span(1, CALL, name="chat small", parent=8), span(2, CALL, name="chat big", parent=9)],
         (0, 2, 0, 1000),
     ),
+    "a nameless agent as another's tool": (
+        [
+            span(3, {"ai.operationId": "ai.generateText"}, name="ai.generateText", parent=2),
+            span(2, {"ai.toolCall.name": "research"}, name="ai.toolCall", parent=1),
+            span(1, {"ai.operationId": "ai.streamText"}, name="ai.streamText"),
+        ],
+        (2, 0, 0, 0),
+    ),
     "a workflow alone": ([span(2, CALL, parent=1), span(1, WORKFLOW)], (1, 1, 0, 500)),
     "a workflow of two agents": (
         [

@@ -185,7 +185,9 @@ class _File:
 
     def _convert(self, *, table: bool, semicolons: bool) -> None:
         numbers = Numbers(self._layout.decimal, lambda: self._cells(NUMERIC), semicolons=semicolons)
-        speller = Speller(numbers, self._dates, self._layout.labels, table=table)
+        tools = filter(None, (binding.tool for binding in self._bindings.values()))
+        labels = {word: value for tool in tools for word, value in tool.labels.items()}
+        speller = Speller(numbers, self._dates, labels | dict(self._layout.labels), table=table)
         for entry in self._entries:
             if isinstance(entry.content, BadValue):
                 self._reject(entry, str(entry.content))
@@ -230,7 +232,7 @@ class _File:
 
     def _finish(self) -> None:
         self._note(notes.on_rows_left_out(self._left_out))
-        self._note(notes.on_spans_passed(self._passed))
+        self._note(notes.on_spans_passed(self._passed - self._left_out))
         if not self._entries:
             self._note(["the file holds no events"])
         self._entries.clear()  # they are larger than the events

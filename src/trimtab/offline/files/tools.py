@@ -1,7 +1,7 @@
 """The score exports of other tools: how each is known, and which of its columns are ours."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from trimtab.offline.files.layout import NoScore
@@ -38,10 +38,6 @@ def _promptfoo(cells: Cells) -> Any:
     return cells.get("value")
 
 
-def _inspect(cells: Cells) -> Any:
-    return _INSPECT_GRADES.get(str(cells.get("value")), cells.get("value"))
-
-
 @dataclass(frozen=True)
 class ToolExport:
     """A name with dots is a path, and `a|b` is whichever is there first."""
@@ -52,6 +48,7 @@ class ToolExport:
     columns: Mapping[str, str]
     """By event field. Those that start with _ are for `score` alone."""
     score: Callable[[Cells], Any] = _score_or_label
+    labels: Mapping[str, float] = field(default_factory=dict)
 
 
 def _promptfoo_at(row: str) -> ToolExport:
@@ -114,6 +111,6 @@ NESTED = (
         ("samples.scores", "eval.task"),
         {"value": "samples.scores.*.value.*", "ts": "samples.completed_at|eval.created"}
         | {"case": "samples.id", "version": "eval.model"},
-        _inspect,
+        labels=_INSPECT_GRADES,
     ),
 )
