@@ -38,7 +38,6 @@ async def logs(request: web.Request) -> web.Response:
 @routes.post("/v1/metrics")
 async def metrics(request: web.Request) -> web.Response:
     """An SDK sends every signal to its one endpoint, and logs an error for each refusal."""
-    await request.release()
     is_json = request.content_type == JSON
     return web.Response(body=b"{}" if is_json else b"", content_type=JSON if is_json else PROTOBUF)
 
