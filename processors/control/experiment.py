@@ -3,12 +3,14 @@
 import math
 from zlib import crc32
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from trimtab.core.arms import STEERED
 from trimtab.core.sequential import MIN_UNITS, Estimate, difference, mean_of
 from trimtab.core.units import DAY
 from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.context import Context
+from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.config.control import Control
 from trimtab.wire.events import Turn
 from trimtab.wire.reports.control import ArmReport, Effect
@@ -17,7 +19,10 @@ from trimtab.wire.reports.control import ArmReport, Effect
 # keeps the intervals honest about that, in memory that does not grow.
 CLUSTERS = 128
 FULL_CYCLE = 7  # days
-MEASURES = ("cost", "latency", "effort")
+MEASURES = ("cost", "latency", "effort", "failures")
+ALERT = "RolloutFailed"
+HARMFUL = 0.05  # in quality, or in the share of turns that fail: an arm surely worse by this much
+REVIEW_GROWTH = 1.05  # in the number of values, at which the arms are compared again
 
 
 class Clustered(Struct, array_like=True):
@@ -37,6 +42,10 @@ class ExperimentState(Struct):
     turns: dict[str, dict[str, Clustered]] = {}  # by arm, then measure
     scores: dict[str, dict[str, Clustered]] = {}  # by arm, then metric
     clusters: dict[str, int] = {}  # by trace, for scores that do not know their conversation
+    worst: dict[str, list[tuple[float, str]]] = {}  # by arm: its lowest values, with their traces
+    values: int = 0
+    review_at: float = 0.0  # of those
+    harmful: list[str] = []  # arms that have had their ticket
 
 
 class Experiment:
@@ -53,7 +62,9 @@ class Experiment:
             if len(state.clusters) > self.cap:
                 del state.clusters[next(iter(state.clusters))]
         effort = self.control.start if turn.effort is None else turn.effort
-        values = (cost, turn.latency, effort)
+        values = (cost, turn.latency, effort, None if turn.cancelled else float(bool(turn.error)))
+        if turn.error is not None:
+            self._note_example(turn.arm, turn.trace, 0.0)
         for measure, value in zip(MEASURES, values, strict=True):
             if value is not None:
                 self._add(state.turns.setdefault(turn.arm, {}), measure, cluster, value, ts)
@@ -66,6 +77,35 @@ class Experiment:
         if cluster is None:
             cluster = _cluster(score.conversation or score.trace or str(ts))
         self._add(state.scores.setdefault(score.arm, {}), score.metric, cluster, score.value, ts)
+        self._note_example(score.arm, score.trace, score.value)
+
+    def review(self, context: Context) -> None:
+        """Raise a ticket for an arm that is surely harmful. Its share is for the config to end."""
+        state = self.state
+        if state.values <= state.review_at:
+            return
+        state.review_at = state.values * REVIEW_GROWTH
+        for name, arm in self.report(context.settings.metric_weights, context.clock.now).items():
+            holds = context.alerts.holds(ALERT, arm=name)
+            measure = _harm(arm.effects, 0.0 if holds else HARMFUL)
+            if measure is None:
+                context.alerts.resolve(ALERT, arm=name)
+            elif holds or name not in state.harmful:
+                state.harmful = list(dict.fromkeys([*state.harmful, name]))
+                effect = arm.effects[measure]
+                context.alerts.fire(
+                    ALERT,
+                    f"{context.agent}'s arm {name} is surely worse in {measure}, at "
+                    f"{effect.other:.2f} against the steered {effect.steered:.2f}, and has "
+                    f"{arm.share:.0%} of conversations: take it out of `control.arms`.",
+                    {
+                        "measure": measure,
+                        "share": arm.share,
+                        "effects": to_builtins(arm.effects),
+                        "traces": [trace for _, trace in state.worst.get(name, [])],
+                    },
+                    arm=name,
+                )
 
     def report(self, weights: dict[str, float], now: float) -> dict[str, ArmReport]:
         began = self.state.began
@@ -78,12 +118,18 @@ class Experiment:
             reports[name] = ArmReport(share=arm.share, days=days, effects=effects, warning=warning)
         return reports
 
+    def _note_example(self, arm: str, trace: str | None, value: float) -> None:
+        if trace is not None and arm != STEERED:
+            worst = self.state.worst
+            worst[arm] = sorted({*worst.get(arm, ()), (value, trace)})[:EXAMPLES]
+
     def _compares(self, arm: str) -> bool:
         return arm == STEERED or arm in self.control.arms
 
     def _add(
         self, tallies: dict[str, Clustered], name: str, cluster: int, value: float, ts: float
     ) -> None:
+        self.state.values += 1
         if self.state.began is None:
             self.state.began = ts
         if name not in tallies:
@@ -103,6 +149,21 @@ class Experiment:
             )
         turns = self.state.turns.get(arm, {})
         return estimates | {measure: tally.estimate() for measure, tally in turns.items()}
+
+
+def close_tickets(context: Context) -> None:
+    """For when the arms have changed, and what was found of them no longer applies."""
+    for ticket in context.alerts.conditions(ALERT):
+        if "arm" in ticket.labels:
+            context.alerts.resolve(ALERT, **ticket.labels)
+
+
+def _harm(effects: dict[str, Effect], margin: float) -> str | None:
+    """The measure in which an arm is surely worse than the steered one by over `margin`."""
+    quality, failures = effects.get("quality"), effects.get("failures")
+    if failures and failures.high is not None and failures.high < -margin:
+        return "failures"
+    return "quality" if quality and quality.low is not None and quality.low > margin else None
 
 
 def _cluster(conversation: str) -> int:

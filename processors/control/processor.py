@@ -5,7 +5,7 @@ from msgspec import Struct, field, structs
 from trimtab.core.arms import UNSTEERED
 from trimtab.processors.actions.holds import WHOLE
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
-from trimtab.processors.control.experiment import Experiment, ExperimentState
+from trimtab.processors.control.experiment import Experiment, ExperimentState, close_tickets
 from trimtab.processors.control.health import ALERTS
 from trimtab.processors.control.loop import Loop, LoopState
 from trimtab.processors.control.pipeline import Coordinator, CoordinatorState, as_lever
@@ -117,6 +117,8 @@ class Controller(Proposer[ControllerState]):
                 loop.tick()
         if self._steered:
             self._tell_others()
+        if self.experiment:
+            self.experiment.review(self.context)
 
     def command(self, command: Command) -> str | None:
         if self._outdated:
@@ -179,6 +181,7 @@ class Controller(Proposer[ControllerState]):
         state.coordinator = state.coordinator.renewed() if self.coordinator else CoordinatorState()
         if state.experiment.arms != (arms := digest(self.control.arms)):
             state.experiment = ExperimentState(arms)
+            close_tickets(context)
         self._assemble()
         actuators = {name: loop.actuator for name, loop in self._steered.items()}
         context.arbiter.reconfigure(

@@ -103,8 +103,11 @@ class Releases:
         return steps
 
     def accept(self, command: Command) -> str | None:
-        is_meant = command.alert in (None, ALERT)
-        return "the rollback is acknowledged" if is_meant and self._close_tickets() else None
+        """An experiment's arm is told of once, so its ticket too stays closed."""
+        if command.alert not in (None, ALERT) or not self.context.alerts.conditions(ALERT):
+            return None
+        self.context.alerts.resolve_all(ALERT)
+        return f"{ALERT} is acknowledged"
 
     def _lanes(self, command: Command) -> tuple[RolloutState, list[str]]:
         """The rollout and the values that a command to promote or abort is for. Raises Refused."""
@@ -145,12 +148,10 @@ class Releases:
             self._close_tickets()
             state.current = state.earlier.pop() if state.earlier else None
 
-    def _close_tickets(self) -> bool:
-        alerts = self.context.alerts
-        tickets = [each for each in alerts.conditions(ALERT) if "rollout" in each.labels]
-        for ticket in tickets:
-            alerts.resolve(ALERT, **ticket.labels)
-        return bool(tickets)
+    def _close_tickets(self) -> None:
+        for ticket in self.context.alerts.conditions(ALERT):
+            if "rollout" in ticket.labels:
+                self.context.alerts.resolve(ALERT, **ticket.labels)
 
 
 def _candidate(plan: RolloutPlan) -> tuple[object, ...]:

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from tests.support.steering import START, Rig, steered
+from trimtab.cli._candidates import show_candidates
 from trimtab.core.arms import STEERED, arm_of
 from trimtab.wire.outputs import Arm
 
@@ -56,3 +59,17 @@ def test_a_change_of_arms_starts_the_tallies_again_and_other_changes_do_not():
     rig.wait(30)
     assert not rig.control.arms["holdout"].effects
     assert rig.action.arms == {"holdout": Arm(share=0.5)}
+
+
+def test_an_arm_that_is_surely_harmful_raises_one_ticket_and_is_shown(capsys):
+    arms = {"bare": {"share": 0.3, "effort": 0.0}, "full": {"share": 0.3, "effort": 1.0}}
+    rig = Rig(steered({"setpoint": 0.75, "arms": arms}), level=0.6)
+    converse(rig, 300)
+    [ticket] = rig.alerts("RolloutFailed")
+    assert (ticket.severity, ticket.labels["arm"]) == ("ticket", "bare")
+    assert len(ticket.evidence["traces"]) == 5
+    show_candidates(rig.report())
+    assert re.search(r"Arm bare: on 30%.*\n  quality .* of -0\.\d+ to -0", capsys.readouterr().out)
+    rig.restart(steered({"setpoint": 0.75}))
+    rig.wait(30)
+    assert rig.states("RolloutFailed") == ["firing", "resolved"]

@@ -32,7 +32,7 @@ class Effect(Struct, kw_only=True):
 class ArmReport(Struct, kw_only=True, omit_defaults=True):
     share: float
     days: float
-    effects: dict[str, Effect]  # "quality", "cost", "latency" and "effort", as far as known
+    effects: dict[str, Effect]  # quality, cost, latency, effort and failures, as far as known
     warning: str | None = None
 
 
