@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import click
+import msgspec
 
+from trimtab.wire.commands import KnobValue
 from trimtab.wire.config.base import Duration
 
 
@@ -40,6 +42,15 @@ def assignments(
         if pairs.setdefault(name, value) != value:
             raise click.BadParameter(f"{name!r} is given two values")
     return pairs or None
+
+
+def knob_value(text: str) -> KnobValue:
+    """A number or a boolean if it reads as one, and else the text."""
+    try:
+        value: KnobValue = msgspec.json.decode(text, type=KnobValue)
+    except msgspec.DecodeError:
+        return text
+    return value
 
 
 DURATION = _Duration()

@@ -2,19 +2,10 @@ from collections.abc import Callable
 from typing import get_args
 
 import click
-import msgspec
 
 from trimtab.cli._remote import command_options
-from trimtab.cli._types import DURATION, FRACTION, assignments
-from trimtab.wire.commands import Command, KnobValue, Mode
-
-
-def _value(text: str) -> KnobValue:
-    try:
-        value: KnobValue = msgspec.json.decode(text, type=KnobValue)
-    except msgspec.DecodeError:
-        return text
-    return value
+from trimtab.cli._types import DURATION, FRACTION, assignments, knob_value
+from trimtab.wire.commands import Command, Mode
 
 
 @click.command()
@@ -52,7 +43,7 @@ def command(
             agent=agent,
             member=member,
             effort=effort,
-            knobs={name: _value(text) for name, text in knobs.items()} if knobs else None,
+            knobs={name: knob_value(text) for name, text in knobs.items()} if knobs else None,
             mode=mode,
             duration=duration,
         )

@@ -6,6 +6,7 @@ import msgspec
 from rich.table import Table
 from rich.text import Text
 
+from trimtab.cli._candidates import show_candidates
 from trimtab.cli._remote import Remote, remote_options
 from trimtab.cli._sources import show_sources
 from trimtab.cli._tables import print_table, table_of
@@ -79,6 +80,7 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
         knobs = "".join(f", {name}={value}" for name, value in action.knobs.items())
         shadow = " (in shadow: the knobs are not applied)" * action.shadow
         click.echo(printable(f"Action: mode {action.mode}{knobs}{shadow}"))
+    show_candidates(report)
     _show_alerts(report.alerts)
 
 

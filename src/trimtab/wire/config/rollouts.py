@@ -10,6 +10,7 @@ from trimtab.wire.config.base import Section
 from trimtab.wire.config.control import Setting
 from trimtab.wire.events import MAX_NAME, Name
 
+DEFAULT_MARGIN = 0.03  # of the score's scale; a day of a few thousand scores can show it
 MAX_KNOBS = 64  # every action carries them
 
 Margin = Annotated[float, Meta(gt=0, lt=1)]
@@ -30,7 +31,7 @@ class Candidate(Section, frozen=True, kw_only=True):
 class RolloutPlan(Candidate, frozen=True, kw_only=True, omit_defaults=True):
     """A candidate, and what it must show to be promoted."""
 
-    margin: Margin = 0.03  # by which quality may be lower, and the share of failed turns higher
+    margin: Margin = DEFAULT_MARGIN  # by which quality may be lower, or failures higher
     by: Annotated[str, Meta(min_length=1, max_length=MAX_LENGTH)] | None = None  # an attribute
     latency_ratio: Ratio | None = None  # the most that a mean turn may take, against the usual
     cost_ratio: Ratio | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from trimtab.wire.reports import Counts, Report
+from trimtab.wire.reports.rollouts import Standing
 
 Labels = dict[str, str]
 Samples = Iterable[tuple[Labels, Any]]
@@ -55,6 +56,19 @@ def _drift(read: Callable[[Any], Any]) -> Callable[[Report], Samples]:
     return samples
 
 
+def _rollout(read: Callable[[Standing], Any]) -> Callable[[Report], Samples]:
+    def samples(report: Report) -> Samples:
+        if rollout := report.rollout:
+            for value, standing in {"": rollout.overall, **rollout.values}.items():
+                yield {"value": value}, standing and read(standing)
+
+    return samples
+
+
+def _quality_gap(part: str) -> Callable[[Report], Samples]:
+    return _rollout(lambda standing: getattr(standing.measures.get("quality"), part, None))
+
+
 def _firing(report: Report) -> Samples:
     firing = [(alert.name, alert.severity) for alert in report.alerts]
     for name, severity in dict.fromkeys(firing):
@@ -87,6 +101,8 @@ FIGURES = (
         chart="disturbance",
     ),
     Figure("entropy", "entropy", "Entropy of a group's recent votes, in bits.", chart="entropy"),
+    Figure("fallback_share", "fallback.share", "The spare's share.", chart="fallback share"),
+    Figure("rollout_saved", "rollout.saved", "Cost that the latest rollout has saved."),
     Figure("latency_mean_seconds", "latency.mean", "Mean latency in the window."),
     Figure(
         "latency_median_seconds", "latency.p50", "Median latency in the window.", chart="latency"
@@ -256,6 +272,19 @@ FIGURES = (
         "The effort of a member's own loop, from 0 to 1.",
         chart="member effort",
     ),
+    Figure(
+        "rollout_share",
+        _rollout(lambda standing: standing.share),
+        "The candidate's share of conversations.",
+        chart="rollout share",
+    ),
+    Figure(
+        "rollout_quality_difference",
+        _quality_gap("difference"),
+        "The candidate's quality less the usual.",
+    ),
+    Figure("rollout_quality_low", _quality_gap("low"), "The least that this difference is."),
+    Figure("rollout_quality_high", _quality_gap("high"), "The most that this difference is."),
     Figure(
         "gate_verdicts_total",
         _fields(
