@@ -7,6 +7,10 @@ import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.security.MessageDigest;
+import java.security.NoSuchAlgorithmException;
 import java.time.Duration;
 import java.util.Map;
 import java.util.UUID;
@@ -20,12 +24,12 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 public class Agent {
     static final String AGENT = "java-support";
-    static final int OWN_EXAMPLES = 1;
+    static final Map<String, Object> OWN_KNOBS = Map.of("examples", 1, "prompt", "v1");
     static final ObjectMapper JSON = new ObjectMapper();
 
     static volatile JsonNode action = JSON.createObjectNode();
 
-    public static void main(String[] args) throws InterruptedException {
+    public static void main(String[] args) throws Exception {
         System.setProperty("org.slf4j.simpleLogger.defaultLogLevel", "warn");
         String broker = args.length > 0 ? args[0] : "127.0.0.1:9092";
         int turns = args.length > 1 ? Integer.parseInt(args[1]) : 300;
@@ -49,20 +53,51 @@ public class Agent {
     }
 
     /** One reply, under one setting of the knobs. Gives its events. */
-    static JsonNode takeTurn() throws InterruptedException {
-        JsonNode current = action;
-        double expires = current.path("ts").asDouble() + current.path("ttl").asDouble();
-        boolean applies = now() < expires && !current.path("shadow").asBoolean();
-        int examples = applies ? current.at("/knobs/examples").asInt(OWN_EXAMPLES) : OWN_EXAMPLES;
+    static JsonNode takeTurn() throws InterruptedException, NoSuchAlgorithmException {
+        String trace = UUID.randomUUID().toString(), conversation = UUID.randomUUID().toString();
+        ObjectNode attributes = JSON.createObjectNode().put("task", "billing");
 
+        JsonNode current = action, rollout = current.path("rollout");
+        boolean live = now() < current.path("ts").asDouble() + current.path("ttl").asDouble();
+        boolean steered = live && !current.path("shadow").asBoolean();
+        ObjectNode knobs = JSON.valueToTree(OWN_KNOBS);
+        if (steered) knobs.setAll((ObjectNode) current.get("knobs"));
+        String arm = steered || (live && rollout.isObject()) ? "steered" : "unsteered";
+        for (JsonNode earlier : rollout.path("beneath")) {
+            if (share(earlier, attributes) == 1) knobs.setAll((ObjectNode) earlier.get("knobs"));
+        }
+        // A promotion, or a fallback that is serving, outlives the action. A trial does not.
+        double share = share(rollout, attributes);
+        boolean applies = live || share == 1 || rollout.path("state").asText().equals("serving");
+        if (applies && point(rollout.path("name").asText(), conversation) < share) {
+            knobs.setAll((ObjectNode) rollout.get("knobs"));
+            arm = rollout.get("name").asText();
+        }
+
+        int examples = knobs.get("examples").asInt();
         double value = answerAndJudge(examples);
-        System.out.printf("examples=%d score=%.2f%n", examples, value);
+        System.out.printf(
+                "examples=%d prompt=%s conversation=%s score=%.2f%n",
+                examples, knobs.get("prompt").asText(), conversation, value);
 
-        String trace = UUID.randomUUID().toString();
-        ObjectNode turn = event("turn", trace).put("arm", applies ? "steered" : "unsteered");
-        if (applies) turn.set("effort", current.get("effort"));
+        ObjectNode turn = event("turn", trace).put("arm", arm).put("conversation", conversation);
+        turn.set("attributes", attributes);
+        if (steered) turn.set("effort", current.get("effort"));
         ObjectNode score = event("score", trace).put("value", value).set("turn", turn.get("id"));
         return JSON.createArrayNode().add(turn).add(score);
+    }
+
+    /** Zero if there is no rollout. */
+    static double share(JsonNode rollout, JsonNode attributes) {
+        String value = attributes.path(rollout.path("by").asText("")).asText();
+        return rollout.path("shares").path(value).asDouble(rollout.path("share").asDouble());
+    }
+
+    /** In [0, 1), and the same in every process and language. */
+    static double point(String rollout, String conversation) throws NoSuchAlgorithmException {
+        byte[] text = String.join("/", AGENT, rollout, conversation).getBytes(StandardCharsets.UTF_8);
+        byte[] digest = MessageDigest.getInstance("SHA-256").digest(text);
+        return Integer.toUnsignedLong(ByteBuffer.wrap(digest).getInt()) / Math.pow(2, 32);
     }
 
     /** Stands for the model and its judge: more examples give better answers. */

@@ -2,12 +2,12 @@
 //
 //   node agent.mjs [URL] [TURNS]
 
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [url = "http://127.0.0.1:8470", turns = "300"] = process.argv.slice(2);
 const AGENT = "node-support";
-const OWN_KNOBS = { examples: 1 };
+const OWN_KNOBS = { examples: 1, prompt: "v1" };
 const MAX_QUEUED = 2000; // events; beyond this the oldest are dropped
 const token = process.env.TRIMTAB_AGENT_TOKEN;
 const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
@@ -56,11 +56,24 @@ async function keepPublishing() {
   await flush();
 }
 
-// Fixed once for each turn. An action that is in shadow, or has expired, does not apply.
-function settings() {
-  const applies = action && !action.shadow && Date.now() / 1000 < action.ts + action.ttl;
-  if (!applies) return { knobs: OWN_KNOBS, echo: { arm: "unsteered" } };
-  return { knobs: { ...OWN_KNOBS, ...action.knobs }, echo: { arm: "steered", effort: action.effort } };
+// Fixed once for each turn. The controller's knobs do not apply in shadow, or once expired.
+function settings(conversation, attributes) {
+  const live = action && Date.now() / 1000 < action.ts + action.ttl;
+  const steered = live && !action.shadow;
+  const knobs = { ...OWN_KNOBS, ...(steered && action.knobs) };
+  const echo = steered ? { arm: "steered", effort: action.effort } : { arm: "unsteered" };
+  const rollout = action?.rollout;
+  if (!rollout) return { knobs, echo };
+
+  const shareOf = ({ by, shares, share }) => (Object.hasOwn(shares, attributes[by]) ? shares[attributes[by]] : share);
+  for (const earlier of rollout.beneath) if (shareOf(earlier) === 1) Object.assign(knobs, earlier.knobs);
+  // A promotion, or a fallback that is serving, outlives the action. A trial does not.
+  const applies = live || shareOf(rollout) === 1 || rollout.state === "serving";
+  const point = createHash("sha256").update(`${AGENT}/${rollout.name}/${conversation}`).digest().readUInt32BE() / 2 ** 32;
+  if (applies && point < shareOf(rollout)) {
+    return { knobs: { ...knobs, ...rollout.knobs }, echo: { ...echo, arm: rollout.name } };
+  }
+  return { knobs, echo: { ...echo, arm: live ? "steered" : "unsteered" } };
 }
 
 // Stands for the model and its judge: more examples give better answers.
@@ -71,13 +84,14 @@ async function answerAndJudge(examples) {
 
 const background = Promise.all([followControl(), keepPublishing()]);
 for (let done = 0; done < Number(turns); done++) {
-  const { knobs, echo } = settings();
+  const [conversation, attributes] = [randomUUID(), { task: "billing" }];
+  const { knobs, echo } = settings(conversation, attributes);
   const value = await answerAndJudge(knobs.examples);
   const turn = randomUUID();
   const common = { agent: AGENT, trace: turn, ts: Date.now() / 1000 };
-  queue.push({ ...common, type: "turn", id: turn, ...echo });
+  queue.push({ ...common, type: "turn", id: turn, conversation, attributes, ...echo });
   queue.push({ ...common, type: "score", id: randomUUID(), turn, value });
-  console.log(`examples=${knobs.examples} score=${value.toFixed(2)}`);
+  console.log(`examples=${knobs.examples} prompt=${knobs.prompt} conversation=${conversation} score=${value.toFixed(2)}`);
 }
 closing.abort();
 await background;

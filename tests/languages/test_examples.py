@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.processes import missing
+from trimtab.core.arms import rollout_point
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 UNTIL_STOPPED = 100_000  # turns
@@ -23,6 +24,24 @@ def assert_steered(service, agent, name):
     assert counts["scores"] >= 10
     assert (counts["unjoined"], counts["rejects"]) == (0, 0)
     assert agent.output().startswith("examples=1 ")
+    assert_follows_a_rollout(service, agent, name)
+
+
+def assert_follows_a_rollout(service, agent, name):
+    plan = {"name": "naïve", "knobs": {"prompt": "v2"}, "by": "task"}
+    service.post("/v1/commands", {"op": "rollout", "agent": name, "step": "start", "plan": plan})
+
+    def since_the_first_candidate():
+        turns = re.findall(r"prompt=(v.) conversation=(\S+) ", agent.output())
+        prompts = [prompt for prompt, _ in turns]
+        return turns[prompts.index("v2") :] if prompts.count("v2") >= 2 else []
+
+    agent.wait_for(since_the_first_candidate, "the candidate's prompt")
+    for prompt, conversation in since_the_first_candidate():
+        point = rollout_point(name, "naïve", conversation)
+        assert point < 0.5 if prompt == "v2" else point >= 0.1  # it may have ramped meanwhile
+    service.post("/v1/commands", {"op": "rollout", "agent": name, "step": "promote"})
+    agent.wait_for(lambda: re.search(r"(prompt=v2 .*\n.*){8}", agent.output()), "the promotion")
 
 
 def test_node_publishes_and_follows_control_over_http(serve, spawn):
@@ -39,6 +58,7 @@ def test_java_publishes_and_follows_control_over_kafka(serve, spawn, kafka, kafk
     needs("javac", "mvn")
     folder = shutil.copytree(EXAMPLES / "java", tmp_path / "java")
     subprocess.run(["mvn", "-B", "-q", "dependency:copy-dependencies"], cwd=folder, check=True)
-    service = serve(config=(folder / "trimtab.yaml").read_text(), kafka=kafka, env=kafka_env)
+    config, token = (folder / "trimtab.yaml").read_text(), {"TRIMTAB_OPERATOR_TOKEN": "operators"}
+    service = serve(config=config, kafka=kafka, env=kafka_env, variables=token)
     command = ["java", "-cp", "target/dependency/*", "Agent.java", kafka, UNTIL_STOPPED, kafka_env]
     assert_steered(service, spawn(command, cwd=folder), "java-support")
