@@ -18,7 +18,8 @@ from trimtab.wire.reports.rollouts import Measure
 
 # Each share, and the candidate's conversations that must have been measured to leave it. The last
 # is an even split, which gives evidence fastest and leaves half of the traffic out of harm's way.
-RAMP = ((0.1, 20), (0.25, 60), (0.5, 100))
+RAMP = ((0.1, 20), (0.25, 50), (0.5, 100))
+LENIENCE = 1 / 3  # of the doubt, so about a standard error: noise alone must not stall a ramp
 FIRST_SHARE = RAMP[0][0]
 FIRST_TURN = "a first turn under its knobs, from a client that follows rollouts and has those knobs"
 
@@ -88,7 +89,7 @@ class Lane(Struct):
                 which = "scored " * (name == QUALITY)
                 what = f"{enough} {which}conversations on each side; it has {gap.conversations}"
                 waits.append(Wait(what, seconds))
-            elif room < (gap.downside if self.step == len(RAMP) - 1 else 0.0):
+            elif room < (gap.downside if self.step == len(RAMP) - 1 else -LENIENCE * gap.doubt):
                 waits.append(Wait(_proof(name, demands), self._time_to_tell(gap, room, elapsed)))
         return max(waits, key=lambda wait: wait.seconds or math.inf, default=None)
 

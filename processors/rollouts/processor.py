@@ -57,7 +57,8 @@ class Rollouts(Proposer[RolloutsState]):
                 lane.turns += 1
         for name, comparison in self._comparisons(turn.arm, work.attributes):
             sample = self._sample(name, turn.arm, turn.conversation, turn.trace, ts)
-            arms = self.settings.control.arms.values() if self.settings.control else ()
+            action = self.context.arbiter.state.action
+            arms = action.arms.values() if action and not action.shadow else ()
             comparison.add_work(work, sample, sum(arm.share for arm in arms))
             if turn.error is not None:
                 self.context.wake_at(self.context.clock.now)

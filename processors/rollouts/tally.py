@@ -73,7 +73,9 @@ class Side(Struct, array_like=True):
         scatter = sum((s - mean * c) ** 2 for c, s in zip(counts, self.sums, strict=True))
         # Clusters fill unevenly by as much as conversations are long.
         length = max(1.0, sum(c * c for c in counts) / n - n / CLUSTERS)
-        conversations = round(min(n, max(filled, n / length)))
+        # The empty clusters say how many conversations there were, until few are left.
+        by_gaps = -CLUSTERS * math.log(max(1 - filled / CLUSTERS, 1 / CLUSTERS))
+        conversations = round(min(n, max(by_gaps, n / length)))
         return Spread(scatter / n * filled / (filled - 1), conversations, length / (n + length))
 
 

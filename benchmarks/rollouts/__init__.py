@@ -1,0 +1,1 @@
+"""Guarded rollouts against a fixed canary with a daily t-test."""
