@@ -19,8 +19,11 @@ CONFIG = {
         "window": "5s",
         "floor": 0.6,
         "control": {"setpoint": 0.85, "knobs": {"examples": {"from": 1, "to": 10}}},
+        "rollout": {"name": "next", "knobs": {"prompt": "v2"}, "margin": 0.2},
     }
 }
+CANDIDATE_SHARE = 0.25  # of scores, whatever the action says
+HARMED = AGENTS[::3]  # their rollouts are rolled back, and the others are promoted
 STEP_SECONDS = 0.1
 SPELL_SECONDS = 12, 30  # the shortest and the longest that an agent stays good, or bad
 BAD_RECORD = b'{"type":"score","agent":"agent-0","value":7}'
@@ -75,4 +78,7 @@ class Traffic:
         if self._random.random() < 0.3:
             return {"type": "call", "agent": agent, "tokens_in": 100, "latency": 0.5}
         value = self._random.uniform(0.8, 1) if is_good else self._random.uniform(0.2, 0.5)
+        if self._random.random() < CANDIDATE_SHARE:
+            value *= 0.3 if agent in HARMED else 1
+            return {"type": "score", "agent": agent, "value": round(value, 3), "arm": "next"}
         return {"type": "score", "agent": agent, "value": round(value, 3)}
