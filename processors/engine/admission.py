@@ -1,5 +1,7 @@
 """De-duplicates, counts and joins each event once, before any processor sees it."""
 
+from collections.abc import Callable
+
 from msgspec import Struct, field, json
 
 from trimtab.processors.engine.history_ids import HistoryIds
@@ -42,8 +44,10 @@ class Admission(Processor[AdmissionState]):
         self._turns = Shelf(state.turns, self.settings.limits.turns)
         self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
-        self.work_handlers: list[Handler] = []  # its agent fills this in,
-        self.holds_events = False  # and this: whether steps must keep their whole event
+        # Its agent fills these in.
+        self.work_handlers: list[Handler] = []
+        self.holds_events = False  # whether steps must keep their whole event
+        self.is_apart: Callable[[Work], bool] | None = None  # if so, it shares no cost with others
 
     def is_repeat(self, name: str, ts: float) -> bool:
         now = self.context.clock.now
@@ -97,9 +101,9 @@ class Admission(Processor[AdmissionState]):
     def admit_turn(self, turn: Turn, ts: float) -> Work:
         self.context.counts.turns += 1
         steps = self.state.open.claim(turn)
-        work = Work(
-            turn, steps, *self.state.open.bill(steps), self._attributes(turn, None), turn.arm
-        )
+        work = Work(turn, steps, None, None, self._attributes(turn, None), turn.arm)
+        is_apart = self.is_apart is not None and self.is_apart(work)
+        work.cost, work.model = self.state.open.bill(steps, not is_apart)
         remember(self._turns, turn, work, ts, self.context.clock.now)
         if turn.version is not None:
             self._note_version(turn.version, ts)
@@ -164,9 +168,9 @@ class Admission(Processor[AdmissionState]):
         return facts if facts and facts.ts is not None and ts < facts.ts else None
 
     def _hand_on(self, steps: Steps, facts: TurnFacts = NO_TURN) -> None:
-        if self.context.counts.turns:
-            self.state.open.defer(steps)
         work = Work(None, steps, None, facts.model, facts.attributes, facts.arm)
+        if self.context.counts.turns and not (self.is_apart and self.is_apart(work)):
+            self.state.open.defer(steps)
         for handle in self.work_handlers:
             handle(work, steps[-1].ts)
 

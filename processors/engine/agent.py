@@ -297,6 +297,7 @@ class Agent:
         }
         self.admission.work_handlers = screen.handlers("work")
         self.admission.holds_events = screen.holds_calls
+        self.admission.is_apart = screen.is_apart if self._candidates else None
 
     def _circumstances(self) -> dict[str, Any]:
         return {"effort": self.readings.effort, "disturbance": self.readings.disturbance}

@@ -37,7 +37,7 @@ class OpenWork(Struct, gc=False):
             steps = waiting.pop(next(iter(waiting)))  # a turn with no name is the oldest open one
         return steps
 
-    def bill(self, steps: Steps) -> tuple[float | None, str | None]:
+    def bill(self, steps: Steps, with_missed: bool) -> tuple[float | None, str | None]:
         """A turn's cost and its model.
 
         Calls that missed their own turn are added, and a turn with no call costs nothing, so that
@@ -49,8 +49,10 @@ class OpenWork(Struct, gc=False):
                 called, model = True, step.model or model
                 if step.cost is not None:
                     cost, self.priced = (cost or 0.0) + step.cost, True
-        if self.unbilled or (self.priced and not called):
+        if self.unbilled and with_missed:
             cost, self.unbilled = (cost or 0.0) + self.unbilled, 0.0
+        elif self.priced and not called:
+            cost = 0.0
         return cost, model
 
     def defer(self, steps: Steps) -> None:

@@ -36,6 +36,10 @@ class Screen:
             return self._of(kind, True)
         return self._of(kind, True, False)
 
+    def is_apart(self, work: Work) -> bool:
+        apart = self._candidates.get(work.arm or "")
+        return apart is not None and not apart.is_promoted(work.attributes)
+
     def _of(self, kind: str, *hearing: bool) -> list[Handler]:
         chosen = (each for each in self._processors if each.hears_candidates in hearing)
         return [handler for each in chosen if (handler := each.handler(kind))]

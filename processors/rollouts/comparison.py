@@ -10,6 +10,7 @@ from trimtab.processors.rollouts.tally import CLUSTERS, Gap, Tally, weighted
 from trimtab.processors.seams.admitted import CallStep, Scored, Work
 from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.config.agent import Settings
+from trimtab.wire.events import Turn
 
 QUALITY, TURNS, CALLS, TOOLS = "quality", "turns", "calls", "tools"
 FAILURES = (TURNS, CALLS, TOOLS)  # each is tallied as 1 for a success
@@ -62,27 +63,23 @@ class Comparison(Struct):
     def add_work(self, work: Work, sample: Sample, in_arms: float) -> None:
         """`in_arms` is the share of the other conversations that an experiment takes."""
         turn, stage = work.turn, self._stage(sample.ts)
-        if turn is None or stage is None or turn.cancelled:
+        if stage is None or (turn and turn.cancelled):
             return
-        is_due = sample.point < stage.share if sample.is_hashed else sample.is_candidate
-        self.turns += sample.is_candidate
-        self.misfits += sample.is_candidate and not is_due
-        values = [(TURNS, float(turn.error is None))]
+        cost = None if work.cost is None else 0.0  # its `cost` may hold other turns' late calls
         for step in work.steps:
-            if type(step) is not CallStep or not step.cancelled:
-                values.append((CALLS if type(step) is CallStep else TOOLS, float(not step.failed)))
-        for name, amount in zip(AMOUNTS, (turn.latency, work.cost), strict=True):
-            if amount is not None:
-                values.append((name, amount))
-        for name, value in values:
-            self._add(
-                self.work.get(name) or self.work.setdefault(name, Tally()), stage, sample, value
-            )
-        if turn.error is not None:
-            share = stage.share / (stage.share + (1 - stage.share) * (1 - in_arms))
-            self.blame.add(sample.point, is_due, share)
-        if turn.error is not None or any(step.failed for step in work.steps):
-            self._note_example(sample, -1.0 if turn.error else 0.0)
+            if type(step) is not CallStep:
+                self._add(self._tally(TOOLS), stage, sample, float(not step.failed))
+                continue
+            if not step.cancelled:
+                self._add(self._tally(CALLS), stage, sample, float(not step.failed))
+            if step.cost is not None:
+                cost = (cost or 0.0) + step.cost
+        if cost is not None:
+            self._add(self._tally("cost"), stage, sample, cost, count=float(turn is not None))
+        if any(step.failed for step in work.steps):
+            self._note_example(sample, 0.0)
+        if turn is not None:
+            self._add_turn(turn, stage, sample, in_arms)
 
     def add_score(self, score: Scored, value: float, sample: Sample) -> bool:
         """False if there is no room for its metric and judge."""
@@ -122,17 +119,34 @@ class Comparison(Struct):
         stage = next((stage for stage in reversed(self.stages) if stage.since < ts), None)
         return stage if stage and 0 < stage.share < 1 else None
 
-    def _add(self, tally: Tally, stage: Stage, sample: Sample, value: float) -> None:
+    def _tally(self, name: str) -> Tally:
+        return self.work.get(name) or self.work.setdefault(name, Tally())
+
+    def _add_turn(self, turn: Turn, stage: Stage, sample: Sample, in_arms: float) -> None:
+        is_due = sample.point < stage.share if sample.is_hashed else sample.is_candidate
+        self.turns += sample.is_candidate
+        self.misfits += sample.is_candidate and not is_due
+        self._add(self._tally(TURNS), stage, sample, float(turn.error is None))
+        if turn.latency is not None:
+            self._add(self._tally("latency"), stage, sample, turn.latency)
+        if turn.error is not None:
+            share = stage.share / (stage.share + (1 - stage.share) * (1 - in_arms))
+            self.blame.add(sample.point, is_due, share)
+            self._note_example(sample, -1.0)
+
+    def _add(
+        self, tally: Tally, stage: Stage, sample: Sample, value: float, count: float = 1.0
+    ) -> None:
         self.added += 1
         cluster, weight = int(sample.point * 2**32) % CLUSTERS, 1.0
         if sample.is_candidate:
-            tally.candidate.add(stage.number, cluster, value, weight)
+            tally.candidate.add(stage.number, cluster, count, value)
             return
         if sample.is_hashed and sample.point < stage.share and self.misfits <= MISFITS * self.turns:
             # Its client ignores rollouts. Such turns are a random sample of that client's, whose
             # others pass for usual ones. This takes those back out, and leaves like against like.
             weight = 1 - 1 / stage.share
-        tally.usual.add(stage.number, cluster, value, weight)
+        tally.usual.add(stage.number, cluster, weight * count, weight * value)
 
     def _note_example(self, sample: Sample, value: float) -> None:
         if sample.is_candidate and sample.trace is not None:

@@ -32,7 +32,7 @@ LONGEST_WAIT = DAY  # and an episode this long after the last is no relapse
 
 
 class FallbackState(Struct):
-    spare: Candidate | None = None  # as the episode under way began with it
+    spare: Candidate | None = None  # as it was when the page opened
     state: Literal["standby", "trying", "serving"] = "standby"
     share: float = 0.0
     since: float = 0.0  # in this state
@@ -97,10 +97,13 @@ class Fallback:
     def _consider(self, page: Alert | None, hold: str | None) -> str | None:
         state, spare, now = self.state, self.context.settings.fallback, self.context.clock.now
         if page is None:
-            state.aborted = False
+            state.aborted, state.spare = False, None
             self.context.alerts.remark("fallback", PAGES, None)
-        if page is None or spare is None or hold or state.aborted or now < state.rests_until:
+        if page is None or spare is None or state.aborted or now < state.rests_until:
             return None
+        if hold:
+            state.spare, words = spare, f"is held back: {hold}"
+            return None if words == state.reason else self._say(words)
         state.relapses = state.relapses + 1 if now - state.since < LONGEST_WAIT else 0
         state.spare, state.calm_since, state.measures = spare, None, {}
         words = f"is being tried on {TRIAL:.0%} of conversations, as {page.name} is firing"
@@ -134,7 +137,9 @@ class Fallback:
         probes = min((gaps[n].conversations for n in (QUALITY, TURNS) if n in gaps), default=0)
         if is_calm and probes >= CONFIRMING and gain < state.gain / 2:
             return self._stand_by("hands back, as the page has ended and probes agree")
-        if probes >= RECENT:
+        is_early = self.context.clock.now - state.comparison.stages[0].since < LONGEST_WAIT
+        awaits_judge = QUALITY not in gaps and self.context.counts.scores > 0 and is_early
+        if probes >= RECENT and not awaits_judge:
             state.comparison = Comparison()
         return None
 

@@ -8,7 +8,7 @@ from trimtab.core.arms import STEERED, rollout_point
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.actions.operator import signature
 from trimtab.processors.actions.proposer import Proposer
-from trimtab.processors.rollouts.comparison import Comparison, Sample
+from trimtab.processors.rollouts.comparison import STREAMS, Comparison, Sample
 from trimtab.processors.rollouts.fallback import Fallback, FallbackState
 from trimtab.processors.rollouts.releases import Releases, ReleasesState
 from trimtab.processors.rollouts.rollout import ALERT
@@ -47,21 +47,22 @@ class Rollouts(Proposer[RolloutsState]):
         return super().handler(kind) if self.context.readings.candidates else None
 
     def on_work(self, work: Work, ts: float) -> None:
-        turn = work.turn
-        if turn is None or (wire := self.state.proposed) is None:
+        context, turn, wire = self.context, work.turn, self.state.proposed
+        if wire is None or (turn is None and work.arm is None):
             return
-        rollout = self.state.releases.current
-        if rollout and rollout.plan.name == wire.name and ts >= rollout.since:
-            lane = rollout.lane_of(work.attributes, self.context)
-            if lane and (lane.share == 1 or turn.arm == wire.name):
-                lane.turns += 1
-        for name, comparison in self._comparisons(turn.arm, work.attributes):
-            sample = self._sample(name, turn.arm, turn.conversation, turn.trace, ts)
-            action = self.context.arbiter.state.action
-            arms = action.arms.values() if action and not action.shadow else ()
-            comparison.add_work(work, sample, sum(arm.share for arm in arms))
-            if turn.error is not None:
-                self.context.wake_at(self.context.clock.now)
+        if turn and (rollout := self.state.releases.current) and ts >= rollout.since:
+            rollout.count_turn(work, context)
+        action = context.arbiter.state.action
+        in_arms = (
+            sum(arm.share for arm in action.arms.values()) if action and not action.shadow else 0
+        )
+        conversation, trace = (turn.conversation, turn.trace) if turn else (None, None)
+        for name, comparison in self._comparisons(work.arm, work.attributes):
+            comparison.add_work(
+                work, self._sample(name, work.arm, conversation, trace, ts), in_arms
+            )
+            if turn and turn.error is not None:
+                context.wake_at(context.clock.now)
 
     def on_score(self, score: Scored, ts: float) -> None:
         context, rollout = self.context, self.state.releases.current
@@ -75,14 +76,16 @@ class Rollouts(Proposer[RolloutsState]):
         ran = ts if score.turn_ts is None else score.turn_ts
         for name, comparison in self._comparisons(score.arm, score.attributes):
             sample = self._sample(name, score.arm, score.conversation, score.trace, ran)
-            context.counts.overflow += not comparison.add_score(score, value, sample)
+            if not comparison.add_score(score, value, sample):
+                context.counts.overflow += 1
+                context.room.blame(f"more than the {STREAMS} metrics and judges of a rollout")
 
     def tick(self) -> None:
         state, settings = self.state, self.settings
         if state.first_tick is None:
             state.first_tick = self.context.clock.now
         in_use = settings.rollout or settings.fallback or state.releases.configured
-        if in_use or state.proposed or self.context.readings.candidates:
+        if in_use or state.fallback.spare or state.proposed or self.context.readings.candidates:
             self._review(self._releases.follow_config())
 
     def check(self, command: Command) -> None:
@@ -152,7 +155,7 @@ class Rollouts(Proposer[RolloutsState]):
 
     def _review(self, steps: list[str]) -> None:
         context, state, spare = self.context, self.state, self.settings.fallback
-        if spare or state.fallback.state != "standby":
+        if spare or state.fallback.spare:
             hold = context.arbiter.pause() or (self._overridden(spare.knobs) if spare else None)
             if step := Fallback(context, state.fallback).review(hold):
                 steps.append(step)
@@ -160,7 +163,7 @@ class Rollouts(Proposer[RolloutsState]):
             hold = self._hold(rollout.plan.knobs)
             changed, state.hold = hold != state.hold, hold
             if changed:
-                words = f"is held, as {hold}" if hold else "is no longer held"
+                words = f"is held: {hold}" if hold else "is no longer held"
                 steps.append(f"rollout {rollout.plan.name} {words}")
             steps += self._releases.review(hold, state.first_tick or 0.0, urgent=bool(steps))
         self._releases.tidy()

@@ -94,6 +94,7 @@ class Releases:
             return self._start(command.plan, signature(command), from_config=False)
         rollout, values = self._lanes(command)
         ending: Ending = "promoted" if command.step == "promote" else "rolled_back"
+        rollout.is_settled |= command.value is None
         steps = []
         for value in values:
             rollout.lanes.setdefault(value, Lane(self.context.clock.now))

@@ -9,6 +9,7 @@ from trimtab.processors.rollouts.comparison import FAILURES, QUALITY, TURNS
 from trimtab.processors.rollouts.findings import describe, measures
 from trimtab.processors.rollouts.lane import FIRST_SHARE, RAMP, Demands, Ending, Lane, Wait
 from trimtab.processors.rollouts.tally import Gap
+from trimtab.processors.seams.admitted import Work
 from trimtab.processors.seams.candidates import OTHERS
 from trimtab.processors.seams.context import Context
 from trimtab.wire.config.rollouts import RolloutPlan
@@ -26,6 +27,7 @@ class RolloutState(Struct):
     from_config: bool
     lanes: dict[str, Lane] = {}  # by value of `by`
     ended: float | None = None  # when the latest lane did
+    is_settled: bool = False  # by an operator, for values that have not been seen too
     unplaced: int = 0  # scores whose turn, and so whose arm, was not known
 
     @property
@@ -60,16 +62,25 @@ class RolloutState(Struct):
         return Split(name=plan.name, knobs=dict(plan.knobs), share=share, by=plan.by, shares=shares)
 
     def lane_of(self, attributes: dict[str, str] | None, context: Context) -> Lane | None:
-        """Opens one for a new value, unless everything so far has been rolled back."""
-        by, lanes, now = self.plan.by, self.lanes, context.clock.now
-        value = attributes.get(by, OTHERS) if by and attributes else OTHERS
-        if value != OTHERS and value not in lanes and len(lanes) >= VALUES:
-            context.counts.overflow += 1
+        """Opens one for a new value, unless the rollout has ended for good."""
+        value, lanes = self._value(attributes), self.lanes
+        if value not in lanes and (self.is_settled or len(lanes) >= VALUES):
             value = OTHERS
         if value not in lanes and self.state != "rolled_back":
-            lanes[value] = Lane(now)
-            context.wake_at(now)
+            lanes[value] = Lane(context.clock.now)
+            context.wake_at(context.clock.now)
         return lanes.get(value)
+
+    def count_turn(self, work: Work, context: Context) -> None:
+        if (lane := self.lane_of(work.attributes, context)) is None:
+            return
+        lane.turns += lane.ending == "promoted" or work.arm == self.plan.name
+        if lane.ending is None and self._value(work.attributes) not in self.lanes:
+            context.counts.overflow += 1
+            context.room.blame(f"more values of {self.plan.by} than the {VALUES} of a rollout")
+
+    def _value(self, attributes: dict[str, str] | None) -> str:
+        return attributes.get(self.plan.by, OTHERS) if self.plan.by and attributes else OTHERS
 
     def report(self, now: float) -> RolloutReport:
         def standing(lane: Lane) -> Standing:

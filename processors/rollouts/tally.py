@@ -58,11 +58,11 @@ class Side(Struct, array_like=True):
     sums: Doubles = field(default_factory=_zeros)
     stages: dict[int, tuple[float, float]] = {}  # count and sum
 
-    def add(self, stage: int, cluster: int, value: float, weight: float) -> None:
-        self.counts[cluster] += weight
-        self.sums[cluster] += weight * value
-        count, total = self.stages.get(stage, (0.0, 0.0))
-        self.stages[stage] = count + weight, total + weight * value
+    def add(self, stage: int, cluster: int, count: float, value: float) -> None:
+        self.counts[cluster] += count
+        self.sums[cluster] += value
+        n, total = self.stages.get(stage, (0.0, 0.0))
+        self.stages[stage] = n + count, total + value
 
     def spread(self) -> Spread:
         counts, n = self.counts, sum(self.counts)
@@ -91,7 +91,7 @@ class Tally(Struct, array_like=True):
         weight = count = ours = theirs = our_error = their_error = 0.0
         for stage, (n, total) in self.candidate.stages.items():
             usual_n, usual_total = self.usual.stages.get(stage, (0.0, 0.0))
-            if usual_n > 0:
+            if n > 0 and usual_n > 0:
                 w = n * usual_n / (n + usual_n)
                 weight, count = weight + w, count + n + usual_n
                 ours, theirs = ours + w * total / n, theirs + w * usual_total / usual_n

@@ -95,3 +95,18 @@ def test_an_operator_can_stop_it_for_this_page(agent):
     assert not agent.order("promote").applied
     assert agent.order("abort", by="ana").result == "fallback spare aborted by ana"
     assert agent.talk(200).rollout is None
+
+
+def test_a_pause_holds_it_back_and_the_page_says_so(agent):
+    agent.order("start", plan=RolloutPlan(**PLAN))
+    agent.command("pause", by="ana")
+    agent.quality = quality(0.3, 0.77)
+    assert agent.talk(100).rollout.name == "next"
+    assert "Fallback spare is held back: paused by ana" in agent.alerts("QualityLow")[-1].summary
+    agent.command("resume")
+    agent.until("serving", most=100)
+
+
+def test_a_shared_cause_starts_it(agent):
+    agent.partition.agents["a"].alerts.fire("SharedCause", "Model birch.", {}, shared="model=birch")
+    assert agent.talk(1).state == "trying"

@@ -111,3 +111,12 @@ def test_a_drifting_judge_holds_the_ramp():
 def test_a_bad_config_names_its_cause(settings, cause):
     with pytest.raises(ConfigError, match=cause):
         load_config(config(**settings))
+
+
+def test_a_promotion_by_hand_covers_new_values_but_not_those_that_failed():
+    agent = Talker({"rollout": PLAN | {"by": "task"}}, tasks=["easy", "hard"]).talk(10)
+    agent.order("abort", value="hard")
+    agent.order("promote")
+    agent.tasks = ["new"]
+    rollout = agent.talk(3).rollout
+    assert (rollout.state, rollout.share, rollout.shares) == ("promoted", 1, {"easy": 1, "hard": 0})

@@ -77,3 +77,13 @@ def test_only_the_promoted_values_are_watched():
         before = stored(agent, hearing=False)
         agent.score(0.1, arm="next", attributes={"task": task})
         assert (stored(agent, hearing=False) != before) == heard
+
+
+def test_a_call_that_comes_after_its_turn_is_billed_to_its_own_side():
+    agent = Talker({"rollout": PLAN | {"cost_ratio": 1.5}}).talk(2)
+    for number in range(300):
+        arm = "next" if number % 3 == 0 else "steered"
+        agent.send("turn", id=f"late{number}", arm=arm, after=5)
+        agent.send("call", turn=f"late{number}", cost=9 if arm == "next" else 1)
+    assert agent.alerts("RolloutFailed")[0].evidence["measure"] == "cost"
+    assert agent.report().cost.mean == pytest.approx(1, abs=0.05)

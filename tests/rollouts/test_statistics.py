@@ -14,7 +14,7 @@ def looks(seed, conversations, draw):
         side = tally.candidate if chance.random() < (0.1, 0.25, 0.5)[stage] else tally.usual
         cluster, value = chance.randrange(CLUSTERS), draw(chance, stage)
         for _ in range(chance.choice((1, 1, 2, 8))):
-            side.add(stage, cluster, value, 1.0)
+            side.add(stage, cluster, 1.0, value)
         if number % 20 == 0 and (gap := tally.gap()):
             yield gap
 
