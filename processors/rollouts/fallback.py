@@ -23,6 +23,7 @@ TRIAL = 0.5  # the spare's share at first: an even split tells soonest
 TRIAL_CONVERSATIONS = 150  # after which a spare that is not clearly better only gets probes
 PROBE = 0.1  # the share of whichever setting is not trusted
 WORTH = 0.03  # the least gain, in quality and successes together, for which traffic moves
+SPEED = 0.2  # of that gain, for all of the latency, and only when slowness is the fault
 RECENT = 100  # conversations of probes; then the comparison starts again, and so stays current
 CONFIRMING = 20  # conversations of probes after the page has ended, before traffic returns
 # Each relapse doubles both of these, so a fault that comes and goes cannot make it flap.
@@ -40,6 +41,7 @@ class FallbackState(Struct):
     comparison: Comparison = field(default_factory=Comparison)
     measures: dict[str, Measure] = {}
     gain: float = 0.0  # for which traffic moved
+    is_slow: bool = False  # the usual setting is, by a SharedCause
     calm_since: float | None = None
     relapses: int = 0
     rests_until: float = 0.0
@@ -106,6 +108,7 @@ class Fallback:
             return None if words == state.reason else self._say(words)
         state.relapses = state.relapses + 1 if now - state.since < LONGEST_WAIT else 0
         state.spare, state.calm_since, state.measures = spare, None, {}
+        state.is_slow = page.labels.get("signal") == "latency"
         words = f"is being tried on {TRIAL:.0%} of conversations, as {page.name} is firing"
         return self._enter("trying", TRIAL, words)
 
@@ -113,7 +116,13 @@ class Fallback:
         state, comparison = self.state, self.state.comparison
         gaps = comparison.gaps(self.context.settings, {})
         state.measures = measures(gaps, 0.0, {})
+        latency = gaps.get("latency")
         gaps = {name: gap for name, gap in gaps.items() if name not in AMOUNTS}
+        if state.is_slow and latency and latency.usual > 0:
+            worth = SPEED / latency.usual
+            gaps["latency"] = latency._replace(
+                gain=worth * latency.gain, doubt=worth * latency.doubt
+            )
         gain = sum(gap.gain for gap in gaps.values())
         if gain < -WORTH and (worse := _surely(gaps, -1, comparison.blame.candidate_fails_more)):
             rest = self._longer(REST)
@@ -165,8 +174,11 @@ class Fallback:
 
 
 def _calls_for_spare(alert: Alert) -> bool:
-    is_urgent = alert.severity == "page" or alert.name == "SharedCause"
-    return alert.name in PAGES and is_urgent and alert.evidence.get("cause") != "judge"
+    """No spare can cure a judge."""
+    if alert.name == "SharedCause":
+        return list(alert.evidence.get("where", ())) != ["judge"]
+    is_page = alert.name in PAGES and alert.severity == "page"
+    return is_page and alert.evidence.get("cause") != "judge"
 
 
 def _surely(gaps: dict[str, Gap], sign: int, by_failed_turns: bool) -> str | None:

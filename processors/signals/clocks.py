@@ -25,6 +25,7 @@ class ClocksState(Struct):
 class Clocks(Processor[ClocksState]):
     key = "clocks"
     State = ClocksState
+    hears_candidates = True  # a call that waits for its turn would seem to be late
 
     def __init__(self, context: Context, state: ClocksState) -> None:
         super().__init__(context, state)

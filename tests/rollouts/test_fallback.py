@@ -107,6 +107,10 @@ def test_a_pause_holds_it_back_and_the_page_says_so(agent):
     agent.until("serving", most=100)
 
 
-def test_a_shared_cause_starts_it(agent):
-    agent.partition.agents["a"].alerts.fire("SharedCause", "Model birch.", {}, shared="model=birch")
-    assert agent.talk(1).state == "trying"
+@pytest.mark.parametrize(("source", "state"), [("model", "serving"), ("judge", None)])
+def test_a_shared_cause_starts_it_unless_that_is_a_judge(agent, source, state):
+    alerts = agent.partition.agents["a"].alerts
+    evidence, labels = {"where": {source: "birch"}}, {"shared": "birch", "signal": "latency"}
+    alerts.fire("SharedCause", "It is slow.", evidence, severity="ticket", **labels)
+    agent.latency = lambda knobs: agent.random.uniform(1, 2) * (5 if is_usual(knobs) else 1)
+    assert agent.talk(100).state == state

@@ -35,6 +35,7 @@ class Talker(Bench):
         self.quality, self.failing, self.cost = worse_by(0), lambda *_: 0, None
         self.tasks, self.gap, self.lag, self.noise, self.mood = ["any"], 20, 0, 0.05, 0.0
         self.length, self.old_clients, self.old_bonus = 1, 0.0, 0.0
+        self.latency = lambda knobs: None
         vars(self).update(habits)
 
     def append(self, record):
@@ -84,6 +85,7 @@ class Talker(Bench):
         if self.cost:
             self.send("call", trace=turn, cost=self.cost(knobs, task), error=error)
         echo = {"arm": "steered" if is_old else arm, "effort": effort, "attributes": attributes}
+        echo["latency"] = self.latency(knobs)
         self.send("turn", id=turn, trace=turn, conversation=conversation, error=error, **echo)
         if self.quality and not error:
             value = self.random.gauss(self.quality(knobs, task) + lift, self.noise)
