@@ -9,7 +9,13 @@ _OPENING = """\
 
 Each alert links to its section here, which the service also serves at `/runbook`. `make runbook`
 writes this page from `alerts/catalogue.py`. [Config](config.md#alerts) can change an alert's
-severity or turn it off."""
+severity or turn it off. To silence one while you work on it, follow the Silence link in its
+notification, or run this. Trimtab goes on watching.
+
+```sh
+amtool silence add alertname=ScoreDrift agent=support --duration=2h --comment="known" \\
+  --alertmanager.url=http://127.0.0.1:9093
+```"""
 _DEFAULTS = {"page": "A page.", "ticket": "A ticket.", "none": "No severity."}
 
 

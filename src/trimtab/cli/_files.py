@@ -17,6 +17,7 @@ from trimtab.offline.files.layout import BadValue, DateStyle
 from trimtab.wire.config.loader import Config, ConfigError, load_config
 from trimtab.wire.outputs import Reject
 
+CONFIG_FILES = "trimtab.config"  # in the context's `meta`, for a command that writes a file
 _REJECTS_SHOWN = 20
 
 
@@ -59,6 +60,7 @@ def _checked(read: Callable[[str], Any], advice: str) -> Callable[..., Any]:
 
 
 def _config(ctx: click.Context, param: click.Parameter, path: str | None) -> Config | None:
+    ctx.meta[CONFIG_FILES] = [path] if path else []
     try:
         return None if path is None else load_config(path)
     except ConfigError as error:

@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from trimtab.cli._files import CannotRun, decimal_option, encoding_option, explained, show_rejects
+from trimtab.cli._outputs import protect_inputs
 from trimtab.cli._terminal import printable
 from trimtab.core.slots import RESAMPLE_TARGET, shares_of
 from trimtab.offline import calibrate
@@ -45,6 +46,7 @@ def command(
     """
     if existing and (slots or out):
         raise click.UsageError("--check fits nothing, so it takes neither --slot nor --out")
+    protect_inputs("--out", out, paths)
     reference = _load(existing) if existing else None
     with explained():
         wanted = list(reference.shares()) if reference else slots

@@ -15,5 +15,8 @@ from trimtab.wire.commands import Command
 def command(
     send: Callable[[Command], None], agent: str, member: str | None, duration: float | None
 ) -> None:
-    """Hold AGENT's knobs where they are. Watching and alerts carry on."""
+    """Hold AGENT's knobs where they are. Watching and alerts carry on.
+
+    An experiment is suspended, and a rollout stays at its share.
+    """
     send(Command(op="pause", agent=agent, member=member, duration=duration))

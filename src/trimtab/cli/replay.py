@@ -8,6 +8,7 @@ import msgspec
 
 from trimtab.cli import _files
 from trimtab.cli._files import CannotRun
+from trimtab.cli._outputs import protect_inputs
 from trimtab.cli._terminal import Progress, printable, timestamp
 from trimtab.offline.files import History, Layout
 from trimtab.offline.replay import Onlooker, Replay
@@ -51,6 +52,7 @@ def command(
     """
     from trimtab.offline.recorder import Recorder
 
+    protect_inputs("--html", html, [*files, *click.get_current_context().meta[_files.CONFIG_FILES]])
     config = config or Config()
     recorder = Recorder(", ".join(Path(file).name for file in files)) if html else None
     with Progress("Replaying") as progress, _files.explained():
@@ -72,8 +74,10 @@ class _Printer(Onlooker):
         self.rejects: list[Reject] = []
         self._progress, self._as_json = progress, as_json
         self._emitted: Counter[str] = Counter()
+        self._is_export = True  # any other file is `read`, and its notes say if it is empty
 
     def read(self, history: History) -> None:
+        self._is_export = False
         _files.show_notes(history)
         self._progress.start(len(history.rows))
 
@@ -86,6 +90,8 @@ class _Printer(Onlooker):
             self._print(output)
 
     def finish(self, reports: list[Report]) -> None:
+        if self._is_export and not reports:
+            click.echo("the export holds no events", err=True)
         for report in reports:
             click.echo(msgspec.json.encode(report) if self._as_json else _describe(report))
         if not self._as_json:

@@ -11,5 +11,5 @@ from trimtab.wire.commands import Command
 @click.option("--member", help="Only this member's loop.")
 @command_options
 def command(send: Callable[[Command], None], agent: str, member: str | None) -> None:
-    """End a pause or a set: the controller carries on from AGENT's present effort."""
+    """End every pause and set: the controller carries on from AGENT's present effort."""
     send(Command(op="resume", agent=agent, member=member))

@@ -17,7 +17,7 @@ from trimtab.wire.commands import Command, Mode
     multiple=True,
     metavar="NAME=VALUE",
     callback=assignments,
-    help="Fix one declared knob. Repeatable.",
+    help="Fix one knob of the config, or one that the agent gave to `connect`. Repeatable.",
 )
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="Override the agent's mode.")
 @click.option("--member", help="Only this member's loop.")
@@ -32,7 +32,10 @@ def command(
     member: str | None,
     duration: float | None,
 ) -> None:
-    """Override AGENT's effort, knobs or mode. It applies even in shadow mode."""
+    """Override AGENT's effort, knobs or mode. It applies to everyone, even in shadow mode.
+
+    Earlier pauses and sets stay, each until its own end.
+    """
     if effort is None and not knobs and mode is None:
         raise click.UsageError("give --effort, --knob or --mode")
     if mode and member:

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trimtab.cli._candidates import show_candidates
+from trimtab.cli._holds import show_accepts, show_configs, show_holds
 from trimtab.cli._remote import Remote, remote_options
 from trimtab.cli._sources import show_sources
 from trimtab.cli._tables import print_table, table_of
@@ -57,6 +58,9 @@ def _show_fleet(reports: list[Report], alerts: list[Alert], limit: int | None) -
         print_table(_agents(shown))
         for report in shown:
             _show_passed(report, PASSED_SHOWN)
+        for report in reports:  # a forgotten halt is not to be missed among healthy agents
+            show_holds(report)
+        show_configs(reports)
     _show_alerts(alerts[:limit])
     if limit and max(len(reports), len(alerts)) > limit:
         click.echo(f"\nThere are {len(reports)} agents and {len(alerts)} alerts; --all shows them.")
@@ -81,6 +85,8 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
         shadow = " (in shadow: the knobs are not applied)" * action.shadow
         click.echo(printable(f"Action: mode {action.mode}{knobs}{shadow}"))
     show_candidates(report)
+    show_holds(report)
+    show_accepts(report)
     _show_alerts(report.alerts)
 
 

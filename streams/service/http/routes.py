@@ -4,14 +4,14 @@ import asyncio
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct, structs
 
 from trimtab.core.clock import CLOCK
-from trimtab.streams.service.export import export_chunks
+from trimtab.streams.service.export import csv_chunks, export_chunks
 from trimtab.streams.service.http import intake
 from trimtab.streams.service.http.body import read_body
 from trimtab.streams.service.http.context import CONTEXT, refuse, reply
@@ -21,6 +21,7 @@ from trimtab.streams.service.reloading import NEEDS_TOKEN
 from trimtab.streams.service.runtime import Unavailable
 from trimtab.streams.service.sources import source_reports
 from trimtab.wire.commands import Command, sign
+from trimtab.wire.config.base import Duration
 from trimtab.wire.outputs import Action, Audit
 from trimtab.wire.records import MAX_EVENT_BYTES
 from trimtab.wire.reports import Report
@@ -31,6 +32,7 @@ MAX_COMMAND_BYTES = MAX_EVENT_BYTES // 4  # signing quotes it again
 AUDIT_WAIT = 20.0  # seconds
 KEEP_ALIVE = 15.0  # seconds between blank lines on a quiet stream, so that proxies leave it open
 JSON_LINES = {"Content-Type": "application/x-ndjson"}
+CSV = {"Content-Type": "text/csv; charset=utf-8"}
 AGENT = r"{agent:[\s\S]+}"  # a name may hold anything, slashes too
 
 routes = web.RouteTableDef()
@@ -39,6 +41,12 @@ routes = web.RouteTableDef()
 class _Poll(Struct):
     after: int | None = None
     wait: Annotated[float, Meta(ge=0, le=300)] = 25.0  # under the usual proxy's 30 s
+
+
+class _Export(Struct):
+    agent: str | None = None
+    since: Duration | None = None
+    format: Literal["log", "csv"] = "log"
 
 
 @routes.post("/v1/events")
@@ -143,9 +151,17 @@ async def tail(request: web.Request) -> web.StreamResponse:
 
 @routes.get("/v1/export", allow_head=False)
 async def export(request: web.Request) -> web.StreamResponse:
-    context, response = request.app[CONTEXT], web.StreamResponse(headers=JSON_LINES)
+    context = request.app[CONTEXT]
+    asked = msgspec.convert(dict(request.query), _Export, dec_hook=lambda _, t: Duration.parse(t))
+    since = 0.0 if asked.since is None else CLOCK.now() - asked.since
+    if asked.format == "csv":
+        headers, chunks = CSV, csv_chunks(context.runtime, asked.agent, since)
+    else:
+        headers = JSON_LINES
+        chunks = export_chunks(context.runtime, context.env, asked.agent, since)
+    response = web.StreamResponse(headers=headers)
     try:
-        async for chunk in export_chunks(context.runtime, context.env, request.query.get("agent")):
+        async for chunk in chunks:
             await response.prepare(request)
             await response.write(chunk)
     except Unavailable:

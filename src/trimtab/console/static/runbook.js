@@ -14,6 +14,14 @@ export function runbookPage({ alert }) {
           "p.muted",
           "What each alert means, and what to do about it. Config can change a severity.",
         ),
+        h(
+          "p.muted",
+          withCode(
+            "To silence one, follow the Silence link in its notification, or run " +
+              '`amtool silence add alertname=NAME agent=AGENT --duration=2h --comment="known" ' +
+              "--alertmanager.url=URL`.",
+          ),
+        ),
         alert &&
           !Object.hasOwn(runbook, alert) &&
           h("p.banner", `“${alert}” is not built in. Look for it under rules in the config.`),

@@ -1,6 +1,6 @@
 """The files that `export` writes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec import Raw
@@ -50,15 +50,18 @@ def _is_possible(logged: Logged, header: ExportHeader) -> bool:
     return in_range and 0 <= logged.partition < header.partitions
 
 
-def events_in(logged: Logged) -> Iterator[AnyEvent]:
-    """A record's sound events, with `ts` in epoch seconds."""
+def events_in(
+    logged: Logged, *, forwarded: bool = True, bad: Callable[[bytes | Raw], None] = lambda _: None
+) -> Iterator[AnyEvent]:
+    """A record's sound events, with `ts` in epoch seconds. `bad` is given each of the others."""
     try:
         entry = read_entry(logged.record)
     except BadEvent:
+        bad(logged.record)
         return
     arrival, items = logged.arrival, entry if isinstance(entry, list) else [entry]
     if isinstance(entry, Forwarded):
-        arrival, items = entry.arrival, [entry.event]
+        arrival, items = entry.arrival, [entry.event] * forwarded
     for item in items:
         try:
             event = read_event(item) if isinstance(item, Raw) else item
@@ -67,7 +70,7 @@ def events_in(logged: Logged) -> Iterator[AnyEvent]:
                 event.ts = arrival if ts is None else ts
                 yield event
         except BadEvent:
-            continue
+            bad(item if isinstance(item, Raw) else logged.record)
 
 
 def exported_events(lines: Iterator[str], header: ExportHeader) -> Iterator[Entry]:

@@ -89,7 +89,7 @@ def read_lines(lines: Iterator[str], path: str, layout: Layout, history: History
         if line.strip():
             break
     else:
-        history.notes.append(f"{display_name(path)}: the file is empty")
+        history.notes.append(f"{display_name(path)}: the file is empty, so it holds no events")
         return
     if "\x00" in top[-1] or top[-1].startswith("\x1f\udc8b"):
         raise FileError(
