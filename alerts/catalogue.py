@@ -49,8 +49,11 @@ CATALOGUE = {
     ),
     "DisturbanceHigh": Entry(
         "page",
-        "The agent has lastingly got worse, and the controller is hiding that with more effort.",
+        "The agent has lastingly got worse, and the controller is hiding that with more effort. "
+        "It is a ticket until the scores prove a fall.",
         (
+            "Read `cause`. `fell` is proven. `unproven` may be only knobs that do little: a "
+            "holdout settles it. `setpoint` means that the setpoint was never met at `start`.",
             "Scores may look healthy, but cost is up and there is less effort left in reserve.",
             "Find what changed when the disturbance rose: a release, a model, a tool, the inputs.",
             "Do not pause the controller first: that takes away what is holding quality up.",

@@ -56,6 +56,7 @@ class Arbiter(Processor[ArbiterState]):
 
     key = "arbiter"
     State = ArbiterState
+    heeded = True  # False in a history that no action of this run could have reached
     reads = ("drifting_judges",)
 
     def __init__(self, context: Context, state: ArbiterState) -> None:
@@ -279,7 +280,7 @@ class Arbiter(Processor[ArbiterState]):
         for loop, timeline in efforts.items():
             if last and last.ts + last.ttl < now:  # the service was down, and agents fell back
                 timeline.record(last.ts + last.ttl, OWN_KNOBS)
-            effort = applied[loop].effort if loop in applied else None
+            effort = applied[loop].effort if loop in applied and self.heeded else None
             timeline.record(now, OWN_KNOBS if effort is None else effort)
 
     def _publish(self, reason: str) -> None:

@@ -1,8 +1,8 @@
-"""Decides whether an estimated disturbance is real, and whether it is new.
+"""Decides whether an estimated disturbance is worth a look.
 
 The estimate is the gain times the extra effort, so a gain that is too high inflates it. One that
 is just over the tolerance therefore counts only if the loop has also left its usual operating
-point, which a wrong gain cannot fake.
+point. Whether it is worth a page is for `change.py` to say.
 """
 
 import math
@@ -21,7 +21,6 @@ SURELY = 2.0  # standard deviations
 class Verdict(NamedTuple):
     high: bool
     gone: bool  # between the two, an alert stays as it is
-    is_new: bool
 
 
 class Usual(Struct, array_like=True):
@@ -47,5 +46,4 @@ class Usual(Struct, array_like=True):
         return Verdict(
             high=is_sure or (excess > tolerance and (is_new or self.sure_at_first)),
             gone=excess < tolerance / 2 or (known and fall < tolerance / 4 and not is_sure),
-            is_new=is_new,
         )

@@ -1,7 +1,10 @@
 """The scores of one metric, on their way to its observer."""
 
-from msgspec import Struct
+import math
 
+from msgspec import Struct, field
+
+from trimtab.processors.control.change import Change
 from trimtab.processors.control.observer import Observer
 
 CHANGE_SD = 0.1  # how far the level may have moved, unseen, in a silence or a hold
@@ -21,6 +24,7 @@ class Feed(Struct):
     first_scores: tuple[int, float] = (0, 0.0)  # count and sum
     suspended: bool = False  # its scores have been passed over, and the observer is behind
     rivals: dict[str, float] = {}  # other judges that could steer, and when each was last heard
+    change: Change = field(default_factory=Change)
 
     def is_silent(self, now: float) -> bool:
         return now - self.heard > max(SHORTEST_SILENCE, SILENT_GAPS * self.gap)
@@ -42,6 +46,17 @@ class Feed(Struct):
                 first = scores[: REFERENCE_SCORES - count]
                 self.first_scores = (count + len(first), total + sum(first))
         self.pool = {}
+
+    def record(self, now: float, bias: float, calm: bool, memory: float) -> None:
+        """Add the waiting scores to the evidence of change, which fades over `memory` seconds."""
+        keep = math.exp((self.heard - now) / memory)
+        for effort, scores in self.pool.items():
+            self.change.add(effort, len(scores), sum(scores) - bias * len(scores), calm, now, keep)
+            keep = 1.0
+
+    def noise(self) -> float:
+        """The standard deviation of one score."""
+        return math.sqrt(self.observer.score_variance())
 
     def reference(self) -> float | None:
         count, total = self.first_scores

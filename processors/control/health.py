@@ -5,10 +5,13 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from trimtab.core.wording import moment
 from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
+from trimtab.processors.control.change import Fall
 from trimtab.processors.control.disturbance import Usual
 from trimtab.processors.control.observer import Belief
+from trimtab.processors.control.sensor import Sensor
 from trimtab.processors.drift.explain import version_changes
 from trimtab.processors.monitor import Examples
 from trimtab.wire.config.control import Control
@@ -19,6 +22,8 @@ ALERTS = ("DisturbanceHigh", "ControlSaturated", "ControlIneffective", "ControlO
 LASTING_SCORES = 50
 LASTING_STEPS = 30  # which for a busy agent are seconds
 STANDARD_ERRORS = 3.0  # a noisy judge needs enough scores for `tolerance` to be this many
+PROVEN = 0.75  # of `tolerance`; a measured fall reads low, since a slide flattens the gain
+PATIENCE = 200  # steps in which a suspicion may be proven, or pass, before it is a ticket
 SHORT = 0.02  # quality that is missed by more than this is worth a ticket
 SWING = 0.3  # effort; a reversal smaller than this is ordinary regulation
 SWING_MEMORY = 100  # steps
@@ -80,6 +85,7 @@ class HealthState(Struct):
     swings: Swings = field(default_factory=Swings)
     onset: float | None = None  # of the disturbance that is now building or lasting
     examples: Examples = field(default_factory=Examples)  # since the onset
+    suspected: int = 0  # steps since the onset at which it seemed high
     usual: Usual = field(default_factory=Usual)
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
@@ -92,24 +98,29 @@ class LoopHealth:
         self.context = context
         self.subject = f"{context.agent}'s member {member}" if member else context.agent
 
-    def check_disturbance(self, vitals: Vitals, hidden_by: str) -> None:
+    def check_disturbance(self, vitals: Vitals, sensor: Sensor) -> None:
         state, tolerance = self.state, self.control.tolerance
         if state.accepted and vitals.disturbance < 0:
             state.accepted = 0.0  # it is gone, so its return would be news
         excess = vitals.disturbance - state.accepted
         belief, start = vitals.belief, self.control.start
-        high, gone, is_new = state.usual.judge(belief, start, excess, tolerance)
+        high, gone = state.usual.judge(belief, start, excess, tolerance)
         if not state.disturbed.on and not high:
             state.usual.add(vitals.effort, belief.quality(vitals.effort - start))
         if gone and not state.disturbed.on:
             state.onset = None
         elif state.onset is None:
-            state.onset, state.examples = self.context.clock.now, Examples()
+            state.onset, state.examples, state.suspected = self.context.clock.now, Examples(), 0
+        state.suspected += high
         needed = max(LASTING_SCORES, (STANDARD_ERRORS * vitals.noise / tolerance) ** 2)
         if not state.disturbed.update(high, gone, vitals.scores, needed):
             self.alerts.resolve("DisturbanceHigh", member=self.member)
-        elif high or not self._holds("DisturbanceHigh"):
-            self._report_disturbance(vitals, hidden_by, is_new or self.control.setpoint is None)
+        elif not high and self._holds("DisturbanceHigh"):
+            return
+        elif fall := sensor.proven_fall(PROVEN * tolerance):
+            self._page(vitals, fall)
+        elif not self._is_paging():  # evidence that has faded is no recovery
+            self._ticket(vitals, *sensor.unsteered())
 
     def check_saturation(self, vitals: Vitals, pinned: bool, top: float, limit: str) -> None:
         best = vitals.belief.quality(top - self.control.start)
@@ -174,27 +185,67 @@ class LoopHealth:
         if "ControlSaturated" in names:
             self.state.saturated = Latch()
 
-    def _report_disturbance(self, vitals: Vitals, hidden_by: str, is_new: bool) -> None:
-        state, context = self.state, self.context
-        changes = version_changes(state.onset or 0.0, context.versions) if is_new else []
-        if changes:
-            lead = f"it began near version {changes[0]['version']}"
-        elif is_new:
-            lead = "find what changed"
-        else:
-            lead = "no change was seen; lower the setpoint, raise `start`, or `trimtab accept`"
-        on_trial = (
-            not is_new and bool(self.control.knobs) and context.arbiter.is_shadow(self.member)
-        )
+    def _page(self, vitals: Vitals, fall: Fall) -> None:
+        changes = version_changes(fall.since, self.context.versions)
+        lead = f"it began near version {changes[0]['version']}" if changes else "find what changed"
         self._fire(
             "DisturbanceHigh",
-            f"would score {vitals.belief.level:.2f} unsteered, {vitals.disturbance:.2f} under "
-            f"its setpoint of {vitals.setpoint:.2f}{hidden_by}: {lead}.",
+            f"scores {fall.size:.2f} less than it did at the same effort, since about "
+            f"{moment(fall.since)}; {self._standing(vitals)}: {lead}.",
             vitals,
-            "ticket" if on_trial else None,
-            onset=state.onset,
+            cause="fell",
+            fall=fall.size,
+            onset=fall.since,
             version_changes=changes,
-            traces=state.examples.of(None),
+            traces=self.state.examples.of(None),
+        )
+
+    def _ticket(self, vitals: Vitals, was: float, least: float) -> None:
+        """`was` and `least` are the unsteered quality in calm times, and its lower bound now."""
+        aim, tolerance = vitals.setpoint - self.state.accepted, self.control.tolerance
+        held = self._holds("DisturbanceHigh")
+        if aim - least <= tolerance and not held:
+            return  # the scores refute the observer
+        if self.control.setpoint is not None and aim - was > tolerance / 2:
+            cause = "setpoint"
+            text = (
+                "has never met its setpoint at its starting effort; "
+                f"{self._standing(vitals)}: no change was seen, so lower the setpoint, raise "
+                "`start`, or `trimtab accept`."
+            )
+        elif self.state.suspected < PATIENCE and not held:
+            return
+        else:
+            cause = "unproven"
+            text = (
+                f"may have got worse; {self._standing(vitals)}: knobs that do little look the "
+                "same, so this becomes a page only if its scores prove a fall."
+            )
+        self._fire(
+            "DisturbanceHigh",
+            text,
+            vitals,
+            "ticket",
+            cause=cause,
+            onset=self.state.onset,
+            version_changes=[],
+            traces=self.state.examples.of(None),
+        )
+
+    def _standing(self, vitals: Vitals) -> str:
+        lift = vitals.effort - self.control.start
+        whose = (
+            f"an effort of {vitals.effort:.2f}" if self.control.knobs else "members' extra effort"
+        )
+        return (
+            f"{f'with {whose}, ' * (lift > 0)}quality is {vitals.belief.quality(lift):.2f} "
+            f"against a setpoint of {vitals.setpoint:.2f}"
+        )
+
+    def _is_paging(self) -> bool:
+        return any(
+            each.severity is None and each.labels.get("member", "") == self.member
+            for each in self.alerts.conditions("DisturbanceHigh")
         )
 
     def _holds(self, name: str) -> bool:

@@ -56,6 +56,7 @@ class Loop:
         self.sensor.reconfigure(start - state.start, knobs != state.knobs)
         if knobs != state.knobs:
             state.health.usual = Usual()
+            self.sensor.forget_calm()
         state.start, state.knobs, state.why = start, knobs, "the config has changed"
         self.let_go()
         actuator = state.actuator
@@ -72,6 +73,7 @@ class Loop:
         if not state.health.disturbed.on or state.disturbance is None:
             return None
         state.health.accepted, state.health.usual = state.disturbance, Usual()
+        self.sensor.forget_calm()
         self.health.clear("DisturbanceHigh")
         return f"a disturbance of {state.disturbance:.2f} is now normal for {self.health.subject}"
 
@@ -88,7 +90,7 @@ class Loop:
     def step(self) -> Vitals | None:
         """Take in the pooled scores and act on them. None if they cannot be relied on."""
         sensor, state = self.sensor, self.state
-        scores = sensor.step()
+        scores = sensor.step(calm=state.health.onset is None and not sensor.doubt())
         if sensor.doubt() or (setpoint := self.setpoint()) is None:
             state.disturbance = None
             self.hold()
@@ -98,7 +100,7 @@ class Loop:
         if not self.alerting:
             return None
         vitals = Vitals(scores, sensor.noise(), belief, setpoint, state.disturbance, sensor.ran())
-        self.health.check_disturbance(vitals, self._hidden_by(vitals))
+        self.health.check_disturbance(vitals, sensor)
         if self.control.knobs and self.actuator.hold:
             self.let_go()
         elif self.control.knobs:
@@ -194,15 +196,6 @@ class Loop:
     def let_go(self) -> None:
         """The law will start afresh from whatever effort is then in force, and glide from it."""
         self.state.law, self.state.actuator.target = None, None
-
-    def _hidden_by(self, vitals: Vitals) -> str:
-        lift = vitals.effort - self.control.start
-        if lift <= 0:
-            return ""
-        quality = vitals.belief.quality(lift)
-        if not self.control.knobs:
-            return f"; its members' extra effort lifts that to {quality:.2f}"
-        return f"; an effort of {vitals.effort:.2f} lifts that to {quality:.2f}"
 
     def _status(self) -> tuple[Status, str]:
         law, arbiter = self.state.law, self.context.arbiter

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.actions.proposer import ProposerContext
+from trimtab.processors.control.change import FEWEST, Change, Fall, Sums
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
 from trimtab.processors.seams.admitted import Scored
@@ -24,6 +25,7 @@ EFFORTS_PER_POOL = 16  # more distinct efforts than this are rounded to a tenth
 # The level's sd before any score. A tight guess would be outgrown too slowly, and the rest of the
 # gap blamed on the gain; but a few passes and fails say too little to do without one.
 NEAR_SETPOINT, AROUND_SETPOINT, ANYWHERE = 0.05, 0.12, 0.3
+BASELINE_WORTH = 200  # scores; days differ, so a baseline of more is no surer of today
 RIVALS = 4  # judges remembered per metric
 RIVAL_MEMORY = 2 * DAY  # seconds; outlasts the gap between nightly runs
 
@@ -50,6 +52,7 @@ class Sensor:
         # A member is judged on whichever of the metrics it has.
         self.needs_all = not is_member
         self.weights = ({"quality": 1.0} if is_member else {}) | context.settings.metric_weights
+        self.urgent = urgent
         self.period = STEERED_PERIOD if urgent else WATCHED_PERIOD
         self.spacing = min(control.min_interval, STEERED_PERIOD) if urgent else 0.0
 
@@ -78,14 +81,17 @@ class Sensor:
         feed = self.state.feeds.get(score.metric)
         return feed is not None and feed.judge == score.judge and not feed.suspended
 
-    def step(self) -> int:
-        """Take in the pooled scores, and say how many there were."""
+    def step(self, calm: bool) -> int:
+        """Take in the pooled scores, and say how many. `calm`: no disturbance was suspected."""
         state, now, readings = self.state, self.context.clock.now, self.context.readings
         for metric, feed in state.feeds.items():
             if feed.judge in readings.drifting_judges:
                 feed.pool, feed.suspended = {}, True
             elif feed.pool:
                 bias = judge_offset(readings, metric, feed.judge)
+                if self.urgent:
+                    self._recall_baseline(metric, feed)
+                    feed.record(now, bias, calm, self.context.settings.baseline)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
         scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
         if now or self.period > STEERED_PERIOD:  # with no event dated, there is no time to ration
@@ -149,6 +155,30 @@ class Sensor:
             quality += weight * mean
         return quality
 
+    def proven_fall(self, least: float) -> Fall | None:
+        """How far quality has surely fallen at equal effort, if that is by more than `least`."""
+        falls = [
+            fall._replace(size=weight * fall.size, error=weight * fall.error)
+            for _, feed, weight in self.shares()
+            if (fall := feed.change.proven(feed.noise(), least))
+        ]
+        if (size := sum(fall.size for fall in falls)) <= least:
+            return None
+        return Fall(size, math.hypot(*(fall.error for fall in falls)), max(falls).since)
+
+    def unsteered(self) -> tuple[float, float]:
+        """Quality at `start` by the raw scores: in calm times, and the least that it can be now."""
+        then = now = 0.0
+        for _, feed, weight in self.shares():
+            was, least = feed.change.unsteered(self.control.start, feed.noise())
+            then, now = then + weight * was, now + weight * least
+        return then, now
+
+    def forget_calm(self) -> None:
+        """What quality used to be at each effort no longer applies."""
+        for feed in self.state.feeds.values():
+            feed.change = Change()
+
     def judge_shift(self) -> float:
         """How much of the estimated quality is owed to judges that have drifted."""
         shifts = self.context.readings.judge_shifts
@@ -188,6 +218,14 @@ class Sensor:
                 continue
             feed.rivals = {}
             feed.observer.rebase(start_shift, knobs_changed)
+
+    def _recall_baseline(self, metric: str, feed: Feed) -> None:
+        """A new loop knows from the baseline what quality was, at the effort that it finds."""
+        if feed.first_scores[0] < FEWEST and feed.change.calm.n < FEWEST and self.needs_all:
+            mean = self.context.readings.baseline_means.get(metric, {}).get(feed.judge)
+            if mean is not None:
+                feed.change.calm = Sums()
+                feed.change.calm.add(next(iter(feed.pool)), BASELINE_WORTH, BASELINE_WORTH * mean)
 
     def _admit(self, score: Scored, effort: float) -> Feed | None:
         """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""

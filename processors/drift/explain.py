@@ -19,9 +19,9 @@ _BLAME = {
 
 
 def changes_near(onset: float, first_seen: Mapping[str, float], field: str) -> list[dict[str, Any]]:
-    """Versions that took over from another, from shortly before the onset on. Nearest first."""
+    """Versions that took over from another, shortly before or after the onset. Nearest first."""
     later = sorted(first_seen, key=first_seen.__getitem__)[1:]
-    near = [name for name in later if first_seen[name] > onset - NEAR_ONSET]
+    near = [name for name in later if abs(first_seen[name] - onset) < NEAR_ONSET]
     near.sort(key=lambda name: abs(first_seen[name] - onset))
     return [{field: name, "since": first_seen[name]} for name in near[:WORST_SEGMENTS]]
 

@@ -75,6 +75,7 @@ class Partition:
         secret: str | None = None,
         trust_commands: bool = False,
         doubt_leaps: bool = False,
+        heeded: bool = True,
     ) -> None:
         """Raises SnapshotError if `stored`, the sum of all checkpoints, cannot be opened."""
         replaceable = secret or trust_commands  # or a stored config would stay for ever
@@ -84,6 +85,7 @@ class Partition:
         self._labels = {"env": env} if env else {}
         self._secret, self.trust_commands = secret, trust_commands
         self._doubt_leaps, self._doubted = doubt_leaps, -1
+        self._heeded = heeded  # whether agents can apply the actions
         self._snapshots = Snapshots()
         self._expired: list[str] = []
         stored = stored or {}
@@ -432,7 +434,9 @@ class Partition:
 
     def _agent(self, name: str, states: Mapping[str, Any]) -> Agent:
         identity, settings = {"agent": name, **self._labels}, self.config.of(name)
-        return Agent(identity, settings, self.clock, self.outputs.append, LINEUP, states)
+        agent = Agent(identity, settings, self.clock, self.outputs.append, LINEUP, states)
+        agent.arbiter.heeded = self._heeded
+        return agent
 
     def _own_agent(self, states: Mapping[str, Any]) -> Agent:
         identity = {"agent": OWN_NAME, "partition": str(self.number), **self._labels}

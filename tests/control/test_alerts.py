@@ -2,6 +2,7 @@ from statistics import mean
 
 import pytest
 
+from tests.support.engine import DAY
 from tests.support.steering import Rig, steered
 
 
@@ -36,12 +37,61 @@ def test_the_page_names_the_release_that_came_with_the_disturbance():
     assert alert.evidence["traces"] == ["t-2"]
 
 
-@pytest.mark.parametrize(("shadow", "severity"), [(False, "page"), (True, "ticket")])
-def test_a_setpoint_that_was_never_met_is_not_called_a_change(shadow, severity):
+def test_a_release_long_after_the_onset_is_not_blamed():
+    rig = Rig()
+    rig.run(60, version="v1")
+    rig.level = 0.7
+    rig.run(100, version="v1")
+    rig.now += 13 * DAY
+    rig.run(60, version="v2")
+    (alert,) = [each for each in rig.report().alerts if each.name == "DisturbanceHigh"]
+    assert (alert.evidence["version_changes"], "v2" in alert.summary) == ([], False)
+
+
+@pytest.mark.parametrize("gain", [0.0, 0.05])
+def test_a_healthy_agent_whose_knobs_do_little_is_never_paged(gain):
+    for seed in range(4):
+        rig = Rig(steered({"setpoint": 0.8}), level=0.8, gain=gain, noise=0.12, seed=seed)
+        for _ in range(1500):
+            rig.score(rig.judged(rig.quality), effort=rig.effort, after=60)
+        assert "page" not in {alert.severity for alert in rig.alerts("DisturbanceHigh")}
+
+
+def test_a_slide_so_slow_that_no_score_shows_it_still_pages():
+    rig = Rig(noise=0.06)
+    for turn in range(3000):
+        rig.level = 0.85 - 0.15 * min(max(turn - 500, 0) / 2000, 1)
+        rig.score(rig.judged(rig.quality), effort=rig.effort, after=60)
+    assert rig.quality == pytest.approx(0.85, abs=0.04)
+    (alert,) = [each for each in rig.report().alerts if each.name == "DisturbanceHigh"]
+    assert (alert.severity, alert.evidence["cause"]) == ("page", "fell")
+
+
+def test_a_new_loop_sees_a_fall_from_the_baseline():
+    rig = Rig()
+    for turn in range(1000):
+        rig.score(rig.judged(0.85), ts=rig.now - DAY - (1000 - turn) * 900)
+    rig.wait(60)
+    rig.level = 0.7
+    rig.run(100)
+    assert [alert.evidence["cause"] for alert in rig.alerts("DisturbanceHigh")] == ["fell"]
+
+
+def test_a_fall_from_a_setpoint_that_was_never_met_turns_the_ticket_into_a_page():
+    rig = Rig(level=0.73)
+    rig.run(150)
+    rig.level = 0.55
+    rig.run(150)
+    firing = [each for each in rig.alerts("DisturbanceHigh") if each.state == "firing"]
+    assert [alert.severity for alert in firing] == ["ticket", "page"]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_a_setpoint_that_was_never_met_is_not_called_a_change(shadow):
     rig = Rig(steered({"shadow": shadow}), level=0.7)
     rig.run(90)
     (alert,) = rig.alerts("DisturbanceHigh")
-    assert (alert.severity, "no change was seen" in alert.summary) == (severity, True)
+    assert (alert.severity, "no change was seen" in alert.summary) == ("ticket", True)
 
 
 def test_a_small_steady_shortfall_does_not_page_however_the_gain_is_misjudged():

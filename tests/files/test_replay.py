@@ -198,3 +198,20 @@ def test_an_export_gives_the_very_outputs_of_the_service(replay, tmp_path):
 def test_an_export_from_a_newer_release_is_refused(replay):
     result = replay(log='{"type":"export","format":99}\n')
     assert (result.exit_code, "newer" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("fall", "pages"), [(0.0, []), (0.15, ["DisturbanceHigh"])])
+def test_a_history_is_not_credited_to_actions_that_nobody_applied(replay, tmp_path, fall, pages):
+    control = {"setpoint": 0.82, "knobs": {"examples": {"from": 1, "to": 10}}}
+    (tmp_path / "control.yaml").write_text(json.dumps({"defaults": {"control": control}}))
+    rng = random.Random(0)
+    values = [min(rng.gauss(0.8 - fall * (i >= 600), 0.08), 1) for i in range(1200)]
+    events = [
+        {"type": "score", "agent": "a", "ts": START + 60 * i, "value": value}
+        for i, value in enumerate(values)
+    ]
+    result = replay("--config", "control.yaml", "--json", **{"plain.jsonl": lines(events)})
+    alerts = {each["name"] for each in outputs(result, "alert")} - {"Watchdog", "ScoreDrift"}
+    assert sorted(alerts) == pages
+    assert outputs(result, "action")
+    assert outputs(result, "report")[0]["disturbance"] == pytest.approx(0.02 + fall, abs=0.04)

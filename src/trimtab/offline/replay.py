@@ -100,7 +100,7 @@ class Replay:
             observer.read(history)
         for reject in history.rejects:
             self._reject(reject)
-        partition = self._partitions[0] = Partition(self._config)
+        partition = self._partitions[0] = Partition(self._config, heeded=False)
         rows += history.passed  # they have no time, and so move no clock
         for offset, row in enumerate(rows):
             partition.apply(record := msgspec.json.encode(row.event), None, offset)

@@ -1,0 +1,175 @@
+"""Whether the agent now scores less than it did at the same effort, by its raw scores alone.
+
+The observer cannot say. Quality that holds while effort climbs is what a hidden fall looks like,
+and also what a useless knob looks like, and the observer settles that by its guess of the gain.
+Here the gain is measured, in two ways, and its error counts against the evidence.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from msgspec import Struct, field
+
+FEWEST = 30  # scores that make a reference; the first so many join it whatever they show
+BLOCK_STEPS = 25
+BLOCKS = 16  # at so many, neighbours are merged, so that a long disturbance is still covered
+JIGGLE_STEPS = 15  # memory of the effort from which a move is measured
+JIGGLE = 0.15  # effort; a larger move is an answer to a change, and says no more about the gain
+NO_SPREAD = 1e-3  # stands in for the spread of an effort that never moved
+# Standard errors. A loop feeds its noise back, so a line fitted to it has the wide tails of a
+# unit-root test with a break. The jiggles' estimate is normal.
+SURE_BY_FIT, SURE = 5.5, 4.0
+PLAIN = 2.0  # times a score's sd: noise that is fed back fakes no fall so large
+DOUBT = 2.0  # standard errors
+SETTLED = 500  # calm scores; with fewer, the start of a slide has flattened their line
+
+
+class Sums(Struct, array_like=True, gc=False):
+    """Of scores and their efforts: enough to fit a line."""
+
+    since: float = 0.0
+    n: float = 0.0
+    effort: float = 0.0
+    score: float = 0.0
+    effort_squared: float = 0.0
+    product: float = 0.0
+
+    def add(self, effort: float, n: float, total: float, keep: float = 1.0) -> None:
+        self.n = keep * self.n + n
+        self.effort = keep * self.effort + n * effort
+        self.score = keep * self.score + total
+        self.effort_squared = keep * self.effort_squared + n * effort * effort
+        self.product = keep * self.product + total * effort
+
+    def __add__(self, later: Self) -> "Sums":
+        return Sums(
+            self.since,
+            self.n + later.n,
+            self.effort + later.effort,
+            self.score + later.score,
+            self.effort_squared + later.effort_squared,
+            self.product + later.product,
+        )
+
+    def spread(self) -> float:
+        return self.effort_squared - self.effort**2 / self.n
+
+    def covariation(self) -> float:
+        return self.product - self.effort * self.score / self.n
+
+
+class Gain(NamedTuple):
+    value: float
+    variance: float  # for scores whose own variance is 1
+
+
+class Jiggles(Struct, array_like=True, gc=False):
+    """The gain, from how scores answer the small moves that noise causes.
+
+    A move is decided before its scores exist, so it is a valid instrument. A slow slide, which
+    flattens a fitted line, leaves this as it is.
+    """
+
+    effort: float | None = None  # of late
+    answer: float = 0.0
+    moved: float = 0.0
+    squares: float = 0.0
+
+    def add(self, effort: float, n: int, surplus: float, keep: float) -> None:
+        recent = effort if self.effort is None else self.effort
+        jiggle = min(max(effort - recent, -JIGGLE), JIGGLE)
+        self.answer = keep * self.answer + jiggle * surplus
+        self.moved = keep * self.moved + n * jiggle * (effort - recent)
+        self.squares = keep * self.squares + n * jiggle * jiggle
+        self.effort = recent + (effort - recent) / JIGGLE_STEPS
+
+    def gain(self) -> Gain:
+        moved = self.moved + NO_SPREAD
+        return Gain(self.answer / moved, (self.squares + NO_SPREAD) / moved**2)
+
+
+class Fall(NamedTuple):
+    size: float
+    error: float
+    since: float
+
+
+class Change(Struct):
+    """One metric's scores in calm times, and since the loop began to suspect a disturbance."""
+
+    calm: Sums = field(default_factory=Sums)
+    blocks: list[Sums] = []
+    steps: int = 0  # in the newest block
+    jiggles: Jiggles = field(default_factory=Jiggles)
+
+    def add(self, effort: float, n: int, total: float, calm: bool, now: float, keep: float) -> None:
+        """`calm` must not depend on these scores. What was learnt fades to `keep` of its weight."""
+        if self.calm.n:
+            self.jiggles.add(effort, n, total - n * self.calm.score / self.calm.n, keep)
+        if calm or self.calm.n < FEWEST:
+            # It never fades under its least size, however long the agent was idle.
+            self.calm.add(effort, n, total, max(keep, FEWEST / max(self.calm.n, FEWEST)))
+            # These may be the very scores that raise the suspicion.
+            self.blocks, self.steps = [Sums(now)], 0
+        elif self.steps >= BLOCK_STEPS or not self.blocks:
+            if len(blocks := self.blocks) >= BLOCKS:
+                self.blocks = [a + b for a, b in zip(blocks[::2], blocks[1::2], strict=True)]
+            self.blocks.append(Sums(now))
+            self.steps = 0
+        self.blocks[-1].add(effort, n, total)
+        self.steps += 1
+
+    def proven(self, noise: float, least: float) -> Fall | None:
+        """The surest fall of over `least`, if one is beyond doubt. `noise` is a score's sd."""
+        if self.calm.n < FEWEST:
+            return None
+        best, found = 1.0, None
+        for window in self._windows():
+            spread = self.calm.spread() + window.spread() + NO_SPREAD
+            fitted = Gain((self.calm.covariation() + window.covariation()) / spread, 1 / spread)
+            for gain, sure in (fitted, SURE_BY_FIT), (self.jiggles.gain(), SURE):
+                fall = self._fall(window, gain, noise)
+                sure = SURE if fall.size > PLAIN * noise else sure
+                if fall.size > least and (margin := fall.size / (sure * fall.error)) > best:
+                    best, found = margin, (fall, gain)
+        return self._traced_back(*found) if found else None
+
+    def unsteered(self, start: float, noise: float) -> tuple[float, float]:
+        """Quality at the effort `start`, by the gain of calm times: then, and at the worst now."""
+        calm, newest = self.calm, sum(self.blocks[-3:], Sums())
+        if not (calm.n and newest.n):
+            return 1.0, 0.0
+        spread = calm.spread() + NO_SPREAD
+        gain = calm.covariation() / spread
+        then, now = (
+            each.score / each.n + gain * (start - each.effort / each.n) for each in (calm, newest)
+        )
+        if calm.n < SETTLED:
+            return then, 0.0
+        lift = newest.effort / newest.n - start
+        return then, now - DOUBT * noise * math.sqrt(1 / newest.n + lift * lift / spread)
+
+    def _windows(self) -> Iterator[Sums]:
+        """Each run of blocks that ends now: a slide has no one moment at which it began."""
+        window = Sums()
+        for block in reversed(self.blocks):
+            window = block + window
+            if window.n >= BLOCK_STEPS:
+                yield window
+
+    def _fall(self, window: Sums, gain: Gain, noise: float) -> Fall:
+        calm = self.calm
+        lift = window.effort / window.n - calm.effort / calm.n
+        size = calm.score / calm.n - window.score / window.n + gain.value * lift
+        variance = 1 / calm.n + 1 / window.n + gain.variance * lift * lift
+        return Fall(size, noise * math.sqrt(variance), window.since)
+
+    def _traced_back(self, fall: Fall, gain: Gain) -> Fall:
+        """It began with the run of blocks, up to now, that best fits a fall of half its size."""
+        lead = most = 0.0
+        for block in reversed(self.blocks):
+            lead += block.n * (self._fall(block, gain, 0.0).size - fall.size / 2)
+            if lead > most:
+                most, fall = lead, fall._replace(since=block.since)
+        return fall
