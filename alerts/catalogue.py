@@ -210,6 +210,16 @@ CATALOGUE = {
             "If the judge was retired, run `trimtab accept AGENT --alert ScoresMissing`.",
         ),
     ),
+    "ScoresUnjoined": Entry(
+        "ticket",
+        "Most scores name a turn that is not remembered, so a bad version or slice can hide.",
+        (
+            "If the judge runs later than the alert's `reach`, raise `limits.turns` to the number "
+            "of turns by which it lags.",
+            "Otherwise check that each score's `turn` or `trace` is its turn's, and that the turn "
+            "is sent first.",
+        ),
+    ),
     "EventsRejected": Entry(
         "ticket",
         "Bad input keeps arriving, and does not count.",

@@ -5,9 +5,17 @@ from collections.abc import Callable
 from msgspec import Struct, field, json
 
 from trimtab.processors.engine.history_ids import HistoryIds
-from trimtab.processors.engine.joins import NO_TURN, TurnFacts, named_turn, remember, turn_of
+from trimtab.processors.engine.joins import (
+    NO_TURN,
+    TurnFacts,
+    named_turn,
+    remember,
+    turn_of,
+    turn_shelf,
+)
 from trimtab.processors.engine.layers import Layers
 from trimtab.processors.engine.open_work import MOST_STEPS, NAMELESS, TRACE, OpenWork, Steps
+from trimtab.processors.engine.unjoined import Unjoined
 from trimtab.processors.engine.validation import DEFAULT_JUDGE, DEFAULT_METRIC
 from trimtab.processors.seams.admitted import CallStep, Scored, ToolStep, Work
 from trimtab.processors.seams.context import FRESH, Context
@@ -15,7 +23,7 @@ from trimtab.processors.seams.processor import Handler, Processor
 from trimtab.processors.seams.room import too_many
 from trimtab.processors.seams.versions import Versions
 from trimtab.processors.store.recent import Recent, RecentState
-from trimtab.processors.store.shelf import Shelf, ShelfState
+from trimtab.processors.store.shelf import ShelfState
 from trimtab.wire.attributes import read_attributes
 from trimtab.wire.events import Call, Event, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
@@ -29,6 +37,7 @@ class AdmissionState(Struct):
     turns: ShelfState = field(default_factory=ShelfState)
     versions: Versions = field(default_factory=Versions)
     open: OpenWork = field(default_factory=OpenWork)
+    unjoined: Unjoined = field(default_factory=Unjoined)
     spans: ShelfState = field(default_factory=ShelfState)
 
 
@@ -41,7 +50,7 @@ class Admission(Processor[AdmissionState]):
     def __init__(self, context: Context, state: AdmissionState) -> None:
         super().__init__(context, state)
         self.ids = Recent(state.ids, self.settings.limits.ids)
-        self._turns = Shelf(state.turns, self.settings.limits.turns)
+        self._turns = turn_shelf(state.turns, self.settings.limits)
         self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
         # Its agent fills these in.
@@ -63,9 +72,13 @@ class Admission(Processor[AdmissionState]):
         turn: TurnFacts | None = NO_TURN
         if score.anchor is None:
             if score.turn is not None and self.is_repeat(f"{score.turn}\0{judge}\0{metric}", ts):
+                counts.rescored += 1
                 return None
             if counts.turns:
                 turn = turn_of(self._turns, score)
+                if score.turn is not None or score.trace is not None:
+                    self.state.unjoined.named += 1
+                    self.state.unjoined.missed += turn is None
             elif score.version is not None:
                 self._note_version(score.version, ts)
         else:
@@ -130,6 +143,10 @@ class Admission(Processor[AdmissionState]):
 
     def tick(self) -> None:
         state, now = self.state, self.context.clock.now
+        self._turns.tidy(now)
+        if self.context.alerts.state.muted:  # a backfill's scores and turns may come in any order
+            state.unjoined.named = state.unjoined.missed = 0
+        state.unjoined.review(self.context, self._turns.span(now))
         if state.history_ids.days:
             state.history_ids.tidy(now, keep=self.settings.baseline)
         if state.open.waiting and not self.context.alerts.state.muted:  # history is all long ago
@@ -164,7 +181,7 @@ class Admission(Processor[AdmissionState]):
         if event.turn is not None:
             return named_turn(self._turns, event.turn)
         # A trace may go on to another turn, so only the time says whose the step is.
-        facts = turn_of(self._turns, event)
+        facts = turn_of(self._turns, event, near=True)
         return facts if facts and facts.ts is not None and ts < facts.ts else None
 
     def _hand_on(self, steps: Steps, facts: TurnFacts = NO_TURN) -> None:

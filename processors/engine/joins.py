@@ -2,9 +2,13 @@
 
 from msgspec import Struct, msgpack
 
+from trimtab.core.units import HOUR
 from trimtab.processors.seams.admitted import Work
-from trimtab.processors.store.shelf import Shelf
+from trimtab.processors.store.shelf import Shelf, ShelfState, StretchingShelf
+from trimtab.wire.config.agent import Limits
 from trimtab.wire.events import Event, Turn
+
+BUSY_HOUR = 36_000  # turns, at ten a second
 
 
 class TurnFacts(Struct, gc=False, array_like=True):
@@ -25,6 +29,12 @@ NO_TURN = TurnFacts()
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder(TurnFacts).decode
 
 
+def turn_shelf(state: ShelfState, limits: Limits) -> StretchingShelf:
+    """A busy agent keeps its last hour too, unless config has lowered the limit to save memory."""
+    most = BUSY_HOUR if limits.turns >= Limits().turns else 0
+    return StretchingShelf(state, limits.turns, HOUR, most)
+
+
 def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> None:
     keys = [] if turn.id is None else [turn.id]
     if turn.trace is not None:
@@ -33,22 +43,23 @@ def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> Non
             keys.append(f"{turn.trace}\1")
     if keys:
         facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
-        more = work.model, work.attributes, turn.trace, turn.conversation
+        trace = None if turn.id is None else turn.trace  # else it is found only by its trace
+        more = work.model, work.attributes, trace, turn.conversation
         turns.put(keys, _encode(facts + more), now)
 
 
 def named_turn(turns: Shelf, name: str) -> TurnFacts | None:
-    return _decode(found) if (found := turns.get(name)) else None
+    return _decode(found) if (found := turns.get(name, near=True)) else None
 
 
-def turn_of(turns: Shelf, event: Event) -> TurnFacts | None:
-    if event.turn is not None and (found := turns.get(event.turn)):
+def turn_of(turns: Shelf, event: Event, near: bool = False) -> TurnFacts | None:
+    if event.turn is not None and (found := turns.get(event.turn, near=near)):
         return _decode(found)
     if event.trace is None:
         return None
-    if found := turns.get(f"{event.trace}\0{event.member or ''}"):
+    if found := turns.get(f"{event.trace}\0{event.member or ''}", near=near):
         return _decode(found)
-    if not event.member and (found := turns.get(f"{event.trace}\1")):
+    if not event.member and (found := turns.get(f"{event.trace}\1", near=near)):
         facts = _decode(found)
         facts.effort = None  # a score of the whole task has no one member's effort
         return facts

@@ -7,6 +7,8 @@ from trimtab.wire.reports import VersionReport
 
 REPLACED_AFTER = HOUR  # of work only from other versions
 SHARE_MEMORY = 500.0  # turns over which shares are taken
+RECENT_MEMORY = 20.0  # turns, over which a switch of all traffic is seen
+SWITCHED = 0.8  # share of those; an even split comes so far by chance once in thousands
 
 
 class Version(Struct, gc=False):
@@ -15,6 +17,7 @@ class Version(Struct, gc=False):
     work: float = 0.0
     others_since: float | None = None  # the first work by another version after its own last
     replaced: bool = False
+    recent: float = 0.0  # its share of the latest turns
 
 
 class Versions(Struct):
@@ -33,9 +36,11 @@ class Versions(Struct):
             version.last_seen, version.others_since, version.replaced = ts, None, False
         elif ts < version.first_seen:
             version.first_seen = ts
+        leader = self.known.get(self.busiest or "")
         if len(self.known) > 1:
             self._age_others(version, ts)
-        leader = self.known.get(self.busiest or "")
+            if leader and ts > leader.last_seen - REPLACED_AFTER:  # else it is a backfill's
+                self._follow_switch(version, leader)
         if leader is None or (not version.replaced and version.work > _standing(leader)):
             self.busiest = name
         if version.work >= SHARE_MEMORY:
@@ -59,6 +64,14 @@ class Versions(Struct):
                 if version.others_since is None:
                     version.others_since = ts
                 version.replaced = ts - version.others_since >= REPLACED_AFTER
+
+    def _follow_switch(self, working: Version, leader: Version) -> None:
+        """Once nearly all traffic has moved, the shares from before say nothing."""
+        for version in self.known.values():
+            version.recent += ((version is working) - version.recent) / RECENT_MEMORY
+        if working is not leader and working.recent > SWITCHED:
+            for version in self.known.values():
+                version.work = version.recent * RECENT_MEMORY
 
     def _forget_one(self) -> bool:
         oldest = min(self.known, key=lambda name: self.known[name].last_seen)

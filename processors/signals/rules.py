@@ -8,12 +8,13 @@ from msgspec import Struct
 from trimtab.processors.seams.processor import Processor
 from trimtab.processors.seams.readings import READINGS
 from trimtab.wire.config.rules import Rule
-from trimtab.wire.reports import Report
+from trimtab.wire.reports import Report, Summary
 from trimtab.wire.reports.drift import DriftReport
 from trimtab.wire.reports.figures import named
 from trimtab.wire.reports.monitor import MonitorReport
 
 FEWEST_DAYS = 3  # of baseline, for an sd of daily means
+WINDOWS = ("latency", "cost", "scores", "members", "versions")  # a report's fields that hold them
 
 
 class Reading(NamedTuple):
@@ -60,6 +61,10 @@ class Rules(Processor[RulesState]):
 
 def _read(report: Report, rule: Rule) -> Reading | None:
     """None while the figure is unknown, which breaks no rule."""
+    if (window := _counted_window(rule.figure)) and rule.sigmas is None:
+        summary = _follow(report, window)
+        count = summary.recent if isinstance(summary, Summary) else 0
+        return Reading(float(count), rule.below, rule.above)
     found = _follow(report, rule.figure)
     if rule.sigmas is None:
         value = float(found) if isinstance(found, int | float) else named(report, rule.figure)
@@ -70,6 +75,14 @@ def _read(report: Report, rule: Rule) -> Reading | None:
         return None
     reach = rule.sigmas * (found.baseline.sd if rule.sd == "single" else found.daily_sd or 0.0)
     return Reading(found.current.mean, found.baseline.mean - reach, found.baseline.mean + reach)
+
+
+def _counted_window(figure: str) -> str | None:
+    """The window whose size this is. It stretches in a silence and then vanishes; a count is 0."""
+    root, _, rest = figure.partition(".")
+    if root == "score_window_size":
+        return f"scores.{rest}"
+    return figure.removesuffix(".n") if root in WINDOWS and figure.endswith(".n") else None
 
 
 def _breach(reading: Reading) -> str | None:

@@ -63,10 +63,20 @@ class Blocks:
         blob = Blob(bytes(state.keys) + values)
         state.full.append(Block(state.since, entries, len(state.keys), blob))
         self._refilter_at -= len(state.keys)
-        state.keys, gone = bytearray(), []
-        while sum(block.entries for block in state.full[1:]) >= self._horizon:
-            gone.append(state.full.pop(0))
+        state.keys = bytearray()
+        return self._let_go(state.since)
+
+    def _let_go(self, now: float) -> list[Block]:
+        full, gone = self._state.full, []
+        newer = sum(block.entries for block in full[1:])
+        while newer >= self._horizon and not self._spares(newer, now - full[1].since):
+            gone.append(full.pop(0))
+            newer -= full[0].entries
         return gone
+
+    def _spares(self, newer: int, age: float) -> bool:
+        """Whether to keep a block that lies beyond the horizon, behind `newer` entries."""
+        return False
 
     def _refilter(self) -> None:
         """A Bloom filter cannot forget or grow, so it is made anew for the next keys."""

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
 
-from trimtab.processors.store.recent import KEY_BYTES, MASKS, Block, Blocks, RecentState
+from trimtab.processors.store.recent import BLOCKS, KEY_BYTES, MASKS, Block, Blocks, RecentState
 
 START_BYTES, SIZE_BYTES = 2, 4
 LAST_START = (1 << 8 * START_BYTES) - 1
@@ -63,22 +63,40 @@ class Shelf(Blocks):
             for block in gone:
                 self._dropped(_contents(block))
 
-    def get(self, key: str) -> bytes | bytearray | None:
-        """The newest value under `key`."""
+    def get(self, key: str, *, near: bool = False) -> bytes | bytearray | None:
+        """The newest value under `key`. `near` saves time where it cannot be an old one."""
         hashed, bloom = hash_of(key), self._filter
         mask = MASKS[hashed >> 56]
         if bloom[hashed % len(bloom)] & mask != mask:
             return None
-        return next(self.find(hashed), None)
+        return next(self.find(hashed, near), None)
 
-    def find(self, hashed: int) -> Iterator[bytes | bytearray]:
+    def find(self, hashed: int, near: bool = False) -> Iterator[bytes | bytearray]:
         """Every value under the key that has this hash, newest first."""
         state, needle = self._state, hashed.to_bytes(KEY_BYTES, "little")[START_BYTES:]
         for start in _starts(state.keys, len(state.keys), needle):
             yield _value_at(state.values, start)
-        for block in state.full[::-1]:
+        for block in state.full[: -BLOCKS - 2 if near else None : -1]:
             for start in _starts(block.blob.data, block.size, needle):
                 yield _value_at(_inflated(block.blob.data, block.size), start)
+
+
+class StretchingShelf(Shelf):
+    """Also keeps what is beyond its horizon and under `seconds` old, up to `most` entries."""
+
+    __slots__ = ("_most", "_seconds")
+
+    def __init__(self, state: ShelfState, horizon: int, seconds: float, most: int) -> None:
+        super().__init__(state, horizon)
+        self._seconds, self._most = seconds, most
+
+    def tidy(self, now: float) -> None:
+        """Give back the room that a burst took."""
+        if len(self._state.full) > BLOCKS:
+            self._let_go(now)
+
+    def _spares(self, newer: int, age: float) -> bool:
+        return newer < self._most and age <= self._seconds
 
 
 def _starts(keys: bytes | bytearray, at: int, needle: bytes) -> Iterator[int]:

@@ -89,7 +89,8 @@ class Window(Struct, gc=False):
             value_of(bins[bisect_left(below, share * moments.n)]) for share in (0.1, 0.5, 0.9, 0.99)
         )
         span = min(max(now - buckets[0].start, length), LONGEST_WINDOW)
-        return Summary(*moments, p10, p50, p90, p99, float(span))
+        recent = sum(bucket.n for bucket in buckets if bucket.end > now - length)
+        return Summary(*moments, p10, p50, p90, p99, float(span), recent)
 
     def worst_traces(self, length: float, now: float) -> list[str]:
         buckets = sorted(self.current(length, now), key=lambda bucket: bucket.lowest)

@@ -173,3 +173,85 @@ def test_a_canary_does_not_retire_the_main_version_but_a_rollout_does():
         bench.send("turn", version="v2", after=60)
     assert bench.report().versions["v1"].replaced
     assert bench.partition.agents["a"].readings.version == "v2"
+
+
+def turns(bench, numbers, gap):
+    for number in numbers:
+        bench.send("turn", id=f"t{number}", after=gap)
+
+
+def test_a_busy_agent_keeps_an_hour_of_turns_and_then_gives_the_room_back(scored):
+    bench = Bench()
+    turns(bench, range(40_000), gap=0.09)
+    bench.restart()
+    for number in 39_999, 37_000, 4_000, 0:
+        bench.score(1, turn=f"t{number}")
+    assert [score.joined for score, _ in scored] == [True, True, True, False]
+    bench.now += HOUR
+    bench.wait(20)
+    bench.restart()
+    assert sum(map(len, bench.stored.values())) < 150_000
+
+
+def test_a_quiet_agent_keeps_no_more_turns_than_its_limit(scored):
+    bench = Bench()
+    turns(bench, range(2_600), gap=2)
+    bench.score(1, turn="t600")
+    bench.score(1, turn="t0")
+    assert [score.joined for score, _ in scored] == [True, False]
+
+
+def test_a_judge_beyond_reach_raises_a_ticket_that_names_the_setting():
+    bench = Bench({"defaults": {"limits": {"turns": 50}}})
+    for number in range(800):
+        bench.send("turn", id=f"t{number}", after=1)
+        bench.score(1, judge="nameless")
+        bench.score(1, turn=f"t{number - (200 if number < 400 else 0)}")
+    assert bench.states("ScoresUnjoined") == ["firing", "resolved"]
+    assert "raise `limits.turns` (now 50)" in bench.alerts("ScoresUnjoined")[0].summary
+
+
+def test_the_first_thumb_stands_and_a_changed_one_is_counted():
+    bench = Bench()
+    for id, value in ("up", 1), ("up", 1), ("down", 0):
+        bench.score(value, id=id, turn="t1")
+    report = bench.report()
+    assert (report.counts.duplicates, report.counts.rescored) == (2, 1)
+    assert report.scores["quality"]["default"].mean == 1
+
+
+def test_the_version_that_has_the_traffic_now_is_followed():
+    bench = Bench({"defaults": {"floor": 0.75, "window": "20s"}})
+    for version, value, count in ("v41", 0.86, 490), ("v42", 0.6, 35):
+        for _ in range(count):
+            bench.send("turn", version=version, after=0.2)
+            bench.score(value, version=version)
+    assert bench.report().versions["v42"].share > 0.8
+    bench.send("turn", version="v41", after=20)  # a straggler
+    for _ in range(30):
+        bench.score(0.6, version="v42", after=1)
+    assert bench.alerts("QualityLow")[0].evidence["version"] == "v42"
+
+
+def test_an_uneven_split_keeps_its_leader():
+    bench, leaders = Bench(), set()
+    for number, draw in enumerate(np.random.default_rng(0).random(3000)):
+        bench.send("turn", version="v2" if number > 100 and draw < 0.35 else "v1", after=1)
+        leaders.add(bench.partition.agents["a"].readings.version)
+    assert leaders == {"v1"}
+
+
+@pytest.mark.parametrize(
+    "figure", ["latency.n", "scores.quality.default.n", "score_window_size.quality.default"]
+)
+def test_a_rule_on_a_count_fires_for_a_silent_agent(figure):
+    bench = Bench({"defaults": {"rules": {"Silent": {"figure": figure, "below": 1}}}})
+    for _ in range(100):
+        bench.send("turn", latency=1, after=10)
+        bench.score(1)
+    assert not bench.alerts("Silent")
+    bench.wait(900)
+    assert bench.states("Silent") == ["firing"]
+    bench.now += 8 * DAY
+    bench.wait(20)
+    assert bench.states("Silent") == ["firing"]

@@ -40,6 +40,7 @@ AlertName = Literal[
     "FeedbackStale",
     "MemoryPolluted",
     "ScoresMissing",
+    "ScoresUnjoined",
     "TrafficMissing",
     "EventsRejected",
     "LimitReached",

@@ -36,6 +36,7 @@ class Counts(Struct, gc=False):
     overflow: int = 0
     forgotten: int = 0  # of the overflow: tasks, rounds and memory items that had to make room
     dropped_attributes: int = 0
+    rescored: int = 0  # of the duplicates: a judge's later scores of one turn; its first stands
 
 
 class Summary(Struct):
@@ -49,6 +50,7 @@ class Summary(Struct):
     p90: float
     p99: float
     span: float
+    recent: int = 0  # of the `n`, those within `window`, which a sparse stream's span outgrows
 
 
 ScoreTable = dict[str, dict[str, Summary]]  # by metric, then judge
