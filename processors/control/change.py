@@ -10,17 +10,19 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 FEWEST = 30  # scores that make a reference; the first so many join it whatever they show
+LATELY = 6  # steps that the observer may take to notice a fall
 BLOCK_STEPS = 25
 BLOCKS = 16  # at so many, neighbours are merged, so that a long disturbance is still covered
+FOUND_ITS_LEVEL = 100  # calm scores; a new loop's first climb is no jiggle
 JIGGLE_STEPS = 15  # memory of the effort from which a move is measured
 JIGGLE = 0.15  # effort; a larger move is an answer to a change, and says no more about the gain
 NO_SPREAD = 1e-3  # stands in for the spread of an effort that never moved
 # Standard errors. A loop feeds its noise back, so a line fitted to it has the wide tails of a
 # unit-root test with a break. The jiggles' estimate is normal.
-SURE_BY_FIT, SURE = 5.5, 4.0
-PLAIN = 2.0  # times a score's sd: noise that is fed back fakes no fall so large
+SURE_BY_FIT, SURE_BY_JIGGLES = 5.5, 4.0
 DOUBT = 2.0  # standard errors
 SETTLED = 500  # calm scores; with fewer, the start of a slide has flattened their line
 
@@ -35,12 +37,9 @@ class Sums(Struct, array_like=True, gc=False):
     effort_squared: float = 0.0
     product: float = 0.0
 
-    def add(self, effort: float, n: float, total: float, keep: float = 1.0) -> None:
-        self.n = keep * self.n + n
-        self.effort = keep * self.effort + n * effort
-        self.score = keep * self.score + total
-        self.effort_squared = keep * self.effort_squared + n * effort * effort
-        self.product = keep * self.product + total * effort
+    @classmethod
+    def of(cls, since: float, effort: float, n: float, total: float) -> Self:
+        return cls(since, n, n * effort, total, n * effort * effort, total * effort)
 
     def __add__(self, later: Self) -> "Sums":
         return Sums(
@@ -51,6 +50,9 @@ class Sums(Struct, array_like=True, gc=False):
             self.effort_squared + later.effort_squared,
             self.product + later.product,
         )
+
+    def faded(self, keep: float) -> "Sums":
+        return Sums(self.since, *[keep * part for part in astuple(self)[1:]])
 
     def spread(self) -> float:
         return self.effort_squared - self.effort**2 / self.n
@@ -99,26 +101,30 @@ class Change(Struct):
     """One metric's scores in calm times, and since the loop began to suspect a disturbance."""
 
     calm: Sums = field(default_factory=Sums)
+    lately: list[Sums] = []  # the last calm steps, which may be what raises a suspicion
     blocks: list[Sums] = []
     steps: int = 0  # in the newest block
     jiggles: Jiggles = field(default_factory=Jiggles)
 
     def add(self, effort: float, n: int, total: float, calm: bool, now: float, keep: float) -> None:
         """`calm` must not depend on these scores. What was learnt fades to `keep` of its weight."""
-        if self.calm.n:
+        if self.calm.n >= FOUND_ITS_LEVEL:
             self.jiggles.add(effort, n, total - n * self.calm.score / self.calm.n, keep)
+        step = Sums.of(now, effort, n, total)
         if calm or self.calm.n < FEWEST:
-            # It never fades under its least size, however long the agent was idle.
-            self.calm.add(effort, n, total, max(keep, FEWEST / max(self.calm.n, FEWEST)))
-            # These may be the very scores that raise the suspicion.
-            self.blocks, self.steps = [Sums(now)], 0
-        elif self.steps >= BLOCK_STEPS or not self.blocks:
+            self.blocks = []
+            self.lately.append(step)
+            if len(self.lately) > LATELY:
+                least = FEWEST / max(self.calm.n, FEWEST)  # however long the agent was idle
+                self.calm = self.calm.faded(max(keep, least)) + self.lately.pop(0)
+        elif self.blocks and self.steps < BLOCK_STEPS:
+            self.blocks[-1] += step
+            self.steps += 1
+        else:
             if len(blocks := self.blocks) >= BLOCKS:
                 self.blocks = [a + b for a, b in zip(blocks[::2], blocks[1::2], strict=True)]
-            self.blocks.append(Sums(now))
-            self.steps = 0
-        self.blocks[-1].add(effort, n, total)
-        self.steps += 1
+            self.blocks.append(step)
+            self.steps = 1
 
     def proven(self, noise: float, least: float) -> Fall | None:
         """The surest fall of over `least`, if one is beyond doubt. `noise` is a score's sd."""
@@ -128,9 +134,8 @@ class Change(Struct):
         for window in self._windows():
             spread = self.calm.spread() + window.spread() + NO_SPREAD
             fitted = Gain((self.calm.covariation() + window.covariation()) / spread, 1 / spread)
-            for gain, sure in (fitted, SURE_BY_FIT), (self.jiggles.gain(), SURE):
+            for gain, sure in (fitted, SURE_BY_FIT), (self.jiggles.gain(), SURE_BY_JIGGLES):
                 fall = self._fall(window, gain, noise)
-                sure = SURE if fall.size > PLAIN * noise else sure
                 if fall.size > least and (margin := fall.size / (sure * fall.error)) > best:
                     best, found = margin, (fall, gain)
         return self._traced_back(*found) if found else None
@@ -153,7 +158,7 @@ class Change(Struct):
     def _windows(self) -> Iterator[Sums]:
         """Each run of blocks that ends now: a slide has no one moment at which it began."""
         window = Sums()
-        for block in reversed(self.blocks):
+        for block in reversed(self.lately + self.blocks):
             window = block + window
             if window.n >= BLOCK_STEPS:
                 yield window
@@ -168,7 +173,7 @@ class Change(Struct):
     def _traced_back(self, fall: Fall, gain: Gain) -> Fall:
         """It began with the run of blocks, up to now, that best fits a fall of half its size."""
         lead = most = 0.0
-        for block in reversed(self.blocks):
+        for block in reversed(self.lately + self.blocks):
             lead += block.n * (self._fall(block, gain, 0.0).size - fall.size / 2)
             if lead > most:
                 most, fall = lead, fall._replace(since=block.since)

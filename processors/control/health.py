@@ -105,6 +105,8 @@ class LoopHealth:
         excess = vitals.disturbance - state.accepted
         belief, start = vitals.belief, self.control.start
         high, gone = state.usual.judge(belief, start, excess, tolerance)
+        if not (high or gone):  # the observer may read low
+            high = sensor.proven_fall(tolerance) is not None
         if not state.disturbed.on and not high:
             state.usual.add(vitals.effort, belief.quality(vitals.effort - start))
         if gone and not state.disturbed.on:

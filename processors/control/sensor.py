@@ -224,8 +224,8 @@ class Sensor:
         if feed.first_scores[0] < FEWEST and feed.change.calm.n < FEWEST and self.needs_all:
             mean = self.context.readings.baseline_means.get(metric, {}).get(feed.judge)
             if mean is not None:
-                feed.change.calm = Sums()
-                feed.change.calm.add(next(iter(feed.pool)), BASELINE_WORTH, BASELINE_WORTH * mean)
+                effort = next(iter(feed.pool))
+                feed.change.calm = Sums.of(0.0, effort, BASELINE_WORTH, BASELINE_WORTH * mean)
 
     def _admit(self, score: Scored, effort: float) -> Feed | None:
         """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""
