@@ -23,6 +23,7 @@ class Condition(Struct):
     evidence: dict[str, Any]
     severity: Severity | None
     depth: float = 0.0
+    sure: bool = True
 
 
 class Depths(Struct, array_like=True):
@@ -69,6 +70,7 @@ class Lifecycle:
         *,
         severity: Severity | None = None,
         depth: float = 0.0,
+        sure: bool = True,
         **labels: str | None,
     ) -> None:
         """Say that a condition holds. Saying it again refreshes the summary and evidence.
@@ -76,14 +78,14 @@ class Lifecycle:
         `evidence` holds only what JSON can. Its `traces`, if any, gain `links`.
 
         `depth` says how bad it is, in any unit in which 0 is healthy. Each time that it grows by
-        half, people are told again, so give a figure that noise alone cannot move so far. The
-        resolved alert has the `traces` of the deepest moment.
+        half, people are told again, unless it is not `sure`: noise alone could move it so far.
+        Either way, the resolved alert has the `traces` of the deepest moment.
         """
         evidence = self._circumstances() | evidence
         if (url := self._settings.trace_url) and (traces := evidence.get("traces")):
             evidence["links"] = [url.replace("{trace}", quote(trace, safe="")) for trace in traces]
         key, given = _key(name, labels), {k: v for k, v in labels.items() if v}
-        self.state.holding[key] = Condition(name, given, summary, evidence, severity, depth)
+        self.state.holding[key] = Condition(name, given, summary, evidence, severity, depth, sure)
         self._announce(key)
 
     def resolve(self, name: str, **labels: str | None) -> None:
@@ -160,7 +162,7 @@ class Lifecycle:
         if depth >= depths.deepest:
             depths.deepest = depth
             depths.examples = {k: evidence[k] for k in ("traces", "links") if evidence.get(k)}
-        if worse := depth >= DEEPER * depths.told:
+        if worse := condition.sure and depth >= DEEPER * depths.told:
             depths.told = depth
         return worse
 

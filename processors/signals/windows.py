@@ -184,6 +184,8 @@ class Windows(Processor[WindowsState]):
                 "version": self.context.readings.version,
                 "traces": windows[weakest].worst_traces(length, now)[:EXAMPLES],
             },
+            depth=floor - quality.mean,
+            sure=False,
         )
 
 
