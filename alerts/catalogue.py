@@ -14,7 +14,8 @@ class Entry(NamedTuple):
 CATALOGUE = {
     "ScoreDrift": Entry(
         "page",
-        "A judge's scores have left their baseline. It is a ticket if they rose.",
+        "A judge's scores have left their baseline. It is a ticket if they rose, narrowed or fell "
+        "only slightly.",
         (
             "Read `cause`. `agent` means the agent, or an input that no segment captures: compare "
             "the onset with the version changes listed, and roll back if one matches.",
@@ -71,12 +72,15 @@ CATALOGUE = {
     ),
     "ErrorRateHigh": Entry(
         "page",
-        "Model or tool calls fail more than their baseline.",
+        "Model or tool calls fail far more than is their habit. A smaller rise that lasts is a "
+        "ticket.",
         (
             "For `rate_limit`, lower traffic or raise the quota. For `retryable`, check the "
             "provider's status.",
             "For `parameter`, `permission` or `fatal`, look for a changed schema, model or "
             "credential in the example traces.",
+            "If it has `eased`, it is being held open in case of a relapse. Close it, or adopt a "
+            "rise as normal, with `trimtab accept AGENT --alert ErrorRateHigh`.",
         ),
     ),
     "RunawayTasks": Entry(
@@ -151,9 +155,12 @@ CATALOGUE = {
     ),
     "OutcomeGap": Entry(
         "ticket",
-        "Scores hold while real outcomes fall: the agent may have learnt to please its judge.",
+        "Real outcomes fall, and no scores fall with them. A large fall is a page if there is no "
+        "judge, or if it has deepened.",
         (
-            "Read failed traces that scored well, and add what the judge misses to its rubric.",
+            "Read the failed traces, and compare the onset with the version changes listed.",
+            "If they scored well, the agent may have learnt to please its judge: add what the "
+            "judge misses to its rubric.",
             "Check that outcomes are still reported in the same way.",
         ),
     ),

@@ -6,6 +6,8 @@ from typing import Any
 from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift.segments import Tallies, Tally
+from trimtab.processors.monitor import Monitor
+from trimtab.processors.monitor.baseline import LEVEL
 from trimtab.processors.seams.versions import Versions
 
 WORST_SEGMENTS = 5
@@ -55,19 +57,51 @@ def worst_segments(before: Tallies, now: Tallies, sign: float) -> list[dict[str,
     return rows[:WORST_SEGMENTS]
 
 
+def in_own_scale(scale: tuple[float, float] | None, evidence: dict[str, Any]) -> dict[str, Any]:
+    """The evidence's figures again, as the judge would give them."""
+    if scale is None or scale == (0, 1):
+        return {}
+    worst, span = scale[0], scale[1] - scale[0]
+    figures = {"shift": span * evidence["shift"]}
+    for when in ("baseline", "current") if "baseline_mean" in evidence else ():
+        figures[f"{when}_mean"] = worst + span * evidence[f"{when}_mean"]
+        figures[f"{when}_sd"] = abs(span) * evidence[f"{when}_sd"]
+    rounded = {name: round(figure, 4) for name, figure in figures.items()}
+    return {"own_scale": {"worst": scale[0], "best": scale[1], **rounded}}
+
+
+def deepening(monitor: Monitor) -> dict[str, Any]:
+    """Where scores went when the change last deepened, which figures since the onset dilute."""
+    run = monitor.incident and monitor.incident.deepened
+    if not run or not monitor.baseline:
+        return {}
+    mean = min(max(monitor.baseline.mean + run.sums[LEVEL] / run.n, 0.0), 1.0)
+    return {"deepened": {"since": run.since, "mean": round(mean, 4), "n": run.n}}
+
+
 def summary(subject: str, judge: str, evidence: dict[str, Any]) -> str:
     """One sentence: what moved, whose it is, and what to do first."""
-    if evidence["change"] in ("rose", "fell"):
-        moved = "{change} from {baseline_mean:.2f} to {current_mean:.2f}".format_map(evidence)
-    else:
-        moved = "{change} in spread from {baseline_sd:.2f} to {current_sd:.2f}".format_map(evidence)
+    figure = "mean" if evidence["change"] in ("rose", "fell") else "sd"
+    keys = f"baseline_{figure}", f"current_{figure}"
+    moved = evidence["change"] + " in spread" * (figure == "sd")
+    moved += f" from {evidence[keys[0]]:.2f} to {evidence[keys[1]]:.2f}{_own(evidence, *keys)}"
+    moved += f" over {evidence['current_n']} scores since {moment(evidence['onset'])}"
+    if deepened := evidence.get("deepened"):
+        moved += f", and on to {deepened['mean']:.2f} since {moment(deepened['since'])}"
+    by = f"rated by people ({judge})" if evidence.get("human") else f"scored by judge {judge}"
     why = f"{_blame(evidence)}: {_advice(evidence)}"
     if "setpoint" in evidence:
         why = f", as the controller's setpoint is {evidence['setpoint']:g}: accept it if intended"
-    return (
-        f"{subject}, as scored by judge {judge}, {moved} over {evidence['current_n']} scores "
-        f"since {moment(evidence['onset'])}{why}."
-    )
+    return f"{subject}, as {by}, {moved}{why}."
+
+
+def _own(evidence: dict[str, Any], *keys: str) -> str:
+    """Those figures in the judge's own scale, if it has one."""
+    if (own := evidence.get("own_scale")) is None:
+        return ""
+    digits = 2 if abs(own["best"] - own["worst"]) < 3 else 1
+    figures = " to ".join(f"{own[key]:{'+' * (key == 'shift')}.{digits}f}" for key in keys)
+    return f" ({figures} on its scale of {own['worst']:g} to {own['best']:g})"
 
 
 def _blame(evidence: dict[str, Any]) -> str:
@@ -102,8 +136,8 @@ def judge_summary(subject: str, judge: str, evidence: dict[str, Any]) -> str:
     shift = evidence["shift"]
     return (
         f"Judge {judge} has scored {subject}'s frozen anchors {abs(shift):.2f} "
-        f"{'higher' if shift > 0 else 'lower'} since {moment(evidence['onset'])}, so it has "
-        f"changed: {_judge_advice(evidence)}."
+        f"{'higher' if shift > 0 else 'lower'}{_own(evidence, 'shift')} since "
+        f"{moment(evidence['onset'])}, so it has changed: {_judge_advice(evidence)}."
     )
 
 

@@ -51,18 +51,24 @@ class Drift(Processor[DriftState]):
         version, cap = score.version, self.settings.limits.names
         if stream.canaries:
             stream.count += 1
+        stream.scale = score.scale
+        value: float | None = score.value
+        if score.conversation is None:
+            stream.sources.passing += 1
+        else:
+            value = stream.weigh(score.conversation, ts, score.value)
         if version is not None and version != stream.incumbent:
             if ts <= stream.withdrawn.get(version, -1.0):
                 return  # a judge's backlog must not page again for what was rolled back
             canary = stream.canary(version, ts)
             if canary is not None:
-                if canary.add(score, ts, cap):
+                if canary.add(score, value, ts, cap):
                     self._update(key, version, canary)
                 if canary.ledger.refused:
                     self._count_refused(canary)
                 if canary.apart:
                     return
-        if stream.whole.add(score, ts, cap):
+        if stream.whole.add(score, value, ts, cap):
             self._update(key, None, stream.whole)
         if stream.whole.ledger.refused:
             self._count_refused(stream.whole)
@@ -74,6 +80,7 @@ class Drift(Processor[DriftState]):
             return
         if score.judge_version:
             stream.note_judge_version(score.judge_version, ts)
+        stream.scale = score.scale
         stream.tidied = (stream.whole.count, self.context.clock.now)
         anchors = known[key] = known.get(key) or AnchorScores()
         anchors.add(score.anchor or "", ts, score.value)
@@ -189,6 +196,9 @@ class Drift(Processor[DriftState]):
             "segments": explain.worst_segments(track.before, track.after, sign),
             "traces": track.examples.of(incident),
         }
+        found |= explain.in_own_scale(self._scale(key), found) | explain.deepening(track.monitor)
+        if self._is_human(judge):
+            found["human"] = True
         whose = " ".join(filter(None, (context.agent, member, version and f"version {version}")))
         if (setpoint := self._steered_to(key, track)) is not None:
             found["setpoint"] = setpoint
@@ -196,9 +206,17 @@ class Drift(Processor[DriftState]):
             "ScoreDrift",
             explain.summary(f"The {metric} of {whose}", judge, found),
             found,
-            severity="ticket" if incident.kind == "rose" or setpoint is not None else None,
+            severity=None if track.is_urgent() and setpoint is None else "ticket",
+            depth=0.0 if incident.kind == "rose" else incident.depth,
             **_labels(key, version),
         )
+
+    def _scale(self, key: Key) -> tuple[float, float] | None:
+        configured = self.settings.judges.get(key[1])
+        return self.state.streams[key].scale or (configured.scale if configured else None)
+
+    def _is_human(self, judge: str) -> bool:
+        return judge in self.settings.judges and self.settings.judges[judge].human
 
     def _steered_to(self, key: Key, track: Track) -> float | None:
         """The setpoint, if the controller was asked to bring the scores down to where they are."""
@@ -211,6 +229,8 @@ class Drift(Processor[DriftState]):
 
     def _judge_part(self, key: Key, onset: float) -> Shift | None:
         stream, anchors = self.state.streams[key], self.state.anchors.get(key[:2])
+        if self._is_human(key[1]):
+            return Shift(0.0)  # what people think is the truth, so a change in it is the agent's
         if anchors is None or anchors.last_seen < stream.whole.monitor.newest - STALE:
             return None
         shift = anchors.since(onset)
@@ -240,6 +260,7 @@ class Drift(Processor[DriftState]):
                 "items": anchors.items,
                 "judge_version_changes": self._judge_versions(metric, judge, anchors.onset),
             }
+            found |= explain.in_own_scale(self._scale((metric, judge, None)), found)
             summary = explain.judge_summary(f"the {metric} of {context.agent}", judge, found)
             context.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
         for key, stream in self._streams_of(metric, judge):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from trimtab.processors.drift.sources import Sources
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.monitor.monitor import NEWS
@@ -25,9 +26,20 @@ class Stream(Struct):
     tidied: tuple[int, float] = (0, 0.0)  # the scores so far, and when they last grew
     judge_versions: dict[str, float] = {}  # when each was first seen
     judge_bias: float = 0.0  # how much of the judge's known bias is already in the baseline
+    sources: Sources = field(default_factory=Sources)
+    scale: tuple[float, float] | None = None  # that the newest score stated
 
     def tracks(self) -> list[tuple[str | None, Track]]:
         return [(None, self.whole), *self.canaries.items()]
+
+    def weigh(self, source: str, ts: float, value: float) -> float | None:
+        """The score to count now for this source, if any."""
+        sources, whole = self.sources, self.whole
+        if sources.passing == 1 and sources.ends_opening(source, whole.count) and not whole.cause:
+            whole = self.whole = Track(
+                Monitor(days=whole.monitor.days)
+            )  # one person is no baseline
+        return sources.weigh(source, ts, value, whole.tame)
 
     def canary(self, version: str, ts: float) -> Track | None:
         """The track that checks `version` by itself, if it needs one."""
@@ -36,7 +48,7 @@ class Stream(Struct):
             self.incumbent = UNVERSIONED if main.baseline else version
             if not main.baseline:
                 return None
-        if main.incident and main.incident.kind != "rose" and not (track and track.cause):
+        if main.incident and self.whole.is_urgent() and not (track and track.cause):
             return None  # one page is enough
         if track is None:
             if not main.baseline or ts < main.newest - NEWS or len(self.canaries) >= MAX_CANARIES:

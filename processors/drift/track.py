@@ -16,14 +16,13 @@ from trimtab.processors.drift.segments import (
     add_to,
 )
 from trimtab.processors.monitor import Examples, Incident, Monitor, summarise
-from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT
+from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD
 from trimtab.processors.monitor.history import GRID
 from trimtab.processors.seams.admitted import Scored
 from trimtab.wire.reports.drift import Split
 
 WILD_SD = 3.0  # a score this far from the baseline's mean is wild
-WILD_GAP = 4  # scores; wild ones further apart than this are not a run
-WILD_SKIPPED = range(3, 25)  # places in a run; a longer one is an id that everything shares
+SLIGHT, SLIGHT_SD = 0.04, 0.2  # a fall under both, on [0, 1] and in sd, is not worth waking for
 RESTING = 0.04  # under a setpoint; a controller with few steps may settle this far from it
 SELECTION_DOUBT = 2.0  # extra variance of the triggering scores, as a multiple of their own
 
@@ -33,7 +32,7 @@ class Track(Struct):
     ledger: Ledger = field(default_factory=Ledger)
     examples: Examples = field(default_factory=Examples)
     usual: tuple[float, float] = (0.0, 0.0)  # scores within this range make poor examples
-    wild: tuple[str | None, int, int] = (None, 0, 0)  # a run's conversation, length and last count
+    tame: tuple[float, float] = (0.0, 1.0)  # and those outside this one are wild
     count: int = 0
     first: int = 0  # of a canary: the stream's count at its first score, and at its last
     last: int = 0
@@ -41,6 +40,7 @@ class Track(Struct):
     onset: float = 0.0
     trigger: int = 0  # scores from the onset to the alert
     resting: bool = True
+    urgent: bool = False
     before: Tallies = {}  # by segment, frozen so that the incident cannot leak in
     after: Tallies = {}
     cause: str | None = None
@@ -52,15 +52,17 @@ class Track(Struct):
         """Of a canary: it is known to differ from the baseline, or was accepted as different."""
         return self.cause is not None or not self.monitor.borrowed
 
-    def add(self, score: Scored, ts: float, cap: int) -> bool:
-        """True if the verdict has changed, or its explanation is due to be worked out again."""
+    def add(self, score: Scored, value: float | None, ts: float, cap: int) -> bool:
+        """True if the verdict has changed, or its explanation is due to be worked out again.
+
+        `value` is what counts now for the score's source, if anything does.
+        """
         self.count += 1
-        value, ledger, (low, high) = score.value, self.ledger, self.usual
-        if not low < value < high:
-            if score.trace is not None:
-                self.examples.add(score.trace, ts, value)
-            if score.conversation is not None and self._is_more_of_the_same(score):
-                return False
+        ledger, (low, high) = self.ledger, self.usual
+        if not low < score.value < high and score.trace is not None:
+            self.examples.add(score.trace, ts, score.value, self.monitor.incident)
+        if value is None:
+            return False
         if segmented := score.segment is not None or ledger.count:
             name = score.segment or OTHER
             scores = ledger.recent.get(name) or ledger.place_for(name, cap)
@@ -74,26 +76,30 @@ class Track(Struct):
             add_to(self.after, name, Tally(1.0, value, value * value), cap)
         return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
-    def _is_more_of_the_same(self, score: Scored) -> bool:
-        """One conversation that has gone wrong is little more than one piece of evidence."""
-        low, high = self.usual
-        if low == high or abs(2 * score.value - low - high) < WILD_SD * (high - low):
-            return False
-        name, count, last = self.wild
-        count = count + 1 if name == score.conversation and self.count - last <= WILD_GAP else 1
-        self.wild = (score.conversation, count, self.count)
-        return count in WILD_SKIPPED
-
     def begin(self, incident: Incident, whole: "Track") -> None:
         """Set the scores by segment since the onset against the normal ones of `whole`."""
         onset, clear, self.trigger = incident.onset, whole.monitor.clear, incident.shifted.n
         self.before = whole.ledger.tally(lambda start, end: clear(start, end) & (end < onset))
         self.after = self.ledger.tally(lambda start, _: start >= onset)
         self.onset, self.usual, self.cause = onset, (0.0, 0.0), UNKNOWN
+        self.tame, self.urgent = (0.0, 1.0), False
 
     def end(self) -> None:
         self.before, self.after, self.cause, self.split = {}, {}, None, None
-        self.resting = True
+        self.resting, self.urgent = True, False
+
+    def is_urgent(self) -> bool:
+        """Whether the change does enough harm to page. Wobbles in its size do not undo that."""
+        baseline, incident = self.monitor.baseline, self.monitor.incident
+        assert baseline and incident
+        if incident.kind == "fell":
+            slight = min(SLIGHT, SLIGHT_SD * baseline.sd)
+            self.urgent |= -incident.shift() >= slight or incident.deepened is not None
+        elif incident.kind == "widened":  # it may be only that more scores are high
+            self.urgent |= incident.shift() < incident.shift(SPREAD) / 2
+        else:
+            self.urgent = False
+        return self.urgent
 
     def rests_at(self, level: float) -> bool:
         """Whether scores fell to about `level`, and no further. Once false, it stays so."""
@@ -112,6 +118,7 @@ class Track(Struct):
         if (baseline := self.monitor.baseline) and self.cause is None:
             sd = max(baseline.sd, MIN_EFFECT)
             self.usual = (baseline.mean - sd, baseline.mean + sd)
+            self.tame = (baseline.mean - WILD_SD * sd, baseline.mean + WILD_SD * sd)
 
     def attribute(self, judge: Shift | None) -> None:
         baseline, incident = self.monitor.baseline, self.monitor.incident

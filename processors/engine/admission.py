@@ -108,6 +108,7 @@ class Admission(Processor[AdmissionState]):
             facts.model,
             self._attributes(score, facts.attributes),
             facts.ts,
+            score.scale,
         )
         return scored, (facts.ts if score.ts is None and facts.ts is not None else ts)
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from trimtab.processors.monitor.baseline import LEVEL
+from trimtab.processors.monitor.baseline import LEVEL, Baseline
 from trimtab.processors.monitor.history import BINS, STEPS, Floats
+from trimtab.processors.monitor.incident import Kind
 from trimtab.processors.monitor.monitor import Monitor
 from trimtab.wire.reports.monitor import Distribution, MonitorReport
 
@@ -56,12 +57,18 @@ def evidence(monitor: Monitor) -> dict[str, Any]:
     baseline, incident = monitor.baseline, monitor.incident
     if baseline is None or incident is None:
         return {}
-    before, now = distribution(baseline.counts), distribution(incident.counts)
+    return contrast(baseline, incident.kind, incident.onset, incident.shift(), incident.counts)
+
+
+def contrast(
+    baseline: Baseline, change: Kind, onset: float, shift: float, counts: Sequence[int]
+) -> dict[str, Any]:
+    before, now = distribution(baseline.counts), distribution(counts)
     assert before and now  # neither is ever made from no values
     return {
-        "change": incident.kind,
-        "onset": incident.onset,
-        "shift": round(incident.shift(), DIGITS),
+        "change": change,
+        "onset": onset,
+        "shift": round(shift, DIGITS),
         "baseline_mean": before.mean,
         "baseline_sd": before.sd,
         "baseline_n": before.n,
@@ -70,7 +77,7 @@ def evidence(monitor: Monitor) -> dict[str, Any]:
         "current_mean": now.mean,
         "current_sd": now.sd,
         "current_n": now.n,
-        **distances(baseline.counts, incident.counts),
+        **distances(baseline.counts, counts),
     }
 
 

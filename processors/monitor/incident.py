@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from trimtab.alerts.lifecycle import DEEPER
 from trimtab.core.units import DAY
 from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD, Baseline
 from trimtab.processors.monitor.history import Rows
@@ -21,6 +22,8 @@ CALM_STRICTNESS = 7.0  # log-odds against resolving while the shift is twice tha
 CALM_HOLD = 900.0  # seconds of calm to wait for, or half the incident's length if that is less
 CALM_PATIENCE = 3 * DAY  # after this much calm, wander is no longer a reason to doubt it
 LEVEL_Z = 2.5  # a change of shape is renamed once the mean has moved this surely
+DEEPER_STEP = 0.05  # the least deepening that is news
+DEEPER_PROOF = 0.6  # of the healthy boundary; noise must first cross the gap to the deeper line
 
 
 class Run(msgspec.Struct, array_like=True):
@@ -41,6 +44,11 @@ class Incident(msgspec.Struct):
     counts: list[int]  # of every value since the onset
     shifted: Run  # from the onset to the start of the calm
     calm: Run  # the newest values, for as long as they look normal on the whole
+    depth: float = 1.0  # for the lifecycle; it doubles at each deepening
+    size: float = 1.0  # the shift that a deepening is measured against
+    deeper: Run | None = None  # the newest values, for as long as they look materially worse
+    deepened: Run | None = None  # the last of those to be proved
+    settling: bool = False  # all values since the last verdict look worse, so it only understated
 
     @property
     def kind(self) -> Kind:
@@ -94,11 +102,36 @@ class Incident(msgspec.Struct):
         change = self.calm.n * size - sign * self.calm.sums[feature]
         return calm_for > CALM_PATIENCE or bool(change > noise.boundary(self.calm.n, variance))
 
+    def deepens(self, baseline: Baseline, ts: float, n: int, level: float) -> bool:
+        """Take in a block's summed residual. True if the level has surely left `size` behind.
+
+        Under a change of shape it is a fall that is looked for.
+        """
+        if self.deepened is None:  # the values that set off an incident overstate it
+            self.size = min(self.size, max(abs(self.shift(LEVEL)), abs(self.shift(SPREAD)) / 2))
+        sign = 1 if self.kind == "rose" else -1
+        line = max(DEEPER * self.size, self.size + DEEPER_STEP)
+        run = self.deeper or Run(ts)
+        run.add(n, level, 0.0)
+        excess = sign * run.sums[LEVEL] - run.n * line
+        self.deeper = run if excess > 0 else None
+        if excess <= 0:
+            self.settling = False
+            return False
+        feature = baseline.features[LEVEL]
+        variance = max(self.variance(feature.table), feature.noise.variance)
+        if excess < feature.noise.boundary(run.n, variance) * DEEPER_PROOF:
+            return False
+        size = abs(run.sums[LEVEL]) / run.n
+        self.depth *= 1 if self.settling else 2
+        self.size, self.deeper, self.deepened, self.settling = size, None, run, True
+        return True
+
     def rename(self, baseline: Baseline) -> None:
         """A moved mean also moves the spread about the old mean, so name the larger change."""
         if len(baseline.features) == 1:
             return
-        level, spread = self.shift(LEVEL), self.shift(SPREAD)
+        level, spread, was = self.shift(LEVEL), self.shift(SPREAD), self.side
         if self.side // 2 == LEVEL:
             if abs(level) < abs(spread) / 2:
                 self.side = 2 * SPREAD + (spread < 0)
@@ -106,6 +139,8 @@ class Incident(msgspec.Struct):
             variance = self.variance(baseline.features[LEVEL].table)
             if level**2 * self.shifted.n > LEVEL_Z**2 * variance:
                 self.side = 2 * LEVEL + (level < 0)
+        if self.side != was and self.deepened is None:
+            self.size, self.deeper = 1.0, None
 
 
 def begin(baseline: Baseline, lane: int, rows: Rows) -> Incident:
@@ -121,6 +156,6 @@ def begin(baseline: Baseline, lane: int, rows: Rows) -> Incident:
     totals = [float(residual[-length:].sum()) for residual in residuals]
     shifted = Run(float(rows.start[-length]), int(n[length - 1]), [*totals, 0.0][:2])
     counts = rows.counts[-length:].sum(axis=0).astype(int).tolist()
-    incident = Incident(side, counts, shifted, Run(shifted.since))
+    incident = Incident(side, counts, shifted, Run(shifted.since), settling=True)
     incident.rename(baseline)
     return incident

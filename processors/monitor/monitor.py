@@ -8,7 +8,7 @@ import numpy as np
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
 from trimtab.processors.monitor.history import STEPS, Floats, History, Mask, Rows
-from trimtab.processors.monitor.incident import Incident, begin
+from trimtab.processors.monitor.incident import KINDS, Incident, Run, begin
 from trimtab.processors.monitor.noise import BURSTY, STEADY
 
 MIN_VALUES = 100  # in the baseline, before there is any verdict
@@ -20,6 +20,8 @@ NEWS = 2 * DAY  # values further behind the newest are history: stored, and not 
 MIN_STRIDE, MAX_STRIDE = 4, 48  # values between checks
 CHECK_SECONDS = 200.0  # within those bounds, the stride is the values that come in this long
 KEPT_INCIDENTS = 32
+HABIT_INCIDENTS = 3  # so many within the baseline's days are no accidents
+HABIT_SHIFT = 0.1  # nor is a shift under this that has lasted LAG_DAYS
 
 
 class Monitor(msgspec.Struct):
@@ -46,9 +48,13 @@ class Monitor(msgspec.Struct):
     refit_at: float = 0.0
     refit_after: int = MIN_VALUES  # values still to come
     backfilled: bool = False
+    habitual: bool = (
+        False  # True lets incidents that recur, or are slight and last, join the baseline
+    )
+    habit_until: float = 0.0  # those that ended by then have joined it
 
     def observe(self, ts: float, value: float) -> bool:
-        """Take in a value from [0, 1]. True if an incident began, ended or changed its kind."""
+        """Take a value in [0, 1]. True if an incident began, ended, deepened or was renamed."""
         changed = False
         if not 0 <= ts - self.hour < HOUR:
             changed = self._check()
@@ -90,7 +96,7 @@ class Monitor(msgspec.Struct):
 
     def restart(self, since: float) -> None:
         """Learn a new baseline, from the values at `since` and after."""
-        self.excluded = [(0.0, since)]
+        self.excluded, self.habit_until = [(0.0, since)], 0.0
         self.incident, self.baseline, self.sums, self.borrowed = None, None, [], False
         self._review()
 
@@ -99,10 +105,11 @@ class Monitor(msgspec.Struct):
         self.sums, self.pending = [0.0] * len(self.sums), bytearray()
 
     def clear(self, start: Floats, end: Floats) -> Mask:
-        """Which of these stretches touch no past incident."""
+        """Which of these stretches touch no past incident, other than those of its habit."""
         clear = np.ones(start.size, bool)
         for since, until in self.excluded:
-            clear &= (end < since) | (start >= until)
+            if until > self.habit_until or not since:  # what `restart` put aside stays aside
+                clear &= (end < since) | (start >= until)
         return clear
 
     def _check(self) -> bool:
@@ -115,7 +122,7 @@ class Monitor(msgspec.Struct):
         self.stride = MIN_STRIDE if due < MIN_STRIDE else min(due, self.widest)
         if ts > self.newest:
             self.newest = ts
-        before = self.incident and self.incident.side
+        before = self._verdict()
         if ts < self.newest and ts < self._horizon():
             self.backfilled = True
         elif self.baseline is not None:
@@ -123,7 +130,10 @@ class Monitor(msgspec.Struct):
         self.refit_after -= len(bins)
         if self.refit_after <= 0 or self.newest >= self.refit_at:
             self._review()
-        return before != (self.incident and self.incident.side)
+        return before != self._verdict()
+
+    def _verdict(self) -> tuple[int, Run | None] | None:
+        return (self.incident.side, self.incident.deepened) if self.incident else None
 
     def _horizon(self) -> float:
         """Earlier values say nothing about the present, so they neither fire nor resolve."""
@@ -137,9 +147,11 @@ class Monitor(msgspec.Struct):
         if len(baseline.features) > SPREAD:
             table = baseline.features[SPREAD].table
             spread = sum([table[index] for index in bins]) - n * self.expected[SPREAD]
-        if self.incident is not None:
-            if self.incident.follow(baseline, ts, bins, level, spread):
-                self._recover(baseline, self.incident)
+        if (incident := self.incident) is not None:
+            if incident.follow(baseline, ts, bins, level, spread):
+                self._recover(baseline, incident)
+            elif incident.deepens(baseline, ts, n, level) and incident.side // 2 == SPREAD:
+                self._give_way(baseline, incident)
             return
         steps = (level, -level, spread, -spread)
         self.sums = [
@@ -153,14 +165,32 @@ class Monitor(msgspec.Struct):
     def _recover(self, baseline: Baseline, incident: Incident) -> None:
         """End the incident, unless the signal has only swapped one fault for another."""
         calm = incident.calm
-        self.excluded.append((incident.onset, calm.since))
-        del self.excluded[1:-KEPT_INCIDENTS]  # the first may mark an accepted change
-        self.incident, self.sums = None, [0.0] * len(self.sums)
+        self._end(incident, calm.since)
         for lane, side in enumerate(baseline.sides):
             total = (1 - 2 * (side % 2)) * calm.sums[side // 2]
             if total - calm.n * baseline.allowances[lane] > baseline.thresholds[lane]:
                 self.incident = begin(baseline, lane, self._unproven(baseline))
                 return
+
+    def _give_way(self, baseline: Baseline, incident: Incident) -> None:
+        """A change of shape must not hide a fall, which is an incident with its own onset."""
+        assert incident.deepened
+        self._end(incident, incident.deepened.since)
+        lane = baseline.sides.index(KINDS.index("fell"))
+        self.incident = begin(baseline, lane, self._unproven(baseline))
+        self.incident.depth = incident.depth
+
+    def _end(self, incident: Incident, until: float) -> None:
+        self.excluded.append((incident.onset, until))
+        del self.excluded[1:-KEPT_INCIDENTS]  # the first may mark an accepted change
+        self.incident, self.sums = None, [0.0] * len(self.sums)
+        lately = sum(since > until - self.days * DAY for since, _ in self.excluded)
+        if self.habitual and (lately >= HABIT_INCIDENTS or self._is_habit(incident)):
+            self.habit_until, self.refit_at = until, until
+
+    def _is_habit(self, incident: Incident) -> bool:
+        lasting = self.habitual and incident.calm.since - incident.onset > LAG_DAYS * DAY
+        return lasting and abs(incident.shift()) < HABIT_SHIFT
 
     def _unproven(self, baseline: Baseline) -> Rows:
         """The stretches in which a new incident can have begun."""
@@ -170,15 +200,17 @@ class Monitor(msgspec.Struct):
 
     def _review(self) -> None:
         """Refit the baseline unless it is frozen, and forget the days that it no longer needs."""
-        rows = self.history.rows()
+        rows, incident = self.history.rows(), self.incident
+        if incident and self._is_habit(incident):
+            incident = None
         day = (rows.start // DAY).astype(int)
-        normal = self._normal(rows)
+        normal = self._normal(rows, incident.onset if incident else self.newest)
         kept = np.unique(day[normal])[-self.days :]
         self.history.keep_days(np.concatenate([kept, np.unique(day)[-LAG_DAYS - 2 :]]))
 
         chosen = rows.where(normal & np.isin(day, kept))
         values = int(chosen.counts.sum())
-        frozen = self.borrowed or (self.incident is not None and not self.backfilled)
+        frozen = self.borrowed or (incident is not None and not self.backfilled)
         if values >= MIN_VALUES and not frozen:
             self._adopt(fit(chosen, self.watch, self.days, BURSTY if self.bursty else STEADY))
         self.refit_at, self.backfilled = self.newest + DAY, False
@@ -186,9 +218,8 @@ class Monitor(msgspec.Struct):
         if frozen:
             self.refit_after += int(REFIT_GROWTH * rows.counts.sum())
 
-    def _normal(self, rows: Rows) -> Mask:
+    def _normal(self, rows: Rows, present: float) -> Mask:
         """Which rows are old enough, and clear enough of incidents, to be baseline."""
-        present = self.incident.onset if self.incident else self.newest
         clear = self.clear(rows.start, rows.end) & (rows.start <= present)
         if not clear.any():
             return clear

@@ -28,6 +28,7 @@ class Scored(Struct, gc=False):
     model: str | None = None  # its turn's
     attributes: dict[str, str] | None = None  # its turn's, with its own laid over them
     turn_ts: float | None = None
+    scale: tuple[float, float] | None = None  # the judge's own, worst to best, if it stated one
 
 
 class Step(Struct, gc=False, array_like=True):

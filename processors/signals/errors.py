@@ -1,30 +1,26 @@
-"""`ErrorRateHigh`: model calls, tool calls or turns fail more than their baseline."""
+"""`ErrorRateHigh`: a page for an outage of calls, tools or turns; a ticket for a lesser rise."""
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
-from trimtab.processors.drift.explain import version_changes
-from trimtab.processors.monitor import Monitor, evidence, summarise
+from trimtab.processors.drift.explain import deepening, version_changes
+from trimtab.processors.monitor import evidence, summarise
+from trimtab.processors.monitor.evidence import DIGITS, contrast
 from trimtab.processors.monitor.examples import SHOWN
+from trimtab.processors.monitor.history import BINS
 from trimtab.processors.seams.processor import Processor
+from trimtab.processors.signals.outages import Outage
+from trimtab.processors.signals.rate import BATCH, OUTRIGHT_MEMORY, Failure, Rate
 from trimtab.processors.signals.section import section
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool, Turn
+from trimtab.wire.outputs import Severity
 from trimtab.wire.reports import Report
 
-# One task and its retries are not an incident, and nor is a blip of a second or two.
-FEWEST_FAILURES, LASTING = 10, 60.0  # failures, and seconds over which they come
-MANY_FAILURES = 25  # enough by themselves
-KEPT_FAILURES = 12
-BATCH, BATCH_SECONDS = 32, 60.0  # successes are only counted, up to this many and for this long
-# An agent that is broken from its first call has no healthy baseline to leave. Tools are exempt:
-# some, such as a test runner, fail most of the time by design.
-OUTRIGHT_MEMORY = 32  # calls over which the share of failures is taken
-OUTRIGHT, OUTRIGHT_OVER = 0.6, 0.2  # shares at which that alert starts and ends
+OUTAGE_DEPTH = 100  # beyond any rise's, so an outage is news even where config fixes the severity
 
 _ADVICE = {
     "rate_limit": "lower the traffic or raise the quota",
@@ -32,26 +28,6 @@ _ADVICE = {
     "permission": "check its credentials",
     "parameter": "look for a changed model or schema",
 }
-
-
-class Failure(NamedTuple):
-    ts: float
-    error: str | None
-    source: str | None  # the model or the tool
-    trace: str | None
-
-
-class Rate(Struct):
-    monitor: Monitor = field(default_factory=lambda: Monitor(watch="rise"))
-    waiting: int = 0  # successes that the monitor has not been given yet
-    batch_from: float = 0.0
-    batch_until: float = 0.0
-    failures: list[Failure] = []
-    share: float = 0.0  # of the newest calls
-    outright: bool = False
-    tolerated: bool = False  # failing outright was accepted
-    failed: int = 0
-    explain_at: int = 0  # failures
 
 
 class ErrorsState(Struct):
@@ -104,10 +80,9 @@ class Errors(Processor[ErrorsState]):
             return None
         done = []
         for kind, rate in self.state.rates.items():
-            if command.metric in (None, kind) and (rate.monitor.accept() or rate.outright):
-                rate.tolerated, rate.outright = rate.outright, False
+            if command.metric in (None, kind) and (result := rate.accept()):
                 self._update(kind, rate)
-                done.append(f"the error rate of {kind} is the new baseline")
+                done.append(f"the error rate of {kind} is {result}")
         return "; ".join(done) or None
 
     def report(self, report: Report) -> None:
@@ -118,55 +93,34 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get(kind)
         if rate is None:
             rate = self.state.rates[kind] = Rate()
-        monitor = rate.monitor
-        changed = monitor.observe_zeros(rate.waiting)
-        changed |= monitor.observe(ts, 0.0 if failure is None else 1.0)
-        rate.share *= (1 - 1 / OUTRIGHT_MEMORY) ** (rate.waiting + 1)
-        rate.waiting, rate.batch_from = 0, monitor.hour
-        rate.batch_until = (
-            0.0
-            if rate.share > OUTRIGHT_OVER or monitor.incident
-            else min(ts + BATCH_SECONDS, monitor.hour + HOUR)
-        )
         if failure is not None:
-            rate.failed += 1
-            rate.share += 1 / OUTRIGHT_MEMORY
-            rate.failures = [*rate.failures[1 - KEPT_FAILURES :], failure]
-            monitor.days = self.settings.baseline_days
-            if rate.share > OUTRIGHT and kind != "tools" and not (rate.outright or rate.tolerated):
-                changed = rate.outright = ts >= monitor.newest - DAY
-            changed |= rate.failed >= rate.explain_at and bool(rate.outright or monitor.incident)
-        elif (rate.outright or rate.tolerated) and rate.share < OUTRIGHT_OVER:
-            changed, rate.outright, rate.tolerated = True, False, False
-            if monitor.baseline is None or monitor.baseline.mean > OUTRIGHT_OVER:
-                monitor.restart(ts)  # it has been learning the fault as normal
-        if changed:
+            rate.monitor.days = self.settings.baseline_days
+        if rate.count(ts, failure, kind == "tools"):
             self._update(kind, rate)
 
     def _update(self, kind: str, rate: Rate) -> None:
-        incident, alerts = rate.monitor.incident, self.context.alerts
-        failed = incident.counts[-1] if incident else 0
-        rate.explain_at = rate.failed + 1
+        monitor, incident, alerts = rate.monitor, rate.monitor.incident, self.context.alerts
         holds = alerts.holds("ErrorRateHigh", metric=kind)
-        if incident and (holds or _is_serious(failed, incident.onset, rate.failures)):
-            found = evidence(rate.monitor)
-            how = (
-                f"{found['current_mean']:.0%} of {self.context.agent}'s {found['current_n']} "
-                f"{kind} since {moment(incident.onset)} failed, against a usual "
-                f"{found['baseline_mean']:.1%}"
-            )
-        elif rate.outright:
-            found = {"onset": rate.failures[0].ts, "current_mean": round(rate.share, 2)}
-            how = f"Most of {self.context.agent}'s {kind} are failing"
+        if not monitor.habitual:
+            rate.upgrade(paging=holds)
+        rate.explain_at = rate.failed + 1
+        severity: Severity | None
+        if outage := rate.outages.current:
+            found = _outage_evidence(rate, outage) | self._details(rate.worst, outage.onset)
+            severity, depth = None, OUTAGE_DEPTH * outage.depth
+        elif incident and (holds or rate.has_lasting_rise()):
+            found = evidence(monitor) | deepening(monitor)
+            found |= self._details(rate.failures, incident.onset)
+            severity, depth = "ticket", 0.0 if rate.outages.is_brewing() else incident.depth
         else:
             alerts.resolve("ErrorRateHigh", metric=kind)
             return
-        rate.explain_at += max(failed, OUTRIGHT_MEMORY) // 4
-        found |= self._details(rate, found["onset"])
-        alerts.fire("ErrorRateHigh", how + _diagnosis(found), found, metric=kind)
+        rate.explain_at += max(incident.counts[-1] if incident else 0, OUTRIGHT_MEMORY) // 4
+        summary = _summary(self.context.agent, kind, found)
+        alerts.fire("ErrorRateHigh", summary, found, severity=severity, depth=depth, metric=kind)
 
-    def _details(self, rate: Rate, onset: float) -> dict[str, Any]:
-        failures = rate.failures[::-1]
+    def _details(self, failures: list[Failure], onset: float) -> dict[str, Any]:
+        failures = failures[::-1]
         return {
             "errors": dict(Counter(each.error or "error" for each in failures).most_common()),
             "sources": dict(Counter(f.source for f in failures if f.source).most_common(SHOWN)),
@@ -175,15 +129,34 @@ class Errors(Processor[ErrorsState]):
         }
 
 
-def _is_serious(failed: int, onset: float, failures: list[Failure]) -> bool:
-    if failed < FEWEST_FAILURES or failed >= MANY_FAILURES:
-        return failed >= MANY_FAILURES
-    one_task = max(Counter(each.trace for each in failures if each.trace).values(), default=0)
-    return 2 * one_task <= len(failures) and failures[len(failures) // 2].ts - onset > LASTING / 2
+def _outage_evidence(rate: Rate, outage: Outage) -> dict[str, Any]:
+    """Its figures are those of its newest bad spell, which the calm between would dilute."""
+    baseline, spell = rate.monitor.baseline, outage.spell
+    found: dict[str, Any] = {"onset": outage.onset, "current_mean": round(rate.share, 2)}
+    if baseline and spell:
+        counts = [spell.calls - spell.failed, *[0] * (BINS - 2), spell.failed]
+        found = contrast(baseline, "rose", outage.onset, spell.share - baseline.mean, counts)
+        if spell.since > outage.onset:
+            found["relapsed"] = spell.since
+        if (worse := outage.deepened) and worse.since > spell.since:
+            mean = round(worse.share, DIGITS)
+            found["deepened"] = {"since": worse.since, "mean": mean, "n": worse.calls}
+    return found | ({"eased": outage.last} if outage.eased else {})
 
 
-def _diagnosis(found: dict[str, Any]) -> str:
+def _summary(agent: str, kind: str, found: dict[str, Any]) -> str:
+    if "current_n" in found:
+        since = moment(found.get("relapsed", found["onset"]))
+        how = f"{found['current_mean']:.0%} of {agent}'s {found['current_n']} {kind}"
+        how += f" since {since} failed"
+        if deepened := found.get("deepened"):
+            how += f", and {deepened['mean']:.0%} since {moment(deepened['since'])}"
+        how += f", against a usual {found['baseline_mean']:.1%}"
+    else:
+        how = f"Most of {agent}'s {kind} {'were' if 'eased' in found else 'are'} failing"
     error, source = next(iter(found["errors"]), "error"), next(iter(found["sources"]), None)
-    mostly = [f"with {error}"] * (error != "error") + [f"in {source}"] * (source is not None)
-    advice = _ADVICE.get(error, "read the example traces")
-    return f", mostly {' '.join(mostly)}: {advice}." if mostly else f": {advice}."
+    if mostly := [f"with {error}"] * (error != "error") + [f"in {source}"] * (source is not None):
+        how += f", mostly {' '.join(mostly)}"
+    if "eased" in found:
+        how += f", until it eased at {moment(found['eased'])}"
+    return f"{how}: {_ADVICE.get(error, 'read the example traces')}."

@@ -49,7 +49,7 @@ def test_bad_arguments(wire):
 
 def verdicts(judge, items, days, order=iter):
     """Whether the judge is drifting, after each 25 scores."""
-    anchors, found = engine.Anchors(), []
+    anchors, found = engine.AnchorScores(), []
     for turn, index in enumerate(order(range(items * days))):
         anchors.add(f"i{index % items}", index / items * DAY, judge(index % items, index // items))
         if turn % 25 == 24:
@@ -78,7 +78,7 @@ def test_a_lasting_change_fires_without_flapping(items):
 
 
 def test_junk_items_are_capped_and_do_not_evict_the_set():
-    anchors = engine.Anchors()
+    anchors = engine.AnchorScores()
     for day, value in enumerate([0.8, 0.8, None, 0.6]):
         for item in range(3_000 if value is None else 50):
             anchors.add(f"{value is None}{item}", day * DAY + item, value or 0.5)

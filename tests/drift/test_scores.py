@@ -1,12 +1,14 @@
 """ScoreDrift and JudgeDrift, through the engine."""
 
 import msgspec
+import numpy as np
 import pytest
 
 from tests.support.engine import DAY, HOUR, START
 from tests.support.traffic import Traffic
 from trimtab import Engine
 from trimtab.processors.drift.attribution import Parts, Shift
+from trimtab.processors.drift.sources import Sources
 
 SEEDS = range(3)
 
@@ -115,6 +117,131 @@ def test_one_bad_conversation_is_quiet_and_many_are_not():
 def test_one_conversation_id_on_every_score_does_not_hide_a_collapse():
     traffic = Traffic().scores(10, 0.9, conversation="all").scores(0.2, 0.2, conversation="all")
     assert traffic.states("ScoreDrift") == ["firing"]
+
+
+def sitting(traffic, name, n, mean):
+    for _ in range(n):
+        rating = int(np.clip(round(traffic.rng.normal(mean, 1)), 1, 5))
+        traffic.score(rating, scale=[1, 5], conversation=name, after=6)
+
+
+def raters(traffic, days, mean):
+    for _ in range(days * 40):
+        sitting(traffic, f"u{traffic.now}", traffic.rng.integers(1, 4), mean)
+        traffic.now += DAY / 40
+    return traffic
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_one_harsh_rater_is_quiet_and_a_harsher_crowd_is_not(seed):
+    traffic = raters(Traffic(seed=seed), 10, 3.8)
+    sitting(traffic, "harsh", 150, 2.6)
+    traffic.restart()
+    sitting(traffic, "harsh", 150, 2.6)
+    assert not raters(traffic, 1, 3.8).alerts("ScoreDrift")
+    assert [alert.severity for alert in raters(traffic, 3, 2.9).alerts("ScoreDrift")] == ["page"]
+
+
+def test_the_first_rater_is_not_the_baseline():
+    traffic = Traffic()
+    sitting(traffic, "kind", 400, 4.8)
+    assert not raters(traffic, 5, 3.5).alerts("ScoreDrift")
+    assert traffic.report().drift[0].baseline.mean == pytest.approx(0.62, abs=0.05)
+
+
+@pytest.mark.parametrize("ids", [["redeployed"], ["web", "app", "mail"]])
+def test_ids_that_are_always_there_count_in_full(ids):
+    traffic = Traffic()
+    before = "first" if len(ids) == 1 else lambda: str(traffic.rng.choice(ids))
+    traffic.scores(6, 0.85, conversation=before)
+    traffic.scores(0.25, 0.5, conversation=lambda: str(traffic.rng.choice(ids)))
+    assert traffic.states("ScoreDrift") == ["firing"]
+
+
+def test_what_counts_of_a_sitting_has_its_mean_and_not_that_of_its_first_scores():
+    sources = Sources(passing=5)
+    counted = [sources.weigh("u", START, value, (0, 1)) for value in [0.5] * 2 + [0.75, 1] * 50]
+    counted = [value for value in counted if value is not None]
+    assert len(counted) == 6
+    assert np.mean(counted) == pytest.approx(0.87, abs=0.09)
+
+
+def test_a_narrowing_is_a_ticket_and_does_not_hide_a_fall():
+    traffic = Traffic().scores(8, 0.75)
+    for mean, n in (0.75, 1_500), (0.6, 100):
+        for value in traffic.rng.normal(mean, 0.03, n).tolist():
+            traffic.score(value, after=DAY / 200)
+    ticket, _, page = traffic.alerts("ScoreDrift")
+    assert (ticket.severity, ticket.evidence["change"]) == ("ticket", "narrowed")
+    assert (page.severity, page.evidence["change"]) == ("page", "fell")
+    assert page.evidence["onset"] == pytest.approx(START + 15.5 * DAY, abs=2 * HOUR)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_fall_that_deepens_is_told_again_and_one_that_lasts_is_not(seed):
+    traffic = Traffic(seed=seed).scores(8, 0.85).scores(5, 0.73)
+    (page,) = traffic.alerts("ScoreDrift")
+    _, worse = traffic.scores(0.5, 0.3).alerts("ScoreDrift")
+    assert (worse.labels, worse.since, worse.evidence["worsened"]) == (page.labels, page.since, 1)
+    assert worse.evidence["deepened"]["mean"] < 0.6
+    assert ", and on to 0." in worse.summary
+
+
+def test_a_slight_fall_is_a_ticket_until_it_deepens():
+    traffic = Traffic()
+
+    def ratings(days, mean):
+        """Evenly mixed, so that a few days are enough to be sure."""
+        for index in range(round(days * 300)):
+            traffic.score(mean + 0.2 * (-1) ** index, after=DAY / 300)
+        return [alert.severity for alert in traffic.alerts("ScoreDrift") if alert.state == "firing"]
+
+    assert ratings(28, 0.7) == []
+    assert ratings(8, 0.668) == ["ticket"]
+    assert ratings(0.5, 0.5) == ["ticket", "page"]
+
+
+def test_scores_that_name_only_their_turn_give_examples_and_the_worst_outlast_the_incident():
+    traffic = Traffic({"defaults": {"floor": 0.7}})
+    for phase, mean, n in (
+        ("good", 0.9, 600),
+        ("worst", 0.1, 60),
+        ("poor", 0.6, 200),
+        ("good", 0.9, 300),
+    ):
+        for _ in range(n):
+            traffic.send("turn", id=f"{traffic.now}", trace=f"{phase}{traffic.now}")
+            traffic.score(traffic.draw(mean), turn=f"{traffic.now}", after=DAY / 200)
+    for name in "ScoreDrift", "QualityLow":
+        resolved = traffic.alerts(name)[-1]
+        assert resolved.state == "resolved"
+        assert {trace[:5] for trace in resolved.evidence["traces"]} == {"worst"}
+
+
+@pytest.mark.parametrize(
+    ("judges", "fields", "said"),
+    [
+        ({}, {"scale": [1, 5]}, "(4.0 to 2.0 on its scale of 1 to 5)"),
+        ({"default": {"scale": [5, 1]}}, {}, "(2.0 to 4.0 on its scale of 5 to 1)"),
+    ],
+)
+def test_scores_are_said_in_the_judges_own_scale_too(judges, fields, said):
+    traffic = Traffic({"defaults": {"judges": judges}})
+    good, bad = (2, 4) if judges else (4, 2)
+    for value in [good] * 400 + [bad] * 400:
+        traffic.score(value, after=600, **fields)
+    (page,) = traffic.report().alerts
+    assert f"{said} over" in page.summary
+    assert page.evidence["own_scale"]["current_mean"] == pytest.approx(bad, abs=0.05)
+
+
+def test_peoples_thumbs_need_no_anchors():
+    traffic = Traffic({"defaults": {"judges": {"thumbs": {"human": True}}}})
+    traffic.scores(8, 0.85, judge="thumbs").scores(1, 0.5, judge="thumbs")
+    page = traffic.alerts("ScoreDrift")[-1]
+    assert page.evidence["cause"] == "agent"
+    assert "as rated by people (thumbs)" in page.summary
+    assert "anchors" not in page.summary
 
 
 def test_a_fall_to_the_setpoint_is_a_ticket_and_one_past_it_is_a_page():
@@ -261,7 +388,7 @@ class TestJudge:
         traffic.scores(6, 0.68, anchors=-0.12)
         assert traffic.report().alerts == []
         readings = traffic.partition.agents["a"].readings
-        assert readings.judge_offset("quality", "default") == pytest.approx(-0.12, abs=0.025)
+        assert readings.judge_offsets["quality"]["default"] == pytest.approx(-0.12, abs=0.025)
         assert readings.baseline_means["quality"]["default"] == pytest.approx(0.8, abs=0.03)
         traffic.scores(2, 0.45, anchors=-0.12)
         assert traffic.report().drift[0].cause == "agent"

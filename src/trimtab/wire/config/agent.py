@@ -64,6 +64,7 @@ class AlertSetting(Section, frozen=True):
 class Judge(Section, frozen=True):
     scale: tuple[Number, Number] | None = None  # for scores that state none
     steer: bool | None = None
+    human: bool = False  # people's own verdicts, such as thumbs: there is no judge to drift
 
     def __post_init__(self) -> None:
         if self.scale and self.scale[0] == self.scale[1]:
