@@ -106,8 +106,9 @@ class Comparison(Struct):
     def gaps(self, settings: Settings, ratios: dict[str, float]) -> dict[str, Gap]:
         """By measure, as far as known. An amount is held against its ratio, or else against 1."""
         found = {QUALITY: self._quality(settings)}
-        for name, tally in self.work.items():
-            found[name] = tally.gap(ratios.get(name, 1.0) if name in AMOUNTS else None)
+        for name in (*FAILURES, *AMOUNTS):
+            if tally := self.work.get(name):
+                found[name] = tally.gap(ratios.get(name, 1.0) if name in AMOUNTS else None)
         return {name: gap for name, gap in found.items() if gap is not None}
 
     def traces(self, failures: bool) -> list[str]:

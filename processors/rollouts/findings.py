@@ -39,4 +39,4 @@ def measures(gaps: dict[str, Gap], margin: float, ratios: dict[str, float]) -> d
 
 
 def _failed(succeeded: float) -> float:
-    return min(max(1 - succeeded, 0.0), 1.0)
+    return min(max(0.0, round(1 - succeeded, 9)), 1.0)

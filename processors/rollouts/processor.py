@@ -146,7 +146,7 @@ class Rollouts(Proposer[RolloutsState]):
         if (spare := state.fallback.spare) and arm in (None, STEERED, spare.name):
             found.append((spare.name, state.fallback.comparison))
         if (rollout := state.releases.current) and arm in (None, STEERED, rollout.plan.name):
-            lane = rollout.lane_of(attributes, self.context)
+            lane = rollout.lane_of(arm, attributes, self.context)
             if lane and lane.ending is None:
                 found.append((rollout.plan.name, lane.comparison))
         return found

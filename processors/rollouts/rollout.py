@@ -61,18 +61,22 @@ class RolloutState(Struct):
         share = shares.pop(OTHERS)
         return Split(name=plan.name, knobs=dict(plan.knobs), share=share, by=plan.by, shares=shares)
 
-    def lane_of(self, attributes: dict[str, str] | None, context: Context) -> Lane | None:
+    def lane_of(
+        self, arm: str | None, attributes: dict[str, str] | None, context: Context
+    ) -> Lane | None:
         """Opens one for a new value, unless the rollout has ended for good."""
         value, lanes = self._value(attributes), self.lanes
         if value not in lanes and (self.is_settled or len(lanes) >= VALUES):
             value = OTHERS
-        if value not in lanes and self.state != "rolled_back":
+        # An older client sends no attributes, and its turns alone could never be decided on.
+        is_wanted = value != OTHERS or arm == self.plan.name
+        if value not in lanes and is_wanted and self.state != "rolled_back":
             lanes[value] = Lane(context.clock.now)
             context.wake_at(context.clock.now)
         return lanes.get(value)
 
     def count_turn(self, work: Work, context: Context) -> None:
-        if (lane := self.lane_of(work.attributes, context)) is None:
+        if (lane := self.lane_of(work.arm, work.attributes, context)) is None:
             return
         lane.turns += lane.ending == "promoted" or work.arm == self.plan.name
         if lane.ending is None and self._value(work.attributes) not in self.lanes:
@@ -138,7 +142,7 @@ class Ramp:
             if self.rollout.unplaced:
                 lane.reason += f" ({self.rollout.unplaced} scores had no turn or `arm` to go by)"
             return None
-        found = ", and ".join(describe(name, gaps[name]) for name in demands.needed)
+        found = ", ".join(describe(name, gaps[name]) for name in demands.needed)
         if is_last:
             return self.end(value, "promoted", f"as it is surely within its limits: {found}")
         lane.step += 1

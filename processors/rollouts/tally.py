@@ -16,6 +16,7 @@ from trimtab.processors.store.packed import Doubles
 # Turns of one conversation move together. Hashing conversations into a fixed number of clusters
 # keeps the intervals honest about that, in memory that does not grow.
 CLUSTERS = 64
+ROUNDING = 1e-9  # relative; two means that are this close are the same
 FEWEST = 10  # conversations on each side; with fewer, nothing is said
 # A difference is worth finding early, while harm is being done. That two things are alike takes
 # hundreds of conversations anyway. Each boundary is tightest where it is needed.
@@ -71,6 +72,8 @@ class Side(Struct, array_like=True):
             return Spread(0.0, 0, 1.0)
         mean = sum(self.sums) / n
         scatter = sum((s - mean * c) ** 2 for c, s in zip(counts, self.sums, strict=True))
+        if math.sqrt(scatter) < ROUNDING * abs(mean) * n:
+            scatter = 0.0
         # Clusters fill unevenly by as much as conversations are long.
         length = max(1.0, sum(c * c for c in counts) / n - n / CLUSTERS)
         # The empty clusters say how many conversations there were, until few are left.
@@ -102,16 +105,25 @@ class Tally(Struct, array_like=True):
         our_error, their_error = our_error / weight**2, their_error / weight**2
         own, other = self.candidate.spread(), self.usual.spread()
         units = min(own.conversations, other.conversations)
-        gain = ours - theirs if ratio is None else ratio * theirs - ours
+        bar = theirs if ratio is None else ratio * theirs
+        # Two constants have no spread, so a rounding error would pass for a sure difference.
+        gain = (
+            0.0
+            if math.isclose(ours, bar, rel_tol=ROUNDING)
+            else ours - bar
+            if ratio is None
+            else bar - ours
+        )
         doubt = downside = math.inf
         if units >= FEWEST:
             their_variance = other.variance * (ratio or 1.0) ** 2
             # A few conversations can be alike by luck, so the wider spread stands for both sides.
             cautious = max(own.variance, their_variance) * (our_error + their_error)
-            doubt = boundary(units, ALPHA, EARLY) * math.sqrt(cautious)
             variance = own.variance * our_error + their_variance * their_error
             if ratio is None:  # a flawless record proves little: the next conversation may fail
                 variance += (ours * own.largest_share) ** 2
+                cautious += (theirs * other.largest_share) ** 2
+            doubt = boundary(units, ALPHA, EARLY) * math.sqrt(cautious)
             downside = boundary(units, ALPHA, LATE) * math.sqrt(variance)
         return Gap(ours, theirs, gain, doubt, downside, units, 4 * weight / count)
 

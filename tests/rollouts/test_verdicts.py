@@ -72,6 +72,11 @@ def test_a_limit_on_cost(dearer, ending):
     assert "its cost was" in agent.steps[-1]
 
 
+def test_a_constant_cost_is_within_a_ratio_of_one():
+    agent = Talker({"rollout": PLAN | {"cost_ratio": 1}}, cost=lambda *_: 0.07)
+    assert agent.until(*ENDED).state == "promoted"
+
+
 def test_a_limit_that_cannot_be_checked_never_promotes_and_says_why():
     agent = Talker({"rollout": PLAN | {"latency_ratio": 1.2}}).talk(400)
     assert agent.report().rollout.overall.reason == "waiting for turns that give their latency"
@@ -109,6 +114,7 @@ def test_each_value_is_decided_apart_and_the_saving_is_reported():
     agent = Talker({"rollout": PLAN | {"by": "task"}}, tasks=["easy", "hard"])
     agent.quality = lambda knobs, task: 0.8 - 0.4 * (is_new(knobs) and task == "hard")
     agent.cost = lambda knobs, _: 1 if is_new(knobs) else 3
+    agent.talk(5).send("turn", arm="unsteered")  # an older client's, with no attributes
     agent.until(*ENDED).talk(100)
     rollout, report = agent.rollout, agent.report().rollout
     assert (rollout.state, rollout.shares, rollout.share) == ("promoted", {"easy": 1, "hard": 0}, 0)

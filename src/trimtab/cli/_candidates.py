@@ -42,7 +42,7 @@ def _rollout(rollout: RolloutReport) -> Iterator[str]:
         if rollout.overall:
             yield from _standing("other values", rollout.overall, "  ")
         elif not rollout.values:
-            yield "  waiting for a first turn"
+            yield f"  waiting for a turn that has the attribute {rollout.by}"
     if rollout.saved:
         verb = "saved" if rollout.saved > 0 else "cost an extra"
         yield f"  It has {verb} {abs(rollout.saved):,.2f} so far, in the unit of `cost`."
