@@ -100,6 +100,35 @@ CATALOGUE = {
             "If it is a false alarm, run `trimtab set AGENT --mode normal --for 1h`.",
         ),
     ),
+    "LatencyDrift": Entry(
+        "ticket",
+        "Turns, model calls or tools have become lastingly slower than their baseline.",
+        (
+            "Read `where`. A model or a tool points to its provider, and a region to the network.",
+            "Compare the slices with `trimtab status AGENT --by DIMENSION`.",
+            "If this is the new normal, run `trimtab accept AGENT --alert LatencyDrift`.",
+        ),
+    ),
+    "CostDrift": Entry(
+        "ticket",
+        "A turn lastingly costs more, or takes more tokens, than its baseline.",
+        (
+            "Read `where`, then run `trimtab trace ID` on an example to see which calls grew.",
+            "Look for a longer prompt, a lost cache, more retries or a dearer model.",
+            "If this is the new normal, run `trimtab accept AGENT --alert CostDrift`.",
+        ),
+    ),
+    "BehaviourDrift": Entry(
+        "ticket",
+        "Replies have changed length, tools are called more or less often, or more of their "
+        "results are empty.",
+        (
+            "Read the example traces: this is often the first sign of a fault that no judge sees.",
+            "For empty results, check the index or the credentials of the tool that `where` names. "
+            "Otherwise look for a changed model, prompt or token limit.",
+            "If the change is intended, run `trimtab accept AGENT --alert BehaviourDrift`.",
+        ),
+    ),
     "JudgeDrift": Entry(
         "ticket",
         "The same frozen outputs now score differently, so the judge has changed. It no longer "

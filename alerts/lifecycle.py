@@ -44,7 +44,7 @@ class LifecycleState(Struct):
 
 
 class Lifecycle:
-    """One agent's alerts. Each is emitted when it starts, ends, worsens or changes its cause."""
+    """One agent's alerts. Each is emitted when it starts, ends, worsens or finds a new cause."""
 
     def __init__(
         self,
@@ -61,6 +61,8 @@ class Lifecycle:
         self._now = now
         self._circumstances = circumstances
         self._emit = emit
+        # Adds where a condition is, or gives None if another alert already tells of it.
+        self.place: Callable[[Condition], Condition | None] = lambda condition: condition
 
     def fire(
         self,
@@ -82,8 +84,6 @@ class Lifecycle:
         Either way, the resolved alert has the `traces` of the deepest moment.
         """
         evidence = self._circumstances() | evidence
-        if (url := self._settings.trace_url) and (traces := evidence.get("traces")):
-            evidence["links"] = [url.replace("{trace}", quote(trace, safe="")) for trace in traces]
         key, given = _key(name, labels), {k: v for k, v in labels.items() if v}
         self.state.holding[key] = Condition(name, given, summary, evidence, severity, depth, sure)
         self._announce(key)
@@ -136,22 +136,30 @@ class Lifecycle:
         state = self.state
         if state.muted:
             return
-        was, wanted = state.announced.get(key), self._draft(state.holding.get(key))
+        condition = self._completed(state.holding.get(key))
+        was, wanted = state.announced.get(key), self._draft(condition)
         # Alertmanager knows an alert by its labels, so a new severity is a new alert.
         if was and (wanted is None or wanted.labels != was.labels):
             self._end(key, wanted)
             was = None
-        if wanted is None:
+        if wanted is None or condition is None:
             return
         if was:
             wanted.since, wanted.id, wanted.ts = was.since, was.id, was.ts
-        worse = self._deepen(key, state.holding[key])
+        worse = self._deepen(key, condition)
         if times := worse + (was.evidence.get(WORSENED, 0) if was else 0):
             wanted.evidence = wanted.evidence | {WORSENED: times}
-        told = ("cause", *state.remarks)
-        if was is None or worse or any(wanted.evidence.get(k) != was.evidence.get(k) for k in told):
+        told = ("cause", "where", *state.remarks)
+        if was is None or worse or _told(wanted, told) != _told(was, told):
             self._publish(wanted)
         state.announced[key] = wanted
+
+    def _completed(self, condition: Condition | None) -> Condition | None:
+        placed = condition and self.place(condition)
+        if placed and (url := self._settings.trace_url) and (ids := placed.evidence.get("traces")):
+            links = [url.replace("{trace}", quote(trace, safe="")) for trace in ids]
+            return structs.replace(placed, evidence=placed.evidence | {"links": links})
+        return placed
 
     def _deepen(self, key: str, condition: Condition) -> bool:
         """Follow the condition's depth. True if it is materially worse than people were told."""
@@ -203,6 +211,10 @@ class Lifecycle:
         alert.ts = self._now()
         alert.id = output_id("alert", _key(alert.name, self._identity), alert.ts, self.state.serial)
         self._emit(alert)
+
+
+def _told(alert: Alert, keys: tuple[str, ...]) -> list[object]:
+    return [alert.evidence.get(key) or None for key in keys]
 
 
 def _key(name: str, labels: dict[str, Any]) -> str:

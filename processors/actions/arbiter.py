@@ -58,6 +58,7 @@ class Arbiter(Processor[ArbiterState]):
     State = ArbiterState
     heeded = True  # False in a history that no action of this run could have reached
     reads = ("drifting_judges",)
+    writes = ("overrides",)
 
     def __init__(self, context: Context, state: ArbiterState) -> None:
         super().__init__(context, state)
@@ -320,12 +321,18 @@ class Arbiter(Processor[ArbiterState]):
             rollout=self._rollout(),
             drifting_judges=list(context.readings.drifting_judges),
         )
+        context.readings.overrides = _overrides(state.action, state.proposals.get(WHOLE))
         context.emit(state.action)
         context.wake_at(now + ttl / RENEWALS_PER_TTL)
 
 
 def _without(split: S, taken: set[str]) -> S:
     return structs.replace(split, knobs={k: v for k, v in split.knobs.items() if k not in taken})
+
+
+def _overrides(action: Action, proposal: Proposal | None) -> str:
+    mapped = proposal.knobs if proposal else {}
+    return " ".join(f"{k}={v}" for k, v in sorted(action.knobs.items()) if mapped.get(k) != v)
 
 
 def _describe(old: Proposal | None, new: Proposal) -> str:

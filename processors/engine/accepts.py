@@ -72,9 +72,12 @@ class Accepts(Struct):
 def acceptable(alerts: Iterable[Alert], processors: Sequence[Processor[Any]]) -> list[Acceptable]:
     found = []
     for alert in alerts:
-        if owner := next((each for each in processors if alert.name in each.accepts), None):
+        is_sliced = "incident" in alert.labels  # only the slices know of it
+        owners = (each for each in processors if "where" in each.selectors or not is_sliced)
+        if owner := next((each for each in owners if alert.name in each.accepts), None):
             # An empty member or version picks the alert without one, where None would pick all.
-            known = {"member": "", "version": ""} | alert.labels
+            known: dict[str, Any] = {"member": "", "version": ""} | alert.labels
+            known["where"] = (is_sliced and alert.evidence["where"]) or None
             given: dict[str, Any] = {name: known.get(name) for name in owner.selectors}
             command = Command(op="accept", agent=alert.agent, alert=alert.name, **given)
             found.append(Acceptable(alert.id, command))

@@ -129,6 +129,8 @@ class Admission(Processor[AdmissionState]):
         counts.call_errors += failed
         counts.tokens_in += call.tokens_in or 0
         counts.tokens_out += call.tokens_out or 0
+        if call.cost is None and call.model in self.settings.prices:
+            call.cost = self.settings.prices[call.model].of(call.tokens_in, call.tokens_out)
         own = b"" if call.attributes is None else bytes(call.attributes)
         used = call.model, call.cost, call.tokens_in, call.tokens_out, call.cancelled
         self._hold(call, CallStep(ts, call.member, own, failed, call.latency, *used))

@@ -27,6 +27,7 @@ from trimtab.processors.signals.rules import Rules
 from trimtab.processors.signals.silence import Silence
 from trimtab.processors.signals.traffic import Traffic
 from trimtab.processors.signals.windows import Windows
+from trimtab.processors.slices.processor import Slices
 from trimtab.processors.tasks.processor import Tasks
 
 LINEUP: tuple[type[Processor[Any]], ...] = (
@@ -37,6 +38,7 @@ LINEUP: tuple[type[Processor[Any]], ...] = (
     Sources,
     Drift,
     Errors,
+    Slices,
     Outcomes,
     DepthDecay,
     Controller,

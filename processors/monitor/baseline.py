@@ -13,7 +13,7 @@ from trimtab.processors.monitor.history import BINS, GRID, Floats, Rows
 from trimtab.processors.monitor.noise import Noise, Prior
 from trimtab.processors.store.packed import Doubles
 
-Watch = Literal["both", "rise", "fall"]
+Watch = Literal["both", "level", "rise", "fall"]
 
 LEVEL, SPREAD = 0, 1  # the features: a value, and its capped distance from the baseline's mean
 LANES = 6  # CUSUMs for each feature and direction, each tuned to one size of shift
@@ -66,7 +66,9 @@ class Baseline(msgspec.Struct, frozen=True):
     thresholds: Doubles
 
 
-def fit(rows: Rows, watch: Watch, full_days: int, prior: Prior) -> Baseline:
+def fit(
+    rows: Rows, watch: Watch, full_days: int, prior: Prior, least: float = MIN_EFFECT
+) -> Baseline:
     counts = rows.counts.sum(axis=0)
     values = float(counts.sum())
     mean = float(counts @ GRID) / values
@@ -78,8 +80,8 @@ def fit(rows: Rows, watch: Watch, full_days: int, prior: Prior) -> Baseline:
 
     hours = _Hours(rows)
     features = [hours.fit(table, shares, prior) for table in tables]
-    watched = {"both": range(2 * len(tables)), "rise": range(1), "fall": range(1, 2)}[watch]
-    lanes = [_lanes(features[side // 2], 1 - 2 * (side % 2), shares) for side in watched]
+    watched = {"rise": range(1), "fall": range(1, 2)}.get(watch, range(2 * len(tables)))
+    lanes = [_lanes(features[side // 2], 1 - 2 * (side % 2), shares, least) for side in watched]
     return Baseline(
         counts=counts.astype(int).tolist(),
         mean=mean,
@@ -139,7 +141,7 @@ def _waves(hours: Floats, terms: int) -> Floats:
     return _WAVE_TABLE[hours.astype(int) % _WEEK, :terms]
 
 
-def _lanes(feature: Feature, sign: int, shares: Floats) -> tuple[Floats, Floats]:
+def _lanes(feature: Feature, sign: int, shares: Floats, least: float) -> tuple[Floats, Floats]:
     """Allowances and thresholds of CUSUMs that are each a tangent to the healthy boundary."""
     found = feature.noise
     steps = sign * (feature.table - shares @ feature.table)
@@ -147,7 +149,7 @@ def _lanes(feature: Feature, sign: int, shares: Floats) -> tuple[Floats, Floats]
     longest = noise.HORIZON_DAYS * found.per_day
     m = longest**_LENGTH_POWERS
     gentlest = float(found.boundary(longest, found.variance)) / longest
-    lowest = max(MIN_EFFECT / 2, 1.1 * gentlest)
+    lowest = max(least / 2, 1.1 * gentlest)
     highest = max(min(0.7 * sd, 0.6 * reach), 3 * lowest)
     allowances = lowest * (highest / lowest) ** _LANE_POWERS
 

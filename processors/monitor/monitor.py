@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.monitor.baseline import LEVEL, SPREAD, Baseline, Watch, fit
+from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD, Baseline, Watch, fit
 from trimtab.processors.monitor.history import STEPS, Floats, History, Mask, Rows
 from trimtab.processors.monitor.incident import KINDS, Incident, Run, begin
 from trimtab.processors.monitor.noise import BURSTY, STEADY
@@ -30,6 +30,7 @@ class Monitor(msgspec.Struct):
     watch: Watch = "both"
     days: int = 30
     bursty: bool = True  # False narrows a young baseline's margins, for values known to be steady
+    least: float = MIN_EFFECT  # shifts under half of this never add up to an incident
     baseline: Baseline | None = None
     incident: Incident | None = None
     borrowed: bool = False  # the baseline is another monitor's
@@ -212,7 +213,9 @@ class Monitor(msgspec.Struct):
         values = int(chosen.counts.sum())
         frozen = self.borrowed or (incident is not None and not self.backfilled)
         if values >= MIN_VALUES and not frozen:
-            self._adopt(fit(chosen, self.watch, self.days, BURSTY if self.bursty else STEADY))
+            self._adopt(
+                fit(chosen, self.watch, self.days, BURSTY if self.bursty else STEADY, self.least)
+            )
         self.refit_at, self.backfilled = self.newest + DAY, False
         self.refit_after = max(int(REFIT_GROWTH * values), MIN_VALUES // 4)
         if frozen:

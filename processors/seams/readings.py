@@ -22,6 +22,7 @@ class Readings(Struct):
     disturbance: float | None = None
     effort: float | None = None
     candidates: dict[str, Apart] = {}  # by arm; replaced whole, which is how the engine notices
+    overrides: str = ""  # the knobs that the action sets apart from the effort
 
 
 READINGS = Readings.__struct_fields__

@@ -30,7 +30,7 @@ class RulesState(Struct):
 class Rules(Processor[RulesState]):
     key = "rules"
     State = RulesState
-    reads = READINGS  # through the report
+    reads = tuple(name for name in READINGS if name != "overrides")  # through the report
 
     def tick(self) -> None:
         rules, broken = self.settings.rules, self.state.broken_since

@@ -9,6 +9,7 @@ from rich.text import Text
 from trimtab.cli._candidates import show_candidates
 from trimtab.cli._holds import show_accepts, show_configs, show_holds
 from trimtab.cli._remote import Remote, remote_options
+from trimtab.cli._slices import dimensions, slice_table
 from trimtab.cli._sources import show_sources
 from trimtab.cli._tables import print_table, table_of
 from trimtab.cli._terminal import printable
@@ -26,18 +27,26 @@ COLOURS = {"page": "red", "ticket": "yellow", "none": "dim"}
 @click.option("--all", "everything", is_flag=True, help=f"Show more than the worst {SHOWN}.")
 @click.option("--sources", is_flag=True, help="Show each model, judge and tool instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print the reports and alerts as JSON.")
+@click.option("--by", metavar="DIMENSION", help="Compare AGENT's tenants, models or the like.")
 @remote_options
 def command(
-    agent: str | None, everything: bool, sources: bool, as_json: bool, remote: Remote
+    agent: str | None,
+    everything: bool,
+    sources: bool,
+    as_json: bool,
+    by: str | None,
+    remote: Remote,
 ) -> None:
     """Show the fleet, worst first, or one AGENT."""
+    if by is not None and agent is None:
+        raise click.UsageError("--by needs an AGENT")
     if problem := remote.problem():
         click.echo(f"The service is not ready, so this may be stale: {problem}", err=True)
     if sources:
         show_sources(remote, agent, None if everything else SHOWN, as_json)
         return
     if agent is not None:
-        _show_agent(remote, quote(agent, safe=""), as_json)
+        _show_agent(remote, quote(agent, safe=""), as_json, by)
         return
     reports, alerts = remote.get("/v1/agents"), remote.get("/v1/alerts")
     if as_json:
@@ -66,12 +75,15 @@ def _show_fleet(reports: list[Report], alerts: list[Alert], limit: int | None) -
         click.echo(f"\nThere are {len(reports)} agents and {len(alerts)} alerts; --all shows them.")
 
 
-def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
+def _show_agent(remote: Remote, quoted: str, as_json: bool, by: str | None) -> None:
     body = remote.get(f"/v1/agents/{quoted}")
     if as_json:
         click.echo(body)
         return
     report = msgspec.json.decode(body, type=Report)
+    if by is not None:
+        print_table(slice_table(report, by))
+        return
     print_table(_agents([report]))
     _show_passed(report, None)
     if report.scores:
@@ -87,6 +99,8 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool) -> None:
     show_candidates(report)
     show_holds(report)
     show_accepts(report)
+    if known := dimensions(report):
+        click.echo(printable(f"Compare its slices with --by: {', '.join(known)}"))
     _show_alerts(report.alerts)
 
 

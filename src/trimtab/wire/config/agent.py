@@ -15,7 +15,7 @@ from trimtab.wire.config.rollouts import Candidate, RolloutPlan
 from trimtab.wire.config.rules import Rule
 from trimtab.wire.config.safety import ReadOnly
 from trimtab.wire.config.tasks import Budget
-from trimtab.wire.events import Fraction, Number
+from trimtab.wire.events import Amount, Fraction, Number
 
 LONGEST_WINDOW = 7 * DAY
 
@@ -28,6 +28,9 @@ AlertName = Literal[
     "ErrorRateHigh",
     "RunawayTasks",
     "ReadOnlyEngaged",
+    "LatencyDrift",
+    "CostDrift",
+    "BehaviourDrift",
     "JudgeDrift",
     "ControlSaturated",
     "ControlIneffective",
@@ -71,6 +74,18 @@ class Judge(Section, frozen=True):
             raise ValueError("the two ends of `scale` must differ")
 
 
+class Price(Section, frozen=True):
+    """Of a million tokens."""
+
+    input: Amount = 0.0
+    output: Amount = 0.0
+
+    def of(self, tokens_in: int | None, tokens_out: int | None) -> float | None:
+        if tokens_in is None and tokens_out is None:
+            return None
+        return (self.input * (tokens_in or 0) + self.output * (tokens_out or 0)) / 1e6
+
+
 class Member(Section, frozen=True):
     control: Control | None = None
 
@@ -99,6 +114,7 @@ class Settings(Section, frozen=True):
     floor: Fraction | None = None
     judges: dict[str, Judge] = {}
     quality: dict[str, Annotated[float, Meta(gt=0, le=1e6)]] = {}
+    prices: dict[str, Price] = {}  # by model, for calls that state no cost
     action_ttl: Duration = Duration(300)
     control: Control | None = None
     rollout: RolloutPlan | None = None

@@ -13,6 +13,7 @@ from trimtab.wire.reports.operator import Acceptable, Accepted, HoldReport, Knob
 from trimtab.wire.reports.rollouts import FallbackReport, RolloutReport
 from trimtab.wire.reports.safety import SafetyReport
 from trimtab.wire.reports.signals import SignalsReport
+from trimtab.wire.reports.slices import Breakdown
 from trimtab.wire.reports.sources import SourceUse
 from trimtab.wire.reports.tasks import TasksReport
 
@@ -96,6 +97,7 @@ class Report(Emitted, kw_only=True):
     drift: list[DriftReport] = []
     sources: list[SourceUse] = []
     signals: SignalsReport | None = None
+    slices: Breakdown | None = None
     control: ControlReport | None = None
     rollout: RolloutReport | None = None  # the latest
     promoted: dict[str, dict[str, KnobValue]] = {}  # knobs of earlier ones that stand, by name

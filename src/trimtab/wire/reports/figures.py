@@ -109,6 +109,16 @@ FIGURES = (
     ),
     Figure("cost_mean", "cost.mean", "Mean cost in the window.", chart="cost"),
     Figure(
+        "signal_level",
+        "signals.amounts.{signal}.current",
+        "Latency, cost or behaviour now, in its own unit.",
+    ),
+    Figure(
+        "signal_usual",
+        _fields("signals.amounts.{signal}", "bound", low="low", expected="usual", high="high"),
+        "The same signal's baseline, and the band that it is usually in.",
+    ),
+    Figure(
         "traffic_last_hour",
         "signals.traffic.last_hour",
         "Turns in the last whole hour, or calls if the agent sends no turns.",

@@ -37,8 +37,20 @@ class TrafficReport(Struct, kw_only=True):
     hours: TrafficHours
 
 
+class AmountReport(Struct, frozen=True):
+    """A signal that needs no judge, in its own unit. An amount's mean is geometric."""
+
+    state: str  # as a monitor's
+    current: float | None
+    usual: float | None
+    low: float | None  # `current` is usually between these at this hour
+    high: float | None
+    onset: float | None
+
+
 class SignalsReport(Struct):
     errors: dict[str, MonitorReport] = {}  # the share that fail, of `calls`, `tools` or `turns`
     outcomes: MonitorReport | None = None  # the share that succeed
     by_turn: dict[str, dict[str, list[Depth]]] = {}  # by metric, then judge
+    amounts: dict[str, AmountReport] = {}
     traffic: TrafficReport | None = None

@@ -1,0 +1,228 @@
+"""Opens and ends incidents, and decides which alert tells of each.
+
+A monitor watches each signal as a whole, and `scan` watches its cells. Whichever sees a change
+first raises the alert, and the other stays quiet unless it sees something more.
+"""
+
+import numpy as np
+from msgspec import Struct, structs
+
+from trimtab.alerts.lifecycle import Condition
+from trimtab.processors.monitor.history import Floats
+from trimtab.processors.seams.context import Context
+from trimtab.processors.slices.batch import Rows, tally
+from trimtab.processors.slices.directory import WHOLE, Directory
+from trimtab.processors.slices.explain import explain
+from trimtab.processors.slices.incident import GONE, Figures, Incident
+from trimtab.processors.slices.scan import STRICTNESS, Finding, log_odds
+from trimtab.processors.slices.signals import ONE_STORY, UNJUDGED, VOLUME, signal_of
+from trimtab.processors.slices.table import EPSILON, KNOWN, Table, Usual
+
+MOST_INCIDENTS = 16
+ACCEPTED_Z = 2.0  # an accepted incident moves the baseline of each cell that it moved this surely
+HABIT = 2.0  # least shifts; no incident counts for more than this as wander
+
+
+class CasesState(Struct):
+    incidents: list[Incident] = []  # oldest first
+    opened: int = 0
+    explained: dict[str, int] = {}  # signals whose monitor only repeats an incident; its sign
+
+
+class Cases:
+    def __init__(self, context: Context, state: CasesState, directory: Directory) -> None:
+        self.context, self.state, self._directory = context, state, directory
+
+    def of(self, signal: str) -> list[Incident]:
+        return [each for each in self.state.incidents if each.signal == signal]
+
+    def carried(self, signal: str) -> Incident | None:
+        return next((each for each in self.of(signal) if not each.number), None)
+
+    def follow(self, table: Table, rows: Rows) -> None:
+        """Give each incident its rows, then make them look usual, so that the next stands out."""
+        start, end = float(rows.ts.min()), float(rows.ts.max())
+        for incident in list(self.state.incidents):
+            if (found := rows.column(incident.signal)) is None:
+                continue
+            (block, values), figures = found, incident.figures(table.cells)
+            weights = block.weights * (rows.ts[block.group] >= incident.onset)
+            newest = tally(values[None], weights, block.cells)[:, 0]
+            if incident.follow(figures, newest, start, end) and incident.number:
+                self._recover(table, incident, figures)
+                continue
+            if incident.calm_since is None:
+                was = incident.cell
+                self._describe(incident, figures, rows)
+                if incident.cell not in (was, WHOLE):
+                    table.clear(table.row(incident.signal), incident.onset)
+            incident.keep(figures.arrays)
+            if incident.cell != WHOLE:
+                inside = block.cells[incident.cell] & ~np.isnan(values) & (weights > 0)
+                values[inside] = np.nan if incident.mix else figures.expected[incident.cell]
+
+    def take(self, table: Table, finding: Finding, rows: Rows | None) -> None:
+        """A cell has been found to have changed."""
+        state, others = self.state, self.of(finding.signal)
+        incident = self._begin(table, finding, state.opened + 1, rows)
+        incident.sure = True
+        if self._is_a_canarys(incident) or incident.cell in (each.cell for each in others):
+            return
+        vague = next((each for each in others if each.cell == WHOLE), None)
+        if vague and vague.sign == incident.sign and self._rest_is_calm(incident):
+            state.incidents.remove(vague)  # it was this, before it could be placed
+            incident.number = vague.number
+        elif len(state.incidents) >= MOST_INCIDENTS:
+            self.context.counts.overflow += 1
+            return
+        else:
+            state.opened += 1
+        self._open(table, incident)
+
+    def hear(self, table: Table, finding: Finding, rows: Rows | None) -> None:
+        """A signal's monitor has fired."""
+        incidents = self.of(finding.signal)
+        repeats = finding.signal in self.state.explained or any(
+            each.sign == finding.sign for each in incidents
+        )
+        if repeats:
+            whole = any(each.cell == WHOLE for each in incidents)
+            if (
+                whole
+                or not table.state.stretches
+                or (onset := self._more_since(table, finding)) is None
+            ):
+                self.state.explained[finding.signal] = finding.sign
+                return
+            finding = finding._replace(onset=onset)
+        self.state.explained.pop(finding.signal, None)
+        self._open(table, self._begin(table, finding, 0, rows))
+
+    def placed(self, signal: str, condition: Condition) -> Condition | None:
+        """A monitor's condition, with where it is. None if another alert tells of it."""
+        incident = self.carried(signal)
+        if incident is None or incident.echo:
+            return None
+        evidence, summary, told = condition.evidence, condition.summary, incident.evidence
+        if incident.cell == WHOLE or "judge" in evidence.get("cause", ""):
+            traces = {"traces": evidence.get("traces") or told["traces"]}
+            return structs.replace(condition, evidence=evidence | {"where": {}} | traces)
+        if not incident.mix and signal not in UNJUDGED:
+            summary = f"{incident.summary} {summary}"  # which says whose fault it is
+        else:
+            summary = incident.summary
+        severity = None if incident.sure else condition.severity
+        return structs.replace(
+            condition, summary=summary, evidence=evidence | told, severity=severity
+        )
+
+    def announce(self) -> None:
+        alerts, state = self.context.alerts, self.state
+        for incident in list(state.incidents):
+            signal = signal_of(incident.signal)
+            if not incident.number:
+                if not alerts.holds(signal.alert, **signal.labels):
+                    state.incidents.remove(incident)
+            elif self.context.clock.now - incident.last_seen > GONE and not alerts.state.muted:
+                self.end(incident)
+            elif not incident.echo:
+                depth = abs(incident.evidence["shift"])
+                evidence, labels = incident.evidence, _labels(incident)
+                alerts.fire(
+                    signal.alert, incident.summary, evidence, severity=None, depth=depth, **labels
+                )
+        for key in list(state.explained):
+            if not alerts.holds(signal_of(key).alert, **signal_of(key).labels):
+                del state.explained[key]
+
+    def accept(self, table: Table, incident: Incident) -> None:
+        figures, row = incident.figures(table.cells), table.row(incident.signal)
+        n, variance = figures.tally[0], figures.usual.variance
+        moved = incident.sign * figures.shift * np.sqrt(n) > ACCEPTED_Z * np.sqrt(variance)
+        moved[[WHOLE, incident.cell]] = True
+        table.adopt(row, moved & (n > 0), figures.tally)
+        table.clear(row, incident.onset)
+        self.state.explained[incident.signal] = incident.sign
+        self.end(incident)
+
+    def end(self, incident: Incident) -> None:
+        self.state.incidents.remove(incident)
+        if incident.number:
+            self.context.alerts.resolve(signal_of(incident.signal).alert, **_labels(incident))
+
+    def _begin(self, table: Table, finding: Finding, number: int, rows: Rows | None) -> Incident:
+        row, volume = table.row(finding.signal), table.row(VOLUME)
+        usual, seen = table.usual(), table.since(finding.onset)[:, row]
+        figures = Figures(
+            np.array([*seen, *0 * seen, *(a[row] for a in usual), usual.mean[volume]])
+        )
+        last = table.state.stretches[-1].end if table.state.stretches else finding.onset
+        incident = Incident(
+            finding.signal, number, finding.onset, finding.sign, last, cell=finding.cell
+        )
+        incident.settles_at = 2 * last - finding.onset
+        self._describe(incident, figures, rows)
+        incident.keep(figures.arrays)
+        return incident
+
+    def _open(self, table: Table, incident: Incident) -> None:
+        if incident.cell != WHOLE:
+            table.clear(table.row(incident.signal), incident.onset)
+        incident.echo = self._is_told(incident)
+        self.state.incidents.append(incident)
+        self._explain(incident, incident.figures(table.cells))
+
+    def _describe(self, incident: Incident, figures: Figures, rows: Rows | None) -> None:
+        if figures.usual.weight[WHOLE] >= KNOWN:
+            incident.locate(figures, self._directory)
+        if rows and (found := rows.column(incident.signal)):
+            incident.note_examples(rows, *found)
+        incident.echo = incident.echo and self._is_told(incident)
+        self._explain(incident, figures)
+
+    def _explain(self, incident: Incident, figures: Figures) -> None:
+        explain(incident, figures, self._directory.where(incident.cell), self.context.agent)
+
+    def _recover(self, table: Table, incident: Incident, figures: Figures) -> None:
+        signal = signal_of(incident.signal)
+        if signal.scale != "score":
+            size = min(abs(figures.shift[incident.cell]), HABIT * signal.least)
+            table.add_habit(table.row(incident.signal), incident.cell, size)
+        self.end(incident)
+
+    def _is_told(self, incident: Incident) -> bool:
+        alert, where = signal_of(incident.signal).alert, incident.evidence["where"].items()
+        return alert in ONE_STORY and any(
+            signal_of(other.signal).alert == alert
+            and other.signal != incident.signal
+            and not other.echo
+            and (where <= (theirs := other.evidence["where"].items()) or theirs <= where)
+            for other in self.state.incidents
+        )
+
+    def _is_a_canarys(self, incident: Incident) -> bool:
+        """A version that differs from the baseline has an alert of its own."""
+        signal, version = signal_of(incident.signal), incident.evidence["where"].get("version")
+        return bool(version) and self.context.alerts.holds(
+            signal.alert, version=version, **signal.labels
+        )
+
+    def _rest_is_calm(self, incident: Incident) -> bool:
+        told = incident.evidence["slice"]
+        return bool(incident.sign * told["rest_shift"] < signal_of(incident.signal).least / 2)
+
+    def _more_since(self, table: Table, finding: Finding) -> float | None:
+        """The onset of a change in the whole that the known incidents do not account for."""
+        signal, row = signal_of(finding.signal), table.row(finding.signal)
+        usual = Usual(*(each[row, :1] for each in table.usual()))
+        weights, means = (each[:, row, WHOLE] for each in table.recent())
+        n = np.cumsum(weights).astype(float)
+        now = np.cumsum(weights * means) / np.maximum(n, EPSILON)
+        odds: Floats = log_odds(signal, usual, n, now, usual.mean)[0]
+        odds = odds * (finding.sign * (now - usual.mean) > signal.least)
+        reach = int(np.argmax(odds))
+        return table.state.stretches[-1 - reach].start if odds[reach] > STRICTNESS else None
+
+
+def _labels(incident: Incident) -> dict[str, str]:
+    return {**signal_of(incident.signal).labels, "incident": str(incident.number)}

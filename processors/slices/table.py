@@ -1,0 +1,214 @@
+"""Every signal in every cell: the last two days in a few stretches, and the baseline before them.
+
+A tally is an array of weight, total and squares, by signal and cell. A stretch joins the baseline
+late, so that a change is seen before it is learnt. The baseline forgets at a steady rate, which
+costs a tenth of the memory that keeping its days would.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from trimtab.core.units import DAY
+from trimtab.processors.monitor.history import Floats, Mask
+from trimtab.processors.slices.signals import signal_of
+from trimtab.processors.store.blob import Blob
+
+STRETCHES = 8  # older ones are longer, so an onset is known to about a third of its age
+LONGEST_STRETCH = DAY
+LAG = 2 * DAY
+YOUNG_LAG = 0.25  # until then, the share of the history that is held back
+PRIOR_DAYS = 2.0  # what a signal's assumed wander is worth
+PRIOR_VALUES = 20.0  # what the whole's variance is worth for a cell
+KNOWN = 10.0  # weight at which a cell has a baseline
+EPSILON = 1e-9
+
+
+class Packed(Struct, array_like=True, gc=False):
+    """Arrays by signal and cell. Those added since it was packed are zero."""
+
+    signals: int
+    cells: int
+    blob: Blob
+
+    @classmethod
+    def of(cls, arrays: Floats, dtype: str) -> "Packed":
+        return cls(arrays.shape[1], arrays.shape[2], Blob(arrays.astype(dtype).tobytes()))
+
+    def unpack(self, out: NDArray[Any], dtype: str) -> Floats:
+        stored = np.frombuffer(self.blob.data, dtype).reshape(-1, self.signals, self.cells)
+        out[:, : self.signals, : self.cells] = stored[: len(out)]
+        return out
+
+
+class Stretch(Struct, array_like=True, gc=False):
+    start: float
+    end: float
+    packed: Packed  # root of the weight, mean and sd: each fits half precision
+
+    def reaches(self, ts: float) -> bool:
+        return self.end > ts or self.start >= ts
+
+
+class TableState(Struct):
+    signals: list[str] = []
+    stretches: list[Stretch] = []  # oldest first
+    baseline: Packed | None = None
+    first: float = math.inf
+    days: float = 0.0  # that the baseline has seen
+
+
+class Usual(NamedTuple):
+    """The baseline of each cell."""
+
+    weight: Floats
+    mean: Floats
+    variance: Floats  # of one value
+    wander: Floats  # variance of a day's distance from the rest
+
+
+class Table:
+    """Opened for one batch, since the arrays are several times the size of their packed form."""
+
+    def __init__(self, state: TableState, cells: int) -> None:
+        self.state, self.cells = state, cells
+
+    def row(self, signal: str) -> int:
+        signals = self.state.signals
+        if signal not in signals:
+            signals.append(signal)
+        return signals.index(signal)
+
+    def zeros(self, arrays: int) -> Floats:
+        return np.zeros((arrays, len(self.state.signals), self.cells))
+
+    def add(self, start: float, end: float, tally: Floats, memory: float) -> None:
+        """`memory` is the seconds over which the baseline forgets."""
+        state, stretches = self.state, self.state.stretches
+        state.first = min(state.first, start)
+        if stretches:  # late scores do not move an onset back
+            start, end = (max(each, stretches[-1].end) for each in (start, end))
+        stretches.append(Stretch(start, end, _pack(tally)))
+        lag = min(LAG, YOUNG_LAG * (end - state.first))
+        while len(stretches) > 1 and stretches[0].end < end - lag:
+            oldest = stretches.pop(0)
+            self.learn(self.tally(oldest), oldest.end - oldest.start, memory)
+        if len(stretches) > STRETCHES:
+            self._merge(end)
+
+    def learn(self, tally: Floats, span: float, memory: float) -> None:
+        """Add to the baseline a tally that covers `span` seconds."""
+        span = min(span, LONGEST_STRETCH)  # a silence teaches nothing, so it erases nothing
+        baseline = self._baseline()
+        weight, mean, variance, wander, days = baseline
+        n = tally[0]
+        new_mean, new_variance = moments(tally)
+
+        away = (new_mean - mean) * (weight >= KNOWN)
+        rest = np.maximum(n[:, :1] - n, EPSILON)
+        apart = away - (n[:, :1] * away[:, :1] - n * away) / rest
+        noise = variance * (1 / np.maximum(n, EPSILON) + 1 / rest + 1 / (weight + EPSILON))
+        prior = self._priors() ** 2
+        # A day of few values says little about wander.
+        worth = (prior / (prior + noise)) ** 2 * span / DAY * (weight >= KNOWN) * (rest >= 1)
+        worth *= n > 0
+
+        keep = math.exp(-span / memory)
+        wander[:] = keep * wander + worth * (apart**2 - noise)
+        days[:] = keep * days + worth
+        old = keep * weight
+        weight[:] = old + n
+        share = n / np.maximum(weight, EPSILON)
+        variance += share * (new_variance - variance + (1 - share) * (new_mean - mean) ** 2)
+        mean += share * (new_mean - mean)
+        self.state.baseline = Packed.of(baseline, "<f4")
+        self.state.days += span / DAY
+
+    def usual(self) -> Usual:
+        weight, mean, variance, wander, days = self._baseline()
+        pooled = (weight * variance + PRIOR_VALUES * variance[:, :1]) / (weight + PRIOR_VALUES)
+        prior = self._priors() ** 2
+        seen = (np.maximum(wander, 0) + PRIOR_DAYS * prior) / (days + PRIOR_DAYS)
+        return Usual(weight, mean, pooled, seen)
+
+    def tally(self, stretch: Stretch) -> Floats:
+        root, mean, sd = stretch.packed.unpack(self.zeros(3), "<f2")
+        weight = root * root
+        return np.array([weight, weight * mean, weight * (sd * sd + mean * mean)])
+
+    def since(self, ts: float) -> Floats:
+        """The tally of the stretches that end after `ts`."""
+        return sum((self.tally(s) for s in self.state.stretches if s.reaches(ts)), self.zeros(3))
+
+    def recent(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Weights and means by stretch, newest first."""
+        stretches = self.state.stretches[::-1]
+        both = np.zeros((len(stretches), 2, len(self.state.signals), self.cells), np.float32)
+        for stretch, out in zip(stretches, both, strict=True):
+            stretch.packed.unpack(out, "<f2")
+        return np.square(both[:, 0]), both[:, 1]
+
+    def clear(self, row: int, since: float) -> None:
+        """Take a signal's tallies out of the stretches that end after `since`."""
+        for stretch in self.state.stretches:
+            if stretch.reaches(since):
+                arrays = stretch.packed.unpack(self.zeros(3), "<f2")
+                arrays[:, row] = 0
+                stretch.packed = Packed.of(arrays, "<f2")
+
+    def adopt(self, row: int, cells: Mask, tally: Floats) -> None:
+        """Make one signal's `tally` the baseline of these cells."""
+        baseline = self._baseline()
+        baseline[:3, row, cells] = np.array([tally[0], *moments(tally)])[:, cells]
+        self.state.baseline = Packed.of(baseline, "<f4")
+
+    def add_habit(self, row: int, cell: int, shift: float) -> None:
+        """Count an incident as one day's wander, so that a cell that keeps failing needs more."""
+        baseline = self._baseline()
+        baseline[3:, row, cell] += (shift**2, 1.0)
+        self.state.baseline = Packed.of(baseline, "<f4")
+
+    def reshape(self, pick: Callable[[Floats], Floats]) -> None:
+        """Apply to every array a choice of its signals or cells."""
+        state = self.state
+        for stretch in state.stretches:
+            stretch.packed = Packed.of(pick(stretch.packed.unpack(self.zeros(3), "<f2")), "<f2")
+        if state.baseline:
+            state.baseline = Packed.of(pick(self._baseline()), "<f4")
+
+    def _baseline(self) -> Floats:
+        """Weight, mean and variance; then the wander that was seen, and the days that it is of."""
+        stored = self.state.baseline
+        return stored.unpack(self.zeros(5), "<f4") if stored else self.zeros(5)
+
+    def _priors(self) -> Floats:
+        return np.array([[signal_of(key).wander] for key in self.state.signals])
+
+    def _merge(self, now: float) -> None:
+        """Join the two neighbours that are shortest for their age."""
+        stretches = self.state.stretches
+
+        def cost(at: int) -> tuple[bool, float]:
+            span = stretches[at + 1].end - stretches[at].start
+            return span > LONGEST_STRETCH, span / (now - stretches[at + 1].end + 1)
+
+        at = min(range(len(stretches) - 2), key=cost)
+        first, second = stretches[at : at + 2]
+        joined = _pack(self.tally(first) + self.tally(second))
+        stretches[at : at + 2] = [Stretch(first.start, second.end, joined)]
+
+
+def moments(tally: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance; 0 where there is no weight."""
+    weight = np.maximum(tally[0], EPSILON)
+    mean = tally[1] / weight
+    return mean, np.maximum(tally[2] / weight - mean * mean, 0.0)
+
+
+def _pack(tally: Floats) -> Packed:
+    mean, variance = moments(tally)
+    return Packed.of(np.array([np.sqrt(tally[0]), mean, np.sqrt(variance)]), "<f2")
