@@ -225,7 +225,10 @@ class Rollouts(Proposer[RolloutsState]):
         """Tell the engine whose turns to keep from the other processors."""
         state, now = self.state, self.context.clock.now
         state.withdrawn = {k: ts for k, ts in state.withdrawn.items() if now - ts < LAST_SCORE}
-        apart = {name: Apart(now - ts < LAST_TURN) for name, ts in state.withdrawn.items()}
+        arms = self.settings.control.arms if self.settings.control else {}  # a name may be reused
+        apart = {
+            k: Apart(now - ts < LAST_TURN) for k, ts in state.withdrawn.items() if k not in arms
+        }
         for each in state.releases.every():
             promoted = {value: share == 1 for value, share in each.shares().items()}
             is_on = each is state.releases.current and each.state == "ramping"

@@ -132,9 +132,10 @@ class Releases:
     def _start(self, plan: RolloutPlan, why: str, from_config: bool) -> list[str]:
         state, now, steps = self.state, self.context.clock.now, []
         if last := state.current:
+            making_way = f"to make way for {plan.name}"
             for value, lane in last.lanes.items():
                 if lane.ending is None:
-                    steps.append(Ramp(self.context, last).end(value, "rolled_back", "for the next"))
+                    steps.append(Ramp(self.context, last).end(value, "rolled_back", making_way))
             state.earlier = _still_standing(state.every())
         if len(state.earlier) > EARLIER:
             steps.append(f"rollout {state.earlier.pop(0).plan.name} is withdrawn for lack of room")

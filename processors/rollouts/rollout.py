@@ -167,9 +167,10 @@ class Ramp:
 
     def _roll_back(self, value: str, lane: Lane, measure: str, words: str) -> str:
         context, plan = self.context, self.rollout.plan
+        after = f" after {lane.turns} turns" if lane.turns else ""
         context.alerts.fire(
             ALERT,
-            f"{context.agent}'s {self._title(value)} was rolled back after {lane.turns} turns, "
+            f"{context.agent}'s {self._title(value)} was rolled back{after}, "
             f"as {words}: read the example traces.",
             {
                 "measure": f"failed_{measure}" if measure in FAILURES else measure,

@@ -72,6 +72,13 @@ def test_a_limit_on_cost(dearer, ending):
     assert "its cost was" in agent.steps[-1]
 
 
+def test_a_limit_on_latency():
+    agent = Talker({"rollout": PLAN | {"latency_ratio": 1.5}})
+    agent.latency = lambda knobs: agent.random.expovariate(0.25 if is_new(knobs) else 1)
+    assert agent.until(*ENDED).state == "rolled_back"
+    assert agent.steps[-1].endswith("over 1.5 times as much")
+
+
 def test_a_constant_cost_is_within_a_ratio_of_one():
     agent = Talker({"rollout": PLAN | {"cost_ratio": 1}}, cost=lambda *_: 0.07)
     assert agent.until(*ENDED).state == "promoted"
