@@ -266,5 +266,11 @@ class LoopHealth:
             "gain_sd": math.sqrt(belief.gain_variance),
         }
         self.alerts.fire(
-            name, f"{self.subject} {text}", evidence | more, severity=severity, member=self.member
+            name,
+            f"{self.subject} {text}",
+            evidence | more,
+            severity=severity,
+            depth=vitals.disturbance,
+            sure=False,
+            member=self.member,
         )
