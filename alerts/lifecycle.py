@@ -11,6 +11,7 @@ from trimtab.wire.config.agent import Settings
 from trimtab.wire.outputs import Alert, Severity, output_id
 
 WORSENED = "worsened"  # in the evidence: how many times; Alertmanager gets it as a label
+EASED = "eased"  # in the evidence: the trouble is over, and the alert is held in case it returns
 DEEPER = 1.5  # times the depth at which people were last told: less is the same news again
 
 

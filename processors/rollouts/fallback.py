@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from trimtab.alerts.lifecycle import EASED
 from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import duration, moment
 from trimtab.processors.rollouts.comparison import AMOUNTS, QUALITY, TURNS, Comparison
@@ -178,7 +179,7 @@ def _calls_for_spare(alert: Alert) -> bool:
     if alert.name == "SharedCause":
         return list(alert.evidence.get("where", ())) != ["judge"]
     is_page = alert.name in PAGES and alert.severity == "page"
-    return is_page and alert.evidence.get("cause") != "judge"
+    return is_page and EASED not in alert.evidence and alert.evidence.get("cause") != "judge"
 
 
 def _surely(gaps: dict[str, Gap], sign: int, by_failed_turns: bool) -> str | None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, to_builtins
 
+from trimtab.alerts.lifecycle import EASED
 from trimtab.core.units import DAY
 from trimtab.processors.rollouts.comparison import FAILURES, QUALITY, TURNS
 from trimtab.processors.rollouts.findings import describe, measures
@@ -161,7 +162,8 @@ class Ramp:
         if QUALITY not in demands.needed and watched < JUDGE_PATIENCE:
             return Wait("a judge that may only be late", JUDGE_PATIENCE - watched)
         is_cure = any(name in FAILURES and gap.gain > gap.doubt for name, gap in gaps.items())
-        if self.context.alerts.conditions("ErrorRateHigh") and not is_cure:
+        failing = self.context.alerts.conditions("ErrorRateHigh")
+        if any(EASED not in each.evidence for each in failing) and not is_cure:
             return Wait("ErrorRateHigh to end, since two failing settings look alike")
         return None
 

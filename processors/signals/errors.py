@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from trimtab.alerts.lifecycle import EASED
 from trimtab.core.wording import moment
 from trimtab.processors.drift.explain import deepening, version_changes
 from trimtab.processors.monitor import evidence, summarise
@@ -141,7 +142,7 @@ def _outage_evidence(rate: Rate, outage: Outage) -> dict[str, Any]:
         if (worse := outage.deepened) and worse.since > spell.since:
             mean = round(worse.share, DIGITS)
             found["deepened"] = {"since": worse.since, "mean": mean, "n": worse.calls}
-    return found | ({"eased": outage.last} if outage.eased else {})
+    return found | ({EASED: outage.last} if outage.eased else {})
 
 
 def _summary(agent: str, kind: str, found: dict[str, Any]) -> str:
@@ -153,10 +154,10 @@ def _summary(agent: str, kind: str, found: dict[str, Any]) -> str:
             how += f", and {deepened['mean']:.0%} since {moment(deepened['since'])}"
         how += f", against a usual {found['baseline_mean']:.1%}"
     else:
-        how = f"Most of {agent}'s {kind} {'were' if 'eased' in found else 'are'} failing"
+        how = f"Most of {agent}'s {kind} {'were' if EASED in found else 'are'} failing"
     error, source = next(iter(found["errors"]), "error"), next(iter(found["sources"]), None)
     if mostly := [f"with {error}"] * (error != "error") + [f"in {source}"] * (source is not None):
         how += f", mostly {' '.join(mostly)}"
-    if "eased" in found:
-        how += f", until it eased at {moment(found['eased'])}"
+    if EASED in found:
+        how += f", until it eased at {moment(found[EASED])}"
     return f"{how}: {_ADVICE.get(error, 'read the example traces')}."

@@ -30,9 +30,9 @@ TIERS = (
 UNDER_WAY = 2.5  # failures over a line, from which a spell's length is counted
 MEMORY = 25.0  # the most that are remembered, so that a long outage is soon seen to be over
 DEEPER_PROOF, DEEPER_STEP = 16.0, 0.25  # so many failures over a share this much higher are news
-# An outage is held open, so that a relapse is the same incident: for a share of its own length, or
-# for the whole time if the source has had other trouble lately.
-HOLD_SHARE, RELAPSE, FLAKY_FOR = 1.0, DAY, 7 * DAY
+# An outage is held open, so that a relapse is the same incident: for as long as it lasted, or
+# for RELAPSE if the source has had other trouble lately.
+RELAPSE, FLAKY_FOR = DAY, 7 * DAY
 
 
 class Spell(Struct, array_like=True, gc=False):
@@ -72,7 +72,7 @@ class Outage(Struct):
     share: float  # of failures, that a deepening is measured against
     hold: float  # seconds of calm that end it
     spell: Spell | None = None  # its newest bad one, if there is a habit to measure that against
-    eased: bool = False
+    eased: bool = False  # failures are back to the habit
     depth: float = 1.0  # for the lifecycle; it doubles at each deepening
     deeper: Spell = field(default_factory=Spell)
     deepened: Spell | None = None
@@ -107,11 +107,8 @@ class Outages(Struct):
         for spell, tier in zip(self.spells, TIERS, strict=True):
             if excess := spell.add(ts, successes, failed, tier.line(habit)):
                 self.calm = False
-                if (
-                    failed
-                    and tier.proof <= excess == spell.peak
-                    and ts - spell.under_way >= tier.lasting
-                ):
+                growing = failed and excess == spell.peak
+                if growing and excess >= tier.proof and ts - spell.under_way >= tier.lasting:
                     proved = proved or spell
         return proved
 
@@ -123,13 +120,13 @@ class Outages(Struct):
         elif outage.deepened is None and not outage.eased and since <= outage.onset:
             outage.share = min(outage.share, share)  # the calls that set it off overstate it
         outage.last, outage.eased = max(outage.last, ts), False
-        outage.hold = min(max(outage.hold, HOLD_SHARE * (outage.last - outage.onset)), RELAPSE)
+        outage.hold = min(max(outage.hold, outage.last - outage.onset), RELAPSE)
         return outage
 
     def ease(self, ts: float, raised: bool) -> None:
         """Say that nothing shows an outage now. `raised`: failures are still above the habit."""
         if (outage := self.current) is None or not self.calm:
             return
-        outage.eased = True
+        outage.eased = not raised
         if ts - outage.last >= (RELAPSE if raised else outage.hold):
             self.current, self.ended = None, outage.last

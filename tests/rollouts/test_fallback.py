@@ -33,6 +33,16 @@ def test_an_outage_moves_traffic_until_it_is_over_and_its_page_says_so():
     assert [step.split()[2] for step in agent.steps] == ["is", "takes", "hands"]
 
 
+def test_a_page_that_is_only_held_for_a_relapse_does_not_keep_traffic_on_the_spare():
+    agent = Talker({"fallback": SPARE}, quality=None, cost=lambda *_: 1).talk(600)
+    for _ in range(2):
+        agent.failing = lambda knobs, _: 0.8 * is_usual(knobs)
+        agent.until("serving", most=200)
+        agent.failing = lambda *_: 0
+        agent.until(None, most=5000)
+    assert "eased" in agent.report().alerts[0].evidence
+
+
 def test_a_silent_fall_moves_traffic_though_safety_has_made_the_agent_read_only():
     agent = Talker({"fallback": SPARE, "floor": 0.6, "read_only": {}}).talk(100)
     agent.quality = quality(0.3, 0.77)
