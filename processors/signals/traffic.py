@@ -95,7 +95,8 @@ class Traffic(Processor[TrafficState]):
         if not (state.counts or state.closed.data):
             return
         end = int(now // HOUR)  # the hour in progress has no count yet
-        first, hours = self._hours(end - WEEK_HOURS, end)
+        habit = self._habit()  # until the next tick, it may not know of a backfill
+        first, hours = self._hours(max(end - WEEK_HOURS, habit.first if habit else 0), end)
         known = zip(hours["count"].tolist(), hours["minutes"].tolist(), strict=True)
         counts = [None if minutes and not count else count for count, minutes in known]
         traffic = section(report).traffic = TrafficReport(
@@ -105,7 +106,7 @@ class Traffic(Processor[TrafficState]):
             last_hour=counts[-1] if counts else None,
             hours=TrafficHours(first * HOUR, counts),
         )
-        if counts and (habit := self._habit()):
+        if counts and habit:
             history = traffic.hours
             history.expected, history.low, history.high = band = habit.band(first, end)
             traffic.expected, traffic.low, traffic.high = (column[-1] for column in band)

@@ -194,3 +194,12 @@ def test_history_is_bounded_and_survives_a_restart():
     site.restart()
     assert site.report() == before
     assert max(map(len, site.stored.values())) < 10_000  # four weeks are kept, of forty days
+
+
+def test_a_report_in_the_middle_of_a_backfill_is_whole():
+    site = Site(always, 4)
+    site.wait(60)
+    site.send("turn", ts=MONDAY - 2 * DAY)
+    for hours in site.traffic.hours, (site.wait(60) or site.traffic.hours):
+        assert len(hours.counts) == len(hours.expected)
+    assert hours.start == MONDAY - 2 * DAY
