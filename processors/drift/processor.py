@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct, structs, to_builtins
 
-from trimtab.core.units import HOUR
+from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift import explain
 from trimtab.processors.drift.anchors import STALE, AnchorScores
@@ -40,6 +40,7 @@ class Drift(Processor[DriftState]):
     accepts = ("ScoreDrift", "JudgeDrift")
     selectors = ("metric", "judge", "member", "version")
     writes = ("baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
+    recalls = ("promotion",)
 
     def on_score(self, score: Scored, ts: float) -> None:
         key = score.metric, score.judge, score.part
@@ -202,11 +203,12 @@ class Drift(Processor[DriftState]):
         whose = " ".join(filter(None, (context.agent, member, version and f"version {version}")))
         if (setpoint := self._steered_to(key, track)) is not None:
             found["setpoint"] = setpoint
+        is_expected = setpoint is not None or self._was_promoted_to(track)
         context.alerts.fire(
             "ScoreDrift",
             explain.summary(f"The {metric} of {whose}", judge, found),
             found,
-            severity=None if track.is_urgent() and setpoint is None else "ticket",
+            severity=None if track.is_urgent() and not is_expected else "ticket",
             depth=0.0 if incident.kind == "rose" else incident.depth,
             **_labels(key, version),
         )
@@ -217,6 +219,15 @@ class Drift(Processor[DriftState]):
 
     def _is_human(self, judge: str) -> bool:
         return judge in self.settings.judges and self.settings.judges[judge].human
+
+    def _was_promoted_to(self, track: Track) -> bool:
+        """Whether scores fell as a rollout was promoted, and only by the loss that it had shown."""
+        promotion, monitor = self.context.readings.promotion, track.monitor
+        if not (promotion and monitor.incident and monitor.baseline):
+            return False
+        when, loss = promotion
+        is_then = abs(monitor.incident.onset - when) < DAY
+        return is_then and track.rests_at(monitor.baseline.mean - loss)
 
     def _steered_to(self, key: Key, track: Track) -> float | None:
         """The setpoint, if the controller was asked to bring the scores down to where they are."""

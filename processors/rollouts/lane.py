@@ -58,6 +58,12 @@ class Lane(Struct):
         cost = self.measures.get("cost")
         return None if cost is None else -cost.difference * self.turns
 
+    @property
+    def loss(self) -> float:
+        """The quality that its promotion is known to cost."""
+        quality = self.measures.get(QUALITY) if self.ending == "promoted" else None
+        return -quality.difference if quality and (quality.high or 0.0) < 0 else 0.0
+
     def end(self, ending: Ending, reason: str) -> None:
         self.ending, self.reason, self.expected = ending, reason, None
         self.comparison = Comparison()

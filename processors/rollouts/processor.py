@@ -37,7 +37,7 @@ class RolloutsState(Struct):
 class Rollouts(Proposer[RolloutsState]):
     key = "rollouts"
     State = RolloutsState
-    writes = ("candidates",)
+    writes = ("candidates", "promotion")
     reads = ("drifting_judges", "blamed_judges", "judge_offsets")
     hears_candidates = True
     accepts = (ALERT,)

@@ -64,6 +64,8 @@ class Releases:
         alerts, rollout, remark = self.context.alerts, self.state.current, None
         if rollout and rollout.ended and self.context.clock.now - rollout.ended < NEWS:
             if rollout.promoted_part():
+                loss = max(lane.loss for lane in rollout.lanes.values())
+                self.context.readings.promotion = (rollout.ended, loss) if loss else None
                 remark = (
                     f"Rollout {rollout.plan.name} was promoted by {moment(rollout.ended)}: if "
                     "this is what it was expected to do, run `trimtab accept`."

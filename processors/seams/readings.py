@@ -21,6 +21,7 @@ class Readings(Struct):
     drifting_judges: list[str] = []
     disturbance: float | None = None
     effort: float | None = None
+    promotion: tuple[float, float] | None = None  # when, and the quality that it was known to cost
     candidates: dict[str, Apart] = {}  # by arm; replaced whole, which is how the engine notices
     overrides: str = ""  # the knobs that the action sets apart from the effort
 

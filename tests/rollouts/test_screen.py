@@ -5,6 +5,7 @@ import pytest
 from tests.support.engine import HOUR
 from tests.support.rollouts import PLAN, Talker, worse_by
 from trimtab.processors.engine.lineup import EVERY_KIND
+from trimtab.wire.config.rollouts import RolloutPlan
 from trimtab.wire.outputs import Alert
 
 
@@ -68,6 +69,15 @@ def test_once_promoted_it_is_watched_like_any_setting():
     agent.talk(150)
     assert agent.states("QualityLow") == ["firing"]
     assert "Rollout next was promoted by" in agent.alerts("ScoreDrift")[0].summary
+
+
+def test_a_loss_that_the_rollout_had_shown_is_a_ticket_and_a_further_one_is_a_page():
+    agent = Talker(quality=worse_by(0.1), gap=900).talk(800)
+    agent.order("start", plan=RolloutPlan(**PLAN, margin=0.2))
+    agent.until("promoted").talk(100)
+    assert {alert.severity for alert in agent.alerts("ScoreDrift")} == {"ticket"}
+    agent.quality = worse_by(0.4)
+    assert agent.talk(100).alerts("ScoreDrift")[-1].severity == "page"
 
 
 def test_only_the_promoted_values_are_watched():
