@@ -1,6 +1,7 @@
 """Whether a source explains a change in several agents, and whether another explains it as well."""
 
 from collections.abc import Callable, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from trimtab.processors.fleet.notes import Source
@@ -26,14 +27,17 @@ class Suspicion(NamedTuple):
 
 
 def suspect(
-    cells: Sequence[Cell], signal: Signal, wander: float, span: int, now: float
+    cells: Sequence[Cell], signal: Signal, wander: float, span: int, now: float, told: set[str]
 ) -> Suspicion | None:
-    """`cells` are one source's, and `wander` is the variance of its healthy spells."""
+    """`cells` are one source's, and `wander` is the variance of its healthy spells.
+
+    The alerts of agents in `told` have another cause already.
+    """
     readings, least = read(cells, span, now), SCALES[signal].least
     since = now - max(SPANS[span], JUST_NOW)
-    alarmed = {agent for agent, tally in cells if (tally.alarmed or 0.0) > since}
-    if len(alarmed) >= FEWEST_AGENTS:
-        least = wander = 0.0  # people are being paged anyway: the only question is why
+    alarmed = {agent for agent, tally in cells if (tally.alarmed or 0.0) > since} - told
+    if signal == "failures" and len(alarmed) >= FEWEST_AGENTS:
+        least = wander = 0.0  # a busy agent pages for far less, and the only question is why
     whole = pool(readings)
     if whole.shift < PART * least:
         return None
@@ -58,7 +62,7 @@ def place(source: Source, readings_of: Callable[[Source], list[Reading]]) -> dic
     for rival in rivals:
         theirs = readings_of(rival)
         sure = SURE_APART if whole.z() >= pool(theirs).z() else SURE_ALONE
-        if not is_clear_of(source, rival, ours, theirs, sure):
+        if not _is_clear_of(source, rival, ours, theirs, sure):
             apart = max(_without(ours, rival).weight, _without(theirs, source).weight)
             if apart >= INSEPARABLE * whole.weight:
                 return None
@@ -66,7 +70,15 @@ def place(source: Source, readings_of: Callable[[Source], list[Reading]]) -> dic
     return dict(sorted(where.items(), reverse=True))
 
 
-def is_clear_of(
+def told_apart(readings: dict[Source, list[Reading]]) -> Source | None:
+    """Which of two sources that were named together is at fault, once other agents show it."""
+    for source, rival in permutations(readings):
+        if _is_clear_of(source, rival, readings[source], readings[rival], SURE_ALONE):
+            return source
+    return None
+
+
+def _is_clear_of(
     source: Source, rival: Source, ours: list[Reading], theirs: list[Reading], sure: float
 ) -> bool:
     """It is down where the rival has no part, or else the rival is well wherever else it is."""

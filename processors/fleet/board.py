@@ -7,19 +7,12 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.fleet.blame import (
-    FEWEST_AGENTS,
-    SURE,
-    SURE_ALONE,
-    Suspicion,
-    is_clear_of,
-    place,
-    suspect,
-)
+from trimtab.processors.fleet.blame import FEWEST_AGENTS, Suspicion, place, suspect, told_apart
 from trimtab.processors.fleet.incident import Incident
 from trimtab.processors.fleet.notes import Finding, Key, Source, Tallies, Tally, Verdict
-from trimtab.processors.fleet.pooling import Cell, Reading, pool, read
-from trimtab.processors.fleet.signals import SCALES, SPANS
+from trimtab.processors.fleet.pooling import Cell, Reading, read
+from trimtab.processors.fleet.signals import SPANS
+from trimtab.processors.fleet.weather import SAMPLE_EVERY, Weather
 from trimtab.wire.reports.sources import Kind, Signal
 
 ROUTINE_WAIT = 360.0  # seconds from a routine tally to a review; by then every agent has sent one
@@ -27,29 +20,11 @@ SECONDS_PER_CELL = 0.001  # between reviews, which keeps them to about 1% of a c
 REPEAT = 300.0  # seconds between repeats of a verdict
 CATCH_UP = 15.0  # seconds until the others hear that an agent has joined or left
 UNHEARD = 3 * HOUR  # watched seconds after which a tally is dropped
-WANDER_DAYS = 20  # over which a source's good and bad days are learnt
+PASSING = DAY / 2  # an incident this short may be weather, and is learnt as such
 NEVER = 1e18  # seconds
 
 Subject: TypeAlias = tuple[Signal, Source]
 Cells: TypeAlias = dict[Subject, list[Cell]]
-
-
-class Weather(Struct, array_like=True):
-    """How far a healthy source moves all its agents together, as a variance."""
-
-    wander: float = 0.0
-    days: int = 0
-    pending: float | None = None  # waits a day, in case it was the start of an incident
-    sampled: float = 0.0
-
-    def sample(self, cells: list[Cell], floor: float, now: float) -> None:
-        if self.pending is not None:
-            self.days = min(self.days + 1, WANDER_DAYS)
-            self.wander += (self.pending - self.wander) / max(self.days, WANDER_DAYS / 4)
-        self.sampled, self.pending = now, None
-        if (day := pool(read(cells, len(SPANS) - 1, now))).weight:
-            most = SURE**2 * (max(self.wander, floor) + 1 / day.weight)
-            self.pending = min(day.shift**2, most) - 1 / day.weight
 
 
 class Board(Struct):
@@ -72,24 +47,23 @@ class Board(Struct):
 
     def review(self, now: float, watched: float) -> list[Verdict]:
         """Call it once `due`. It gives the verdicts to send."""
-        self.tallies = {
-            at: held for at, held in self.tallies.items() if watched - held[1] < UNHEARD
-        }
+        since = watched - UNHEARD
+        self.tallies = {at: held for at, held in self.tallies.items() if held[1] > since}
         cells: Cells = defaultdict(list)
         for (agent, key), (tally, _) in self.tallies.items():
             for source in key.sources():
                 cells[key.signal, source].append((agent, tally))
-        self.weather = {subject: self.weather.get(subject) or Weather() for subject in cells}
+        self.weather = {each: self.weather.get(each) or Weather(each[0]) for each in cells}
         self.ended = [each for each in self.ended if now - each[1] < DAY + UNHEARD]
         for incident in list(self.incidents):
             self._follow(incident, cells, now)
         subjects = [each for each in self.touched if len(cells.get(each, ())) >= FEWEST_AGENTS]
         while incident_found := self._find(subjects, cells, now):
             self.incidents.append(incident_found)
+        lasting = [each for each in self.incidents if now - each.opened > PASSING]
         for subject in subjects:
-            if now - (weather := self.weather[subject]).sampled >= DAY:
-                healthy = self._unexplained(cells[subject], len(SPANS) - 1)
-                weather.sample(healthy, SCALES[subject[0]].shared_wander ** 2, now)
+            if now - (weather := self.weather[subject]).sampled >= SAMPLE_EVERY:
+                weather.sample(_uncovered(cells[subject], lasting), now)
         verdicts = self._verdicts(now)
         self.touched, self.reviewed = {}, now
         self.due = self.repeat_at if self.incidents else now + UNHEARD if self.tallies else NEVER
@@ -97,7 +71,13 @@ class Board(Struct):
 
     def _follow(self, incident: Incident, cells: Cells, now: float) -> None:
         if len(incident.where) > 1 and not incident.recovered:
-            incident.where = _told_apart(incident, cells, now) or incident.where
+            for span in incident.spans(now):
+                seen = {
+                    s: read(cells[incident.signal, s], span, now) for s in incident.where.items()
+                }
+                if source := told_apart(seen):
+                    incident.where = dict([source])
+                    break
         if not incident.follow(_covered(incident, cells), now):
             self.incidents.remove(incident)
             self.ended.append((incident, now))
@@ -106,17 +86,17 @@ class Board(Struct):
         """The plainest cause of what no other incident explains."""
         suspicions: list[tuple[Suspicion, Subject]] = []
         for subject in subjects:
-            wander = max(self.weather[subject].wander, SCALES[subject[0]].shared_wander ** 2)
+            signal, weather = subject[0], self.weather[subject]
+            told = {a for each in self.incidents if each.signal == signal for a in each.affected}
             for span in range(len(SPANS)):
-                open_cells = self._unexplained(cells[subject], span)
-                if suspicion := suspect(open_cells, subject[0], wander, span, now):
+                open_cells, wander = self._unexplained(cells[subject], span), weather.wander(span)
+                if suspicion := suspect(open_cells, signal, wander, span, now, told):
                     suspicions.append((suspicion, subject))
         for (z, span, size), (signal, source) in sorted(suspicions, reverse=True):
             if where := place(source, partial(self._readings, cells, signal, span, now)):
                 incident = Incident(signal, where, now - SPANS[span], now, span, size, z)
-                if incident.follow(_covered(incident, cells), now):
-                    for each in where.items():
-                        self.weather[signal, each].pending = None
+                covered = _covered(incident, cells)
+                if not incident.is_history(covered, now) and incident.follow(covered, now):
                     return incident
         return None
 
@@ -126,8 +106,7 @@ class Board(Struct):
         return read(self._unexplained(cells[signal, source], span), span, now)
 
     def _unexplained(self, cells: list[Cell], span: int) -> list[Cell]:
-        for incident in self.incidents:
-            cells = [cell for cell in cells if not incident.covers(cell[1].key)]
+        cells = _uncovered(cells, self.incidents)
         for incident, end in self.ended:
             clear_at = (incident.recovered or end) + SPANS[span]
             cells = [c for c in cells if c[1].ts >= clear_at or not incident.covers(c[1].key)]
@@ -140,10 +119,8 @@ class Board(Struct):
             finding = incident.finding(peers, now)
             for agent in incident.affected:
                 findings[agent].append(finding)
-        was, self.told = (
-            self.told,
-            {a: [(f.signal, f.where) for f in findings[a]] for a in findings},
-        )
+        was = self.told
+        self.told = {agent: [(f.signal, f.where) for f in findings[agent]] for agent in findings}
         everyone = list(was | self.told)
         agents = [agent for agent in everyone if was.get(agent) != self.told.get(agent)]
         if now >= self.repeat_at:
@@ -158,12 +135,7 @@ def _covered(incident: Incident, cells: Cells) -> list[Cell]:
     return [cell for cell in cells[incident.signal, source] if incident.covers(cell[1].key)]
 
 
-def _told_apart(incident: Incident, cells: Cells, now: float) -> dict[Kind, str] | None:
-    """The one of a model and a judge that is at fault, once other agents have shown it."""
-    for span in incident.spans(now):
-        readings = {s: read(cells[incident.signal, s], span, now) for s in incident.where.items()}
-        first, second = readings
-        for source, rival in (first, second), (second, first):
-            if is_clear_of(source, rival, readings[source], readings[rival], SURE_ALONE):
-                return dict([source])
-    return None
+def _uncovered(cells: list[Cell], incidents: list[Incident]) -> list[Cell]:
+    for incident in incidents:
+        cells = [cell for cell in cells if not incident.covers(cell[1].key)]
+    return cells

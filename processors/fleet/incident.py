@@ -52,6 +52,8 @@ class Incident(Struct):
         users = {agent for agent, _ in cells}
         self.affected = {agent: row for agent, row in self.affected.items() if agent in users}
         struck = [cell for cell in cells if cell[0] in self.affected]
+        if struck and self._is_abandoned(struck):
+            return False
         calm = self._calm(struck, now)
         if calm is None:
             self.recovered = None
@@ -83,9 +85,23 @@ class Incident(Struct):
         settled = now - self.opened >= max(self.opened - self.onset, SPANS[CALM])
         return Finding(self.signal, self.where, self.onset, evidence, self.size if settled else 0.0)
 
+    def is_history(self, cells: Sequence[Cell], now: float) -> bool:
+        """Whether it was over before it was found, as in a backfill."""
+        lately = (pool(read(cells, span, now, fresh_only=True)) for span in range(CALM, self.span))
+        is_calm = any(each.is_short_of(self.size, SURE_ALONE) for each in lately)
+        return is_calm or self._is_abandoned(cells)
+
+    def _is_abandoned(self, cells: Sequence[Cell]) -> bool:
+        """Its agents have moved to another source. Scores come too late to tell that by."""
+        in_use = (tally.windows[IN_USE].n or tally.alarmed for _, tally in cells)
+        return self.signal != "quality" and not any(in_use)
+
     def _calm(self, cells: Sequence[Cell], now: float) -> list[Reading] | None:
         """The readings that show a recovery in all but one agent, if there are any."""
         at_least = self.size * (1 - 1 / self.surest)  # luck helps to find it, and so enlarges it
+        # One that was too small to count but for its agents' alerts is over when they are.
+        least, is_quiet = SCALES[self.signal].least, not any(tally.alarmed for _, tally in cells)
+        fades_in = CALM if is_quiet and self.size < least else SPANS.index(DAY)
         for span in range(len(SPANS)):
             if SPANS[span] > now - self.opened:
                 break
@@ -94,10 +110,9 @@ class Incident(Struct):
             rest = pool(agents[1:] if agents[1:] and agents[0].z() >= SURE_ALONE else agents)
             if rest.z() >= SURE_SPARED and rest.shift >= self.size / 2:
                 break
-            faded = (
-                SPANS[span] == DAY and rest.weight and rest.shift < SCALES[self.signal].least / 2
-            )
-            if faded or (span >= CALM and rest.is_short_of(at_least, SURE_ALONE)):
+            if span >= CALM and rest.is_short_of(at_least, SURE_ALONE):
+                return readings
+            if span >= fades_in and rest.weight and rest.shift < least / 2:
                 return readings
         return None
 
@@ -112,9 +127,8 @@ class Incident(Struct):
         seen = by_agent(read(cells, self.span, now))
         for agent in self._newcomers(cells, {agent: pool(seen[agent]) for agent in seen}):
             self.affected[agent] = {"agent": agent} | self._figures([])
-        fresh = [
-            r for r in read(cells, self.span, now, fresh_only=True) if r.agent in self.affected
-        ]
+        struck = (cell for cell in cells if cell[0] in self.affected)
+        fresh = read(struck, self.span, now, fresh_only=True)
         for agent, readings in by_agent(fresh).items():
             self.affected[agent] = {"agent": agent} | self._figures(readings)
         if fresh or not self.figures:
@@ -124,14 +138,10 @@ class Incident(Struct):
     def _newcomers(self, cells: Sequence[Cell], own: dict[str, Estimate]) -> list[str]:
         """Every user is affected unless it is plainly spared, so that all are told at once."""
         users = (agent for agent, tally in cells if tally.windows[max(self.span, IN_USE)].n)
-        others = {
-            agent: own.get(agent, Estimate()) for agent in users if agent not in self.affected
-        }
+        others = {a: own.get(a, Estimate()) for a in users if a not in self.affected}
         struck = {a: e for a, e in own.items() if e.z() >= SURE_STRUCK and e.shift >= self.size / 3}
         doubtful = pool(each for agent, each in others.items() if agent not in struck)
-        if self.signal != "quality" and doubtful.is_short_of(
-            pool(struck.values()).shift, SURE_SPARED
-        ):
+        if self.signal != "quality" and doubtful.is_short_of(self.size, SURE_ALONE):
             return [agent for agent in others if agent in struck]  # it has hit only part of them
         return [a for a, each in others.items() if not each.is_short_of(self.size, SURE_SPARED)]
 

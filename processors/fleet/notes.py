@@ -3,10 +3,11 @@
 Each note replaces the one before it, so one that is lost or repeated leaves no sum wrong.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from trimtab.processors.fleet.signals import SPANS
 from trimtab.wire.reports.sources import Kind, Signal
 
 Source: TypeAlias = tuple[Kind, str]
@@ -42,7 +43,7 @@ class Window(Struct, array_like=True, gc=False):
 class Tally(Struct, array_like=True):
     key: Key
     ts: float
-    windows: list[Window]  # one for each of SPANS
+    windows: Annotated[list[Window], Meta(min_length=len(SPANS), max_length=len(SPANS))]
     dispersion: float  # n times the variance of a mean of n
     alarmed: float | None  # since when the agent has had an alert of its own about this
 

@@ -1,7 +1,9 @@
 """What is named as a shared cause, and what is not."""
 
 import copy
+import math
 
+import msgspec
 import pytest
 
 from tests.fleet.cluster import CROSSED, Cluster
@@ -127,3 +129,31 @@ def test_an_outage_is_named_within_the_pagers_wait_and_outlasts_the_agents_own_a
     [end] = {alert.ts for alert in fleet.alerts(state="resolved")}
     assert end >= max(alert.ts for alert in fleet.alerts("ErrorRateHigh", "resolved"))
     assert not fleet.firing("ErrorRateHigh")
+
+
+def test_a_cycle_that_the_whole_fleet_follows_is_learnt():
+    fleet = Cluster(dict.fromkeys(BIRCH, ("birch", "critic")))
+
+    def cycle(*_):
+        return {"quality": 0.8 + 0.05 * math.sin(2 * math.pi * fleet.now / DAY)}
+
+    assert not fleet.run(5 * DAY, HOUR, cycle, turns=20).alerts()
+
+
+def test_a_cause_ends_once_its_agents_have_moved_to_another_model():
+    fleet = Cluster(UNJUDGED).run(600, 10).run(60, 2, striking("birch", failing=0.9))
+    assert len(fleet.named()) == 4
+    fleet.agents = dict.fromkeys(UNJUDGED, ("alder", None))
+    assert not fleet.run(5 * HOUR, 300, turns=3).named()
+
+
+def test_an_outage_that_is_over_by_the_end_of_a_backfill_pages_nobody():
+    fleet = Cluster(UNJUDGED)
+    for agent in BIRCH:
+        call = {"type": "call", "agent": agent, "model": "birch"}
+        history = [
+            call | {"ts": fleet.now - 60 * ago, "error": "fatal" if 200 < ago < 400 else None}
+            for ago in range(2000, 0, -1)
+        ]
+        fleet.append(0, msgspec.json.encode(history))
+    assert not fleet.run(2 * HOUR, 60).alerts()
