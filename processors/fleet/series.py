@@ -1,8 +1,9 @@
 """One figure of one source in one agent: a day in buckets that widen with age, and a baseline."""
 
 import math
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 
@@ -70,7 +71,7 @@ class Series(Struct, array_like=True):
     start: float = -SLOT  # of the open bucket
     n: int = 0
     total: float = 0.0
-    closed: Doubles = field(default_factory=Doubles)  # start, n, total, and so on, in any order
+    closed: Doubles = field(default_factory=Doubles)  # start, n, total, and so on, oldest first
     baseline: Baseline = field(default_factory=Baseline)
     spread: Spread = field(default_factory=Spread)  # of each bucket's first value
     first: float | None = None  # the oldest bucket's start
@@ -91,25 +92,18 @@ class Series(Struct, array_like=True):
         self, now: float, youngest: float, spans: tuple[float, ...] = SPANS
     ) -> list[Window]:
         """Each is held against all that is older, so a young agent has a baseline too."""
-        rings = [[0.0, 0.0, 0.0, 0.0] for _ in range(len(spans) + 1)]  # all, then the healthy
-        onset, end = self.incident
-        for start, n, total in self._buckets():
-            ring = rings[bisect_left(spans, now - start - SLOT / 2)]
-            ring[0] += n
-            ring[1] += total
-            if not onset <= start < end:
-                ring[2] += n
-                ring[3] += total
-        usual_n = self.baseline.n + sum(ring[2] for ring in rings)
-        usual_total = self.baseline.total + sum(ring[3] for ring in rings)
-        age = 0.0 if self.first is None else now - self.first
-        windows, n, total = [], 0.0, 0.0
-        for span, ring in zip(spans, rings, strict=False):
-            n, total = n + ring[0], total + ring[1]
-            usual_n, usual_total = usual_n - ring[2], usual_total - ring[3]
-            known = usual_n >= FEWEST_USUAL and age - span >= youngest
-            usual = (usual_n, usual_total / usual_n) if known else (0.0, 0.0)
-            windows.append(Window(n, total / n if n else 0.0, *usual))
+        starts, counts, totals = self._columns()
+        onset, end = bisect_left(starts, self.incident[0]), bisect_left(starts, self.incident[1])
+        age, windows = 0.0 if self.first is None else now - self.first, []
+        for span in spans:
+            cut = bisect_left(starts, now - span - SLOT / 2)
+            n, before, after = sum(counts[cut:]), slice(min(onset, cut)), slice(end, cut)
+            usual_n = self.baseline.n + sum(counts[before]) + sum(counts[after])
+            usual = self.baseline.total + sum(totals[before]) + sum(totals[after])
+            window = Window(n, sum(totals[cut:]) / n if n else 0.0, 0.0, 0.0)
+            if usual_n >= FEWEST_USUAL and age - span >= youngest:
+                window.usual_n, window.usual = usual_n, usual / usual_n
+            windows.append(window)
         return windows
 
     def dispersion(self, usual: float) -> float:
@@ -121,17 +115,22 @@ class Series(Struct, array_like=True):
         return self.baseline.dispersion(max(guess, LEAST_DISPERSION))
 
     def newest(self) -> float:
-        return max(self.start, max(self.closed[::3], default=0.0))
+        return max(self.start, self.closed[-3]) if self.closed else self.start
 
-    def _buckets(self) -> Iterator[tuple[float, float, float]]:
-        values = iter(self.closed)
-        yield from zip(values, values, values, strict=True)
+    def _columns(self) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
+        buckets = self.closed[:]
+        self._file_in(buckets)
+        return buckets[::3], buckets[1::3], buckets[2::3]
+
+    def _file_in(self, buckets: "array[float]") -> None:
+        """Put the open bucket in its place, which is the end unless its values came late."""
         if self.n:
-            yield self.start, self.n, self.total
+            is_late = buckets and self.start < buckets[-3]
+            at = 3 * bisect_left(buckets[::3], self.start) if is_late else len(buckets)
+            buckets[at:at] = array("d", (self.start, self.n, self.total))
 
     def _open(self, ts: float) -> None:
-        if self.n:
-            self.closed.extend((self.start, self.n, self.total))
+        self._file_in(self.closed)
         self.start, self.n, self.total = ts - ts % SLOT, 0, 0.0
         if self.first is None or ts < self.first:
             self.first = self.start
@@ -142,7 +141,7 @@ class Series(Struct, array_like=True):
         """Age goes by the data, not by the clock, so that a backfill builds a baseline."""
         newest, merged = self.newest(), dict[float, tuple[float, float]]()
         onset, end = self.incident
-        for start, n, total in self._buckets():
+        for start, n, total in zip(*self._columns(), strict=True):
             wide = start - start % WIDTHS[bisect_left(AGES, newest - start)]
             if wide < onset <= start < end:
                 wide = onset  # or the incident's first values would pass for healthy ones
@@ -150,7 +149,7 @@ class Series(Struct, array_like=True):
             merged[wide] = had_n + n, had_total + total
         self.closed = Doubles()
         settled = math.floor((newest - SETTLED) / WIDTHS[-1]) * WIDTHS[-1]
-        for start, (n, total) in merged.items():
+        for start, (n, total) in sorted(merged.items()):
             if start >= settled:
                 self.closed.extend((start, n, total))
             elif not onset <= start < end:
