@@ -111,7 +111,10 @@ def _blame(evidence: dict[str, Any]) -> str:
             return ", and no fresh anchors say whether the agent or the judge changed"
         return ", and the cause is not yet clear"
     parts = evidence["cause"].split("+")
-    return " because " + " and ".join(f"{_BLAME[p]} ({split[p]['size']:+.2f})" for p in parts)
+    blame = (
+        _BLAME | {"judge": "the judge fell in other agents too"} if "shared" in evidence else _BLAME
+    )
+    return " because " + " and ".join(f"{blame[p]} ({split[p]['size']:+.2f})" for p in parts)
 
 
 def _advice(evidence: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift import explain
 from trimtab.processors.drift.anchors import STALE, AnchorScores
-from trimtab.processors.drift.attribution import Shift
+from trimtab.processors.drift.attribution import UNKNOWN, Shift
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
@@ -24,6 +24,7 @@ Key: TypeAlias = tuple[str, str, str | None]  # metric, judge, member
 EXPLAIN_GROWTH = 0.1  # the cause is worked out again once an incident has this many more scores
 FEWEST_SCORES, MOST_SCORES = 10, 500  # the bounds on that
 RECOVERING_SCORES = 40  # with this many calm scores, an incident's figures are no longer its own
+FLEET_DOUBT = 0.2  # of a shift in the fleet: how far this agent's share of it may differ
 TIDY_EVERY = 6 * HOUR
 ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a check
 
@@ -32,6 +33,7 @@ class DriftState(Struct):
     streams: dict[Key, Stream] = {}
     anchors: dict[tuple[str, str], AnchorScores] = {}  # by metric and judge
     tidied: float = 0.0
+    blamed: list[str] = []  # judges, as the fleet had them at the last tick
 
 
 class Drift(Processor[DriftState]):
@@ -39,6 +41,7 @@ class Drift(Processor[DriftState]):
     State = DriftState
     accepts = ("ScoreDrift", "JudgeDrift")
     selectors = ("metric", "judge", "member", "version")
+    reads = ("blamed_judges",)
     writes = ("baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
     recalls = ("promotion",)
 
@@ -93,6 +96,8 @@ class Drift(Processor[DriftState]):
         for (metric, judge), anchors in state.anchors.items():
             if anchors.unchecked >= (1 if now - anchors.checked > 6 * HOUR else ANCHORS_PER_TICK):
                 self._check_judge(metric, judge)
+        if state.blamed or context.readings.blamed_judges:
+            self._follow_fleet()
         means = context.readings.baseline_means
         for key, stream in state.streams.items():
             for version, track in stream.tracks():
@@ -181,7 +186,10 @@ class Drift(Processor[DriftState]):
         incident, context = track.monitor.incident, self.context
         assert incident
         (metric, judge, member), onset = key, incident.onset
-        track.attribute(self._judge_part(key, onset))
+        elsewhere = self._shift_elsewhere(key) if incident.kind != "rose" else None
+        track.attribute(elsewhere or self._judge_part(key, onset))
+        if elsewhere and track.cause == UNKNOWN:
+            track.cause = "judge"
         more = min(max(int(EXPLAIN_GROWTH * incident.shifted.n), FEWEST_SCORES), MOST_SCORES)
         track.explain_at = track.count + more
 
@@ -198,6 +206,8 @@ class Drift(Processor[DriftState]):
             "traces": track.examples.of(incident),
         }
         found |= explain.in_own_scale(self._scale(key), found) | explain.deepening(track.monitor)
+        if elsewhere:
+            found["shared"] = True
         if self._is_human(judge):
             found["human"] = True
         whose = " ".join(filter(None, (context.agent, member, version and f"version {version}")))
@@ -239,13 +249,35 @@ class Drift(Processor[DriftState]):
         return control.setpoint if weighted and track.rests_at(control.setpoint) else None
 
     def _judge_part(self, key: Key, onset: float) -> Shift | None:
-        stream, anchors = self.state.streams[key], self.state.anchors.get(key[:2])
+        stream, anchors = self.state.streams[key], self._fresh_anchors(key)
         if self._is_human(key[1]):
             return Shift(0.0)  # what people think is the truth, so a change in it is the agent's
-        if anchors is None or anchors.last_seen < stream.whole.monitor.newest - STALE:
+        if anchors is None:
             return None
         shift = anchors.since(onset)
         return shift and shift.minus(Shift(stream.judge_bias - anchors.offset))
+
+    def _fresh_anchors(self, key: Key) -> AnchorScores | None:
+        anchors, newest = (
+            self.state.anchors.get(key[:2]),
+            self.state.streams[key].whole.monitor.newest,
+        )
+        return anchors if anchors and anchors.last_seen >= newest - STALE else None
+
+    def _shift_elsewhere(self, key: Key) -> Shift | None:
+        """The judge's, across the fleet. This agent's own anchors know better."""
+        size = self.context.readings.blamed_judges.get(key[1])
+        return (
+            Shift(size, FLEET_DOUBT * abs(size)) if size and not self._fresh_anchors(key) else None
+        )
+
+    def _follow_fleet(self) -> None:
+        state, blamed = self.state, list(self.context.readings.blamed_judges)
+        changed, state.blamed = {*state.blamed} ^ {*blamed}, blamed
+        for key, stream in state.streams.items():
+            for version, track in stream.tracks() if key[1] in changed else ():
+                self._update(key, version, track)
+        self._tell_judges()
 
     def _judge_versions(self, metric: str, judge: str, onset: float) -> list[dict[str, Any]]:
         seen: dict[str, float] = {}
@@ -310,8 +342,13 @@ class Drift(Processor[DriftState]):
 
     def _tell_judges(self) -> None:
         readings, known = self.context.readings, self.state.anchors.items()
-        readings.drifting_judges = sorted({key[1] for key, each in known if each.onset is not None})
+        drifting = {key[1] for key, each in known if each.onset is not None}
         readings.judge_offsets, readings.judge_shifts = {}, {}
+        for key in self.state.streams:
+            if elsewhere := self._shift_elsewhere(key):
+                drifting.add(key[1])
+                readings.judge_shifts.setdefault(key[0], {})[key[1]] = elsewhere.size
+        readings.drifting_judges = sorted(drifting)
         for (metric, judge), anchors in known:
             if anchors.offset:
                 readings.judge_offsets.setdefault(metric, {})[judge] = anchors.offset

@@ -10,7 +10,7 @@ from trimtab.processors.engine.rewind import rewound
 from trimtab.processors.engine.snapshot import PartitionState, SnapshotError
 from trimtab.processors.fleet.blame import FEWEST_AGENTS
 from trimtab.processors.fleet.board import Board
-from trimtab.processors.fleet.notes import AnyNote, Tallies
+from trimtab.processors.fleet.notes import AnyNote, Gone, Tallies
 from trimtab.processors.fleet.signals import SPANS
 from trimtab.wire.records import BadEvent, Note
 from trimtab.wire.topics import home_partition
@@ -63,6 +63,9 @@ class Exchange:
                 raise BadEvent(f"note: {error}") from None
             self._deliver(body)
 
+    def forget(self, agent: str) -> None:
+        self._send(BOARD_PARTITION, Gone(agent))
+
     def rewind(self, was: float, now: float) -> None:
         if self.board.tallies:
             self.board, self._dirty = rewound(self.board, was, now), True
@@ -82,6 +85,9 @@ class Exchange:
         if isinstance(note, Tallies):
             self._dirty = True
             self.board.take(note, clock.now, clock.watched)
+        elif isinstance(note, Gone):
+            self._dirty = True
+            self.board.forget(note.agent, clock.now)
         elif (agent := self._agents.get(note.agent)) and agent.sources:
             agent.dirty = True
             agent.sources.hear(note.findings)

@@ -344,6 +344,7 @@ class Partition:
         if self.agents[command.agent].leave(command):
             del self.agents[command.agent]
             self._expired.append(command.agent)
+            self._exchange.forget(command.agent)
 
     def _plan_tick(self) -> None:
         """Each partition has its own phase, or a worker's ticks would hold up actions together."""

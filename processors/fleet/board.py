@@ -45,6 +45,10 @@ class Board(Struct):
         soonest = self.reviewed + SECONDS_PER_CELL * len(self.tallies)
         self.due = min(self.due, max(soonest, now if note.urgent else now + ROUTINE_WAIT))
 
+    def forget(self, agent: str, now: float) -> None:
+        self.tallies = {at: held for at, held in self.tallies.items() if at[0] != agent}
+        self.due = self.repeat_at = now
+
     def review(self, now: float, watched: float) -> list[Verdict]:
         """Call it once `due`. It gives the verdicts to send."""
         since = watched - UNHEARD

@@ -83,7 +83,7 @@ class Incident(Struct):
         }
         # At first its window is partly from before it, so that it would seem to deepen.
         settled = now - self.opened >= max(self.opened - self.onset, SPANS[CALM])
-        return Finding(self.signal, self.where, self.onset, evidence, self.size if settled else 0.0)
+        return Finding(self.signal, self.where, self.onset, evidence, self.size, settled)
 
     def is_history(self, cells: Sequence[Cell], now: float) -> bool:
         """Whether it was over before it was found, as in a backfill."""

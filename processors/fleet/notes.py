@@ -54,6 +54,12 @@ class Tallies(Struct, tag="tallies"):
     urgent: bool
 
 
+class Gone(Struct, tag="gone"):
+    """The agent was forgotten."""
+
+    agent: str
+
+
 class Finding(Struct):
     """One shared cause."""
 
@@ -61,7 +67,8 @@ class Finding(Struct):
     where: dict[Kind, str]
     onset: float
     evidence: dict[str, Any]
-    depth: float
+    size: float  # of the shift, as it is tallied
+    is_settled: bool
 
 
 class Verdict(Struct, tag="verdict"):
@@ -71,4 +78,4 @@ class Verdict(Struct, tag="verdict"):
     findings: list[Finding]
 
 
-AnyNote: TypeAlias = Tallies | Verdict
+AnyNote: TypeAlias = Tallies | Gone | Verdict

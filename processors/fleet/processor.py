@@ -11,6 +11,7 @@ from trimtab.processors.fleet.notes import Finding, Key, Tallies, Tally, Window
 from trimtab.processors.fleet.series import Series
 from trimtab.processors.fleet.signals import SCALES, figure
 from trimtab.processors.seams.admitted import Scored
+from trimtab.processors.seams.context import Context
 from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool
@@ -41,6 +42,11 @@ class Sources(Processor[SourcesState]):
     accepts = ("SharedCause",)
     selectors = ("judge",)
 
+    def __init__(self, context: Context, state: SourcesState) -> None:
+        super().__init__(context, state)
+        people = (name for name, judge in self.settings.judges.items() if judge.human)
+        self._blameless = {UNNAMED_JUDGE, *people}
+
     def on_call(self, call: Call, ts: float) -> None:
         ledger, name = self.state.ledger, call.model
         if name and (use := ledger.models.get(name) or ledger.open_model(name, self.context)):
@@ -62,7 +68,7 @@ class Sources(Processor[SourcesState]):
                     use.latency.add(ts, log(tool.latency + SHORTEST_LATENCY))
 
     def on_score(self, score: Scored, ts: float) -> None:
-        judge = None if score.judge == UNNAMED_JUDGE else score.judge
+        judge = None if score.judge in self._blameless else score.judge
         if (judge or score.model) and score.part is None and not score.replaced:
             ledger, scoring = self.state.ledger, (score.model, judge, score.metric)
             if series := ledger.scores.get(scoring) or ledger.open_scores(scoring, self.context):
@@ -168,10 +174,10 @@ class Sources(Processor[SourcesState]):
         if key.signal == "failures":
             failing = (each.labels.get("metric") for each in alerts.conditions("ErrorRateHigh"))
             return ("calls" if key.model else "tools") in failing
-        return bool(alerts.conditions("QualityLow") or alerts.conditions("DisturbanceHigh")) or any(
-            each.labels.get("judge") == (key.judge or UNNAMED_JUDGE) and each.severity != "ticket"
-            for each in alerts.conditions("ScoreDrift")
-        )
+        judges = {key.judge} if key.judge else self._blameless
+        drifts = (each for each in alerts.conditions("ScoreDrift") if each.severity != "ticket")
+        symptoms = alerts.conditions("QualityLow") + alerts.conditions("DisturbanceHigh")
+        return bool(symptoms) or any(each.labels.get("judge") in judges for each in drifts)
 
     def _finding_of(self, key: Key) -> Finding | None:
         findings = self.state.findings
@@ -191,17 +197,17 @@ class Sources(Processor[SourcesState]):
                 explain.summary(finding),
                 {"where": finding.where, "onset": finding.onset} | finding.evidence,
                 severity="ticket" if finding.signal == "latency" else None,
-                depth=finding.depth,
+                depth=finding.size * finding.is_settled,
                 shared=shared,
                 signal=finding.signal,
             )
         for labels in stale:
             if labels not in wanted:
                 context.alerts.resolve("SharedCause", **labels)
-        blamed = sorted(each.where["judge"] for each in findings if [*each.where] == ["judge"])
-        if blamed != context.readings.blamed_judges:
-            context.readings.blamed_judges = blamed
+        blamed = {f.where["judge"]: -f.size for f in findings if [*f.where] == ["judge"]}
+        if blamed.keys() != context.readings.blamed_judges.keys():
             context.wake_at(context.clock.now)
+        context.readings.blamed_judges = blamed
 
 
 def _identity(finding: Finding) -> tuple[Signal, float]:

@@ -114,6 +114,9 @@ class Series(Struct, array_like=True):
             guess = (samples * seen + PRIOR_BATCHES * guess) / (samples + PRIOR_BATCHES)
         return self.baseline.dispersion(max(guess, LEAST_DISPERSION))
 
+    def count(self) -> float:
+        return self.baseline.n + sum(self.closed[1::3]) + self.n
+
     def newest(self) -> float:
         return max(self.start, self.closed[-3]) if self.closed else self.start
 

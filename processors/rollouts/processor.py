@@ -126,7 +126,7 @@ class Rollouts(Proposer[RolloutsState]):
     @property
     def _drifting_judges(self) -> list[str]:
         """By this agent's anchors, or by what the fleet has in common."""
-        return self.context.readings.drifting_judges or self.context.readings.blamed_judges
+        return self.context.readings.drifting_judges or [*self.context.readings.blamed_judges]
 
     def _is_for_fallback(self, command: Command) -> bool:
         spare = self.settings.fallback

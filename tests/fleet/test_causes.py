@@ -54,10 +54,13 @@ def test_a_faint_fall_in_a_model_is_named_before_any_one_agent_pages(fleet):
 def test_a_judge_is_named_with_no_anchors_and_stops_steering_until_it_recovers(fleet):
     fleet.run(DAY, HOUR, striking("critic", quality=0.55), turns=4)
     assert fleet.named() == dict.fromkeys(CRITIC, "judge=critic")
+    drifts = fleet.firing("ScoreDrift")
+    assert {a: drifts[a].evidence["cause"] for a in drifts} == dict.fromkeys(CRITIC, "judge")
+    assert "because the judge fell in other agents too (-0.2" in drifts["a0"].summary
     readings = fleet.partitions[0].agents["a0"].readings
-    assert readings.blamed_judges == ["critic"]
+    assert readings.drifting_judges == ["critic"]
     fleet.run(2 * DAY, HOUR, turns=4)
-    assert (fleet.named(), readings.blamed_judges) == ({}, [])
+    assert (fleet.named(), readings.drifting_judges) == ({}, [])
     assert len(fleet.alerts(state="resolved")) == 4
 
 
@@ -101,7 +104,7 @@ def test_a_model_and_a_judge_that_go_together_are_both_named_until_they_part():
     alert = fleet.run(10 * HOUR, HOUR, fault, turns=4).firing()["a0"]
     assert alert.evidence["where"] == {"model": "birch", "judge": "critic"}
     assert "cannot be told apart" in alert.summary
-    assert not fleet.partitions[0].agents["a0"].readings.blamed_judges
+    assert not fleet.partitions[0].agents["a0"].readings.drifting_judges
     fleet.agents = fleet.agents | {"b0": ("alder", "critic"), "b1": ("alder", "critic")}
     fleet.run(2 * DAY, HOUR, fault, turns=4)
     assert fleet.named() == dict.fromkeys(BIRCH, "model=birch")
@@ -157,3 +160,19 @@ def test_an_outage_that_is_over_by_the_end_of_a_backfill_pages_nobody():
         ]
         fleet.append(0, msgspec.json.encode(history))
     assert not fleet.run(2 * HOUR, 60).alerts()
+
+
+def test_a_blamed_judge_does_not_move_the_knobs_and_people_are_never_blamed():
+    control = {"setpoint": 0.8, "knobs": {"examples": {"from": 1, "to": 10}}}
+    config = {
+        "agents": {"a0": {"control": control}},
+        "defaults": {"judges": {"thumbs": {"human": True}}},
+    }
+    agents = {f"a{n}": (f"m{n}", ("critic", "thumbs")[n % 2]) for n in range(8)}
+    fleet = Cluster(agents, config=config).run(2 * DAY, HOUR, turns=4)
+    fleet.run(8 * HOUR, HOUR, lambda *_: {"quality": 0.5}, turns=4)
+    assert fleet.named() == dict.fromkeys(CRITIC, "judge=critic")
+    held = fleet.report("a0").effort
+    report = fleet.run(4 * HOUR, HOUR, lambda *_: {"quality": 0.5}, turns=4).report("a0")
+    assert "'critic' has drifted" in report.control.reason
+    assert report.effort <= held

@@ -91,6 +91,14 @@ def test_a_verdict_that_is_no_longer_repeated_ends():
     assert away not in cluster.named()
 
 
+def test_a_forgotten_agent_leaves_the_board():
+    cluster = story(Cluster(AGENTS, partitions=3))
+    cluster.command("forget", "a1")
+    cluster.agents = {agent: AGENTS[agent] for agent in AGENTS if agent != "a1"}
+    cluster.run(10, 2, outage)
+    assert cluster.firing()["a0"].evidence["affected_count"] == 3
+
+
 def test_a_lone_agent_keeps_no_board_and_its_sources_are_bounded():
     bench = Bench({"defaults": {"limits": {"names": 2}}})
     for model in "xyz":
