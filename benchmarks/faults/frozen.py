@@ -13,7 +13,7 @@ import click
 
 import trimtab
 from tests.support.alertmanager import Pager, pager
-from tests.support.kafka import Brokers, local_cluster
+from tests.support.kafka import Brokers, admin, local_cluster
 from tests.support.processes import wait_until
 from tests.support.service import Served
 from trimtab.wire.topics import Topics, home_partition
@@ -21,6 +21,7 @@ from trimtab.wire.topics import Topics, home_partition
 PARTITIONS = 3
 CONTROL = {"setpoint": 0.85, "min_interval": "1s", "knobs": {"examples": {"from": 1, "to": 10}}}
 CONFIG = {"defaults": {"floor": 0.6, "control": CONTROL}}
+PREFERRED = 0  # a kind of election
 TARGET = 15.0  # seconds
 
 
@@ -117,6 +118,8 @@ def main(rounds: int) -> None:
             first.start()
             for node in [*brokers.nodes] * rounds:
                 brokers.wait_until_whole(Topics().events)
+                with admin(brokers.address) as client:  # or the last one would lead nothing
+                    client.elect_leaders(PREFERRED, raise_errors=False)
                 first.wait_for(lambda: first.request("/readyz").status == 200)
                 times = freeze_one(brokers, node, first, paging, second)
                 print(f"broker {node}:", "; ".join(f"{k} {t:.1f} s" for k, t in times.items()))

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from kafka.admin import ConfigResource
 
-from benchmarks.faults.traffic import CONFIG
+from benchmarks.faults.traffic import CONFIG, SECRET
 from tests.support.alertmanager import Pager
-from tests.support.kafka import admin, read_topic
+from tests.support.kafka import Brokers, admin, read_topic
 from tests.support.processes import wait_until
 from tests.support.service import Served
-from trimtab.streams.kafka.broker import LocalBroker
 from trimtab.streams.kafka.driver import SESSION_SECONDS
 from trimtab.wire.topics import Topics
 
@@ -25,38 +24,56 @@ _EAGER_COMPACTION = {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
 class Rig(contextlib.ExitStack):
     """Two or three workers. One that exits by itself fails the run."""
 
-    def __init__(self, broker: LocalBroker, pager: Pager, folder: Path, seed: int) -> None:
+    def __init__(self, brokers: Brokers, pager: Pager, folder: Path, seed: int) -> None:
         super().__init__()
-        self.broker, self.pager, self.topics = broker, pager, Topics()
+        self.brokers, self.pager, self.topics = brokers, pager, Topics()
         self.workers: list[Served] = []
         self._folder, self._random = folder, random.Random(seed)
         self._made = 0
-        self.faults: dict[str, Callable[[], None]] = {
-            "kill a worker": self._kill,
-            "freeze a worker": self._freeze,
-            "add or remove a worker": self._resize,
-            "restart the broker": self._restart_broker,
-            "restart Alertmanager": self._restart_alertmanager,
-            "stall Alertmanager": self._stall_alertmanager,
-            "force compaction": self._compact,
+        self.faults: dict[str, dict[str, Callable[[], None]]] = {
+            "workers": {
+                "kill a worker": self._kill,
+                "freeze a worker": self._freeze,
+                "add or remove a worker": self._resize,
+            },
+            "brokers": {"restart a broker": self._restart_broker, "compact": self._compact},
+            "pager": {
+                "restart Alertmanager": self._restart_alertmanager,
+                "stall Alertmanager": self._stall_alertmanager,
+            },
         }
+        if len(brokers.nodes) > 1:
+            self.faults["brokers"]["freeze a broker"] = self._freeze_broker
 
     def add_worker(self) -> None:
         self._made += 1
         flags = "--partitions", PARTITIONS, "--alertmanager", self.pager.url
         folder = self._folder / f"worker-{self._made}"
-        worker = Served(folder, *flags, config=CONFIG, kafka=self.broker.address)
+        worker = Served(
+            folder,
+            *flags,
+            config=CONFIG,
+            kafka=self.brokers.address,
+            variables={"TRIMTAB_OPERATOR_TOKEN": SECRET},
+        )
         self.workers.append(self.enter_context(worker).start(ready=False))
 
     def wait_until_ready(self) -> None:
         for worker in self.workers:
-            worker.wait_for(lambda w=worker: w.request("/readyz").status == 200, "readiness", 180)
+            worker.wait_for(lambda w=worker: w.request("/readyz").status == 200, "readiness", 300)
+
+    def wait_until_healed(self, target: str) -> None:
+        if target == "workers":
+            self.wait_until_ready()
+        elif target == "brokers":
+            self.brokers.wait_until_whole(self.topics.events)
 
     def check_alive(self) -> None:
         for worker in self.workers:
             assert worker.child.running(), f"a worker exited:\n{worker.child.output()}"
 
     def _kill(self) -> None:
+        self.check_alive()
         worker = self._random.choice(self.workers)
         worker.child.kill()
         worker.start(ready=False)
@@ -69,14 +86,22 @@ class Rig(contextlib.ExitStack):
         worker.child.thaw()
 
     def _resize(self) -> None:
+        self.check_alive()
         if len(self.workers) < 3:
             self.add_worker()
         else:
             self.workers.pop(self._random.randrange(3)).child.stop()
 
     def _restart_broker(self) -> None:
-        self.broker.stop(kill=self._random.random() < 0.5)
-        self.broker.start()
+        broker = self._random.choice(list(self.brokers.nodes.values()))
+        broker.stop(kill=self._random.random() < 0.5)
+        broker.start()
+
+    def _freeze_broker(self) -> None:
+        """Mostly for long enough that the others replace it."""
+        self.brokers.freeze(node := self._random.choice(list(self.brokers.nodes)))
+        time.sleep(self._random.uniform(5, 16))
+        self.brokers.thaw(node)
 
     def _restart_alertmanager(self) -> None:
         """Politely: killed, it forgets whom it has paged, and repeats pages by itself."""
@@ -92,13 +117,14 @@ class Rig(contextlib.ExitStack):
 
     def _compact(self) -> None:
         """Returns once both topics have lost records, which shows that compaction ran."""
+        self.brokers.wait_until_whole(self.topics.changelog)
         names = self.topics.changelog, self.topics.control
         before = {name: self._offsets(name) for name in names}
-        with admin(self.broker.address) as client:
+        with admin(self.brokers.address) as client:
             client.alter_configs([ConfigResource("topic", n, _EAGER_COMPACTION) for n in names])
             for name in names:
-                wait_until(lambda n=name: before[n] - self._offsets(n), f"{name} to shrink", 180, 1)
+                wait_until(lambda n=name: before[n] - self._offsets(n), f"{name} to shrink", 300, 1)
             client.reset_configs([ConfigResource("topic", n, [*_EAGER_COMPACTION]) for n in names])
 
     def _offsets(self, topic: str) -> set[tuple[int, int]]:
-        return {(r.partition, r.offset) for r in read_topic(self.broker.address, topic)}
+        return {(r.partition, r.offset) for r in read_topic(self.brokers.address, topic)}

@@ -1,49 +1,91 @@
 """One run: start everything, disturb it, let it settle, and hand over to the verifier."""
 
+import itertools
+import math
 import random
+import threading
 import time
+from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
 from benchmarks.faults.rig import BROKER_SETTINGS, PARTITIONS, Rig
-from benchmarks.faults.traffic import CONFIG, Traffic
+from benchmarks.faults.traffic import CONFIG, SECRET, Traffic
 from benchmarks.faults.verify import Verdict, Witnessed, verify
 from tests.support.alertmanager import pager
-from tests.support.kafka import local_broker
+from tests.support.kafka import local_cluster
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.wire.kafka import KafkaConnection
 
-LONGEST_PAUSE = 3.0  # seconds between faults
+# Seconds between faults. Alertmanager's are quick, and must not make up most of the count.
+LONGEST_PAUSE = {"workers": 2.0, "brokers": 2.0, "pager": 50.0}
 
 
-def run(faults: int, seed: int, folder: Path, say: Callable[[str], None] = print) -> Verdict:
-    """Each kind of fault comes once in every seven. Half strike before the last has healed."""
-    chance = random.Random(seed)
+def run(
+    faults: int,
+    seed: int,
+    folder: Path,
+    say: Callable[[str], None] = print,
+    brokers: int = 1,
+    seconds: float = math.inf,
+) -> Verdict:
     with (
-        local_broker(settings=BROKER_SETTINGS) as broker,
+        local_cluster(brokers, BROKER_SETTINGS) as kafka,
         pager() as alertmanager,
-        Rig(broker, alertmanager, folder, seed) as rig,
+        Rig(kafka, alertmanager, folder, seed) as rig,
     ):
         rig.add_worker()
         rig.add_worker()
         rig.wait_until_ready()
-        cluster = Cluster(KafkaConnection.parse(broker.address, {}), rig.topics)
+        cluster = Cluster(KafkaConnection.parse(kafka.address, {}), rig.topics)
         with Traffic(cluster, seed) as traffic:
             _wait_for(rig, lambda: alertmanager.pages("QualityLow"), "a first page")
-            deck: list[str] = []
-            for number in range(faults):
-                deck = deck or chance.sample(list(rig.faults), len(rig.faults))
-                say(f"{time.strftime('%X')} fault {number + 1} of {faults}: {deck[-1]}")
-                rig.faults[deck.pop()]()
-                if chance.random() < 0.5:
-                    rig.wait_until_ready()
-                time.sleep(chance.uniform(0, LONGEST_PAUSE))
-                rig.check_alive()
+            struck = _disturb(rig, faults, seconds, seed, say)
         _settle(rig, traffic)
         notifications = alertmanager.webhook.received
-        witnessed = Witnessed(CONFIG, dict(traffic.events), traffic.bad_records, notifications)
-        return verify(broker.address, rig.topics, witnessed)
+        witnessed = Witnessed(
+            CONFIG, SECRET, dict(traffic.events), traffic.bad_records, notifications
+        )
+        verdict = verify(kafka.address, rig.topics, witnessed)
+    verdict.figures |= {"faults": struck.total(), **struck}
+    return verdict
+
+
+def _disturb(
+    rig: Rig, faults: int, seconds: float, seed: int, say: Callable[[str], None]
+) -> Counter[str]:
+    """Workers, brokers and Alertmanager are struck at once, each by its own kinds in turn.
+
+    Every kind strikes at least once. Half strike before the last of their target's has healed.
+    """
+    struck: list[str] = []
+    end, failed = time.monotonic() + seconds, threading.Event()
+
+    def is_enough() -> bool:
+        return len(struck) >= faults or time.monotonic() > end or failed.is_set()
+
+    def keep_striking(target: str) -> None:
+        chance, kinds = random.Random(f"{seed}{target}"), rig.faults[target]
+        decks = (chance.sample(list(kinds), len(kinds)) for _ in itertools.count())
+        for number, name in enumerate(itertools.chain.from_iterable(decks), 1):
+            struck.append(name)
+            say(f"{time.strftime('%X')} fault {len(struck)}: {name}")
+            kinds[name]()
+            if chance.random() < 0.5:
+                rig.wait_until_healed(target)
+            if number >= len(kinds):
+                failed.wait(0 if is_enough() else chance.uniform(0, LONGEST_PAUSE[target]))
+                if is_enough():
+                    return
+
+    with ThreadPoolExecutor() as pool:
+        for each in as_completed(pool.submit(keep_striking, target) for target in rig.faults):
+            if each.exception():
+                failed.set()
+            each.result()
+    return Counter(struck)
 
 
 def _settle(rig: Rig, traffic: Traffic) -> None:
@@ -66,4 +108,4 @@ def _settle(rig: Rig, traffic: Traffic) -> None:
 
 
 def _wait_for(rig: Rig, condition: Callable[[], Any], what: str) -> None:
-    rig.workers[0].wait_for(condition, what, timeout=180)
+    rig.workers[0].wait_for(condition, what, timeout=300)

@@ -15,10 +15,11 @@ from tests.support.kafka import read_topic
 from trimtab.alerts.delivery import sent_labels
 from trimtab.processors.engine.partition import Partition
 from trimtab.wire.config.loader import load_config
-from trimtab.wire.outputs import Action, Alert, Reject
+from trimtab.wire.outputs import Action, Alert, Audit, Reject
 from trimtab.wire.topics import Topics
 
 Json = dict[str, Any]
+_NOTE = b'{"type":"tick","note"'
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Witnessed:
     """What the run saw from outside Kafka."""
 
     config: Json
+    secret: str
     events: dict[str, int]  # acknowledged, by agent
     bad_records: int
     notifications: list[Json]  # that reached Alertmanager's receiver
@@ -46,7 +48,8 @@ class Verdict:
 def verify(address: str, topics: Topics, witnessed: Witnessed) -> Verdict:
     """The workers must have caught up and then been stopped politely."""
     verdict, stored = Verdict(), _stored_state(address, topics)
-    replayed = _replay(address, topics, witnessed.config, stored)
+    log = read_topic(address, topics.events)
+    replayed = _replay(log, witnessed, stored)
     outputs = [output for partition in replayed for output in partition.outputs]
 
     counted = {name: agent.counts.events for p in replayed for name, agent in p.agents.items()}
@@ -55,12 +58,21 @@ def verify(address: str, topics: Topics, witnessed: Witnessed) -> Verdict:
     verdict.require_same("bad records", {"rejects": rejects}, {"rejects": witnessed.bad_records})
     verdict.figures["events"] = sum(witnessed.events.values())
 
+    _check_forwards(verdict, log, replayed)
     for partition in replayed:
         found, wanted = _by_processor(stored[partition.number]), partition.checkpoint()
         verdict.require_same(f"state of partition {partition.number}", found, _by_processor(wanted))
 
-    for kind, topic in (Action, topics.reports), (Alert, topics.alerts), (Reject, topics.rejects):
-        _check_outputs(verdict, kind, read_topic(address, topic), outputs)
+    kinds = {topics.reports: (Action, Audit), topics.alerts: (Alert,), topics.rejects: (Reject,)}
+    for topic, held in kinds.items():
+        records = read_topic(address, topic)
+        for kind in held:
+            _check_outputs(verdict, kind, records, outputs)
+    rollouts = [(o.agent, o.rollout.name) for o in outputs if type(o) is Action and o.rollout]
+    verdict.figures["rollouts"] = len(set(rollouts))
+    verdict.figures["SharedCause alerts"] = sum(
+        type(o) is Alert and o.name == "SharedCause" for o in outputs
+    )
     _check_control(verdict, read_topic(address, topics.control), outputs)
     _check_pages(verdict, witnessed.notifications, outputs)
     return verdict
@@ -77,13 +89,14 @@ def _stored_state(address: str, topics: Topics) -> dict[int, dict[str, bytes]]:
 
 
 def _replay(
-    address: str, topics: Topics, config: Json, stored: dict[int, dict[str, bytes]]
+    log: list[Any], witnessed: Witnessed, stored: dict[int, dict[str, bytes]]
 ) -> list[Partition]:
     """Each partition from its start, to where its last checkpoint says that it got."""
     count = len(stored)
-    partitions = [Partition(load_config(config), number=n, of=count) for n in range(count)]
+    config, secret = load_config(witnessed.config), witnessed.secret
+    partitions = [Partition(config, number=n, of=count, secret=secret) for n in range(count)]
     last = [msgspec.msgpack.decode(stored[n]["partition"])["offset"] for n in range(count)]
-    for record in read_topic(address, topics.events):
+    for record in log:
         if record.offset <= last[record.partition]:
             partitions[record.partition].apply(record.value, record.timestamp / 1000, record.offset)
     return partitions
@@ -101,12 +114,25 @@ def _by_processor(stored: dict[str, bytes | None]) -> dict[Any, Any]:
 
 def _check_outputs(verdict: Verdict, kind: type, records: list[Any], outputs: list[Any]) -> None:
     """Every output is there, nothing else is, and each repeat is the same byte for byte."""
-    name = kind.__name__.lower()
+    name = kind.__struct_config__.tag
     written = Counter(r.value for r in records if json.loads(r.value)["type"] == name)
     wanted = {msgspec.json.encode(output): True for output in outputs if type(output) is kind}
     verdict.require_same(f"{name}s", dict.fromkeys(written, True), wanted)
     verdict.figures[f"{name}s"] = len(wanted)
     verdict.figures[f"{name}s written again"] = written.total() - len(written)
+
+
+def _check_forwards(verdict: Verdict, log: list[Any], replayed: list[Partition]) -> None:
+    """What partitions told each other is in the log, and nothing else that claims to be."""
+    for name, mark in ("forwarded events", b'{"type":"forwarded"'), ("fleet notes", _NOTE):
+        written = Counter((r.partition, r.value) for r in log if r.value.startswith(mark))
+        sent = [f for p in replayed for f in p.forwards if f.record.startswith(mark)]
+        wanted = {(forward.partition, forward.record): True for forward in sent}
+        verdict.require_same(name, dict.fromkeys(written, True), wanted)
+        verdict.figures |= {
+            name: len(wanted),
+            f"{name} written again": written.total() - len(written),
+        }
 
 
 def _check_control(verdict: Verdict, records: list[Any], outputs: list[Any]) -> None:
@@ -126,7 +152,7 @@ def _check_pages(verdict: Verdict, notifications: list[Json], outputs: list[Any]
     pages = Counter(
         _spell(each["labels"], datetime.fromisoformat(each["startsAt"]).timestamp())
         for each in notifications
-        if each["status"] == "firing"
+        if each["status"] == "firing" and "worker" not in each["labels"]  # those are not in the log
     )
     verdict.require_same("pages", dict(pages), dict.fromkeys(spells & pages.keys(), 1))
     verdict.figures |= {"alert spells": len(spells), "spells paged": len(pages)}

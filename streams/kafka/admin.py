@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
@@ -17,8 +18,11 @@ from trimtab.wire.topics import Topics
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _TIMEOUT_MS = 5000
 _REQUEST_MS = 10_000
+_HEARSAY_SECONDS = 3.0  # for news of a topic to reach every broker
 _SET_ON_THE_TOPIC = "DYNAMIC_TOPIC_CONFIG"
 _SETTING_REFUSED = (
     errors.PolicyViolationError,
@@ -47,7 +51,9 @@ def prepare_topics(
             if is_new:
                 plan = settings.plan(kind, len(admin.describe_cluster()["brokers"]))
                 is_new = _create(admin, name, partitions, plan)
-                found |= _describe(admin, [name])
+                found |= _patiently(partial(_describe, admin, [name]))
+                if name not in found:
+                    raise Unavailable(f"not every broker has heard of topic {name} yet")
             if not is_new:
                 _check_settings(admin, name, required(kind))
             if name == topics.events:
@@ -61,7 +67,7 @@ def find_source(cluster: Cluster) -> Source:
     """Blocks. Raises KafkaRefused if there is no `events` topic, or Unavailable."""
     name = cluster.topics.events
     with _admin(cluster) as admin:
-        if found := _describe(admin, [name]):
+        if found := _patiently(partial(_describe, admin, [name])):
             return found[name]
     raise KafkaRefused(
         f"topic {name} does not exist: it was deleted, or no worker has run with this env"
@@ -130,6 +136,14 @@ def _admin(cluster: Cluster) -> Iterator[KafkaAdminClient]:
         raise Unavailable(f"cannot reach Kafka at {connection}: {error}") from error
 
 
+def _patiently(ask: Callable[[], T]) -> T:
+    """Any broker may answer, and one that has yet to hear of a new topic gives nothing."""
+    deadline = time.monotonic() + _HEARSAY_SECONDS
+    while not (answer := ask()) and time.monotonic() < deadline:
+        time.sleep(_HEARSAY_SECONDS / 20)
+    return answer
+
+
 def _describe(admin: KafkaAdminClient, names: list[str]) -> dict[str, Source]:
     """Those of `names` that exist."""
     found = {}
@@ -180,7 +194,8 @@ def _check_settings(admin: KafkaAdminClient, name: str, needed: Mapping[str, str
     if not needed:
         return
     resource = ConfigResource("topic", name, list(needed))
-    actual: dict[str, Any] = admin.describe_configs([resource], config_filter="all")["topic"][name]
+    describe = partial(admin.describe_configs, [resource], config_filter="all")
+    actual: dict[str, Any] = _patiently(lambda: describe()["topic"][name])
     for key, value in needed.items():
         if key not in actual:
             raise KafkaRefused(

@@ -102,14 +102,10 @@ class Brokers:
         return asyncio.run(ask())["topics"][0]["partitions"]
 
     def wait_until_whole(self, topic):
-        """Every replica is in sync, and leads what it was meant to."""
-
         def is_whole():
             return all(len(each["isr"]) == len(each["replicas"]) for each in self.partitions(topic))
 
-        wait_until(is_whole, "every replica to catch up", 180, 0.5)
-        with admin(self.address) as client:
-            client.elect_leaders(0, raise_errors=False)  # the preferred ones
+        wait_until(is_whole, "every replica to catch up", 300, 0.5)
 
 
 @contextlib.contextmanager
