@@ -140,7 +140,7 @@ class Operator(Proposer[OperatorState]):
             for split in *rollout.beneath, rollout:
                 if taken := sorted(split.knobs.keys() & arbiter.overridden_knobs(new)):
                     notes.append(f"{split.name} no longer moves {', '.join(taken)}")
-            if rollout.state in ("ramping", "trying") and arbiter.ramp_hold():
+            if {"ramping": arbiter.ramp_hold(), "trying": arbiter.pause()}.get(rollout.state):
                 notes.append(f"the ramp of {rollout.name} is held")
         if (mode := holds.latest(new, "mode")) and (safe := self._overridden_mode(mode)):
             notes.append(f"this overrides safety's {safe}")

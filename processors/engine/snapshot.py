@@ -2,6 +2,7 @@
 
 partition           the format version, the offset applied, and the clock
 agent/NAME          each processor's state, by its key
+config              the config file, once it has been reloaded
 own/NAME            the same, for alerts about the partition itself
 batches             digests of the latest batches of events
 blob/DIGEST/KEY     a Blob that the state under KEY holds
@@ -112,6 +113,8 @@ def load_partition(stored: Mapping[str, bytes]) -> PartitionState:
                 f"the stored state has format {found}, and this release reads up to {FORMAT}; "
                 "run the newer release that wrote it"
             )
-        return msgpack.decode(stored["partition"], type=PartitionState)
+        state = msgpack.decode(stored["partition"], type=PartitionState)
+        state.format = FORMAT  # from the next checkpoint on, an older release must keep out
+        return state
     except (ValueError, KeyError) as error:
         raise SnapshotError(f"the stored state is damaged: {error!r}") from error

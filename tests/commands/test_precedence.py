@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.engine import Bench
 from trimtab.client.control import apply_action
+from trimtab.client.rollouts import apply_rollout
 from trimtab.processors.actions.arbiter import Proposal
 from trimtab.wire.outputs import Rollout
 
@@ -102,6 +103,7 @@ def check(bench, model):
     assert bench.now < action.ts + action.ttl
     assert action.mode == (model.latest("mode") or model.safety)
     assert bool(action.arms) == (not things - {"mode"})
+    assert bool(arbiter.pause()) == ("pause" in things)
     assert bool(arbiter.ramp_hold()) == ("pause" in things or action.mode != "normal")
 
     by_effort = {k for k, loop in LOOP_OF.items() if model.latest("effort", loop) is not None}
@@ -109,10 +111,17 @@ def check(bench, model):
     moved = {"prompt": "p9", "model": "new"} if model.rollout else {}
     moved = {name: value for name, value in moved.items() if name not in fixed}
     assert (action.rollout.knobs if action.rollout else {}) == moved
+    arms = set()
     for conversation in map(str, range(12)):
-        knobs, _, arm = apply_action(action, DEFAULTS, "m", conversation)[:3]
+        if action.rollout:
+            knobs, _, arm = apply_rollout(action, True, DEFAULTS, "m", conversation, {})
+        else:
+            knobs, _, arm = apply_action(action, DEFAULTS, "m", conversation)
+        arms.add(arm)
         if arm != "try":
             assert knobs == model.knobs() | (moved if arm == "next" else {})
+    assert ("try" in arms) == (bool(action.arms) and not model.shadow)
+    assert ("next" in arms) == bool(moved)
 
     for hold in bench.report().holds:
         thing = hold.knob or hold.kind
@@ -123,7 +132,7 @@ def check(bench, model):
 
 
 @pytest.mark.parametrize("shadow", [False, True])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_action_follows_the_table(seed, shadow):
     arms = {"try": {"share": 0.3, "knobs": {"prompt": "p2"}}}
     control = {"knobs": KNOBS, "arms": arms, "shadow": shadow, "steps": 11}

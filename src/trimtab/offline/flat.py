@@ -23,7 +23,7 @@ REMEMBERED_IDS = 500_000  # at least, among which a repeat is left out; about 70
 CHUNK_BYTES = 256 << 10
 
 _FORMULA = re.compile(r"\s*[=+\-@']|[\t\r\n]")  # and an apostrophe, so that ours can be taken off
-_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_NUMBER = re.compile(r" *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)? *", re.ASCII)
 _KEPT_AS_WRITTEN = re.compile(r"(?=.{1,15}$)-?(0|[1-9]\d*)(\.\d*[1-9])?", re.ASCII)
 
 
@@ -103,12 +103,15 @@ def _line(values: Any) -> bytes:
 
 
 def _cell(value: object) -> str:
-    """All text is quoted, or a reader that samples the first rows may decide that none is."""
+    """Text is quoted, or a reader that samples the first rows may decide that none is."""
     if value is None:
         return ""
     if isinstance(value, bool | int | float):
         return str(value).lower()
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
-    if (_FORMULA.match(text) or _NUMBER.fullmatch(text)) and not _KEPT_AS_WRITTEN.fullmatch(text):
-        text = f"'{text}"  # a spreadsheet would run it, or turn 1.10 into 1.1
+    if not _KEPT_AS_WRITTEN.fullmatch(text):
+        if _NUMBER.fullmatch(text):  # a spreadsheet would turn 1.10 into 1.1
+            return f"'{text}"  # in quotes, DuckDB takes the apostrophe for an escape
+        if _FORMULA.match(text):
+            text = f"'{text}"
     return '"' + text.replace('"', '""') + '"'

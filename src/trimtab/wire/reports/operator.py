@@ -38,7 +38,7 @@ class KnobReport(Struct, kw_only=True, omit_defaults=True):
 
 
 class Acceptable(Struct):
-    """A firing alert, by its id, and the command that accepts it alone."""
+    """A firing alert, by its id, and the narrowest command that accepts it."""
 
     alert: str
     command: Command
