@@ -4,26 +4,21 @@ The operator comes first, then safety, a fallback, a rollout, an experiment's ar
 controller. `holds.EFFECTS` says what each kind of hold does to those under it.
 """
 
-import math
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, field
 
-from trimtab.core.units import DAY
-from trimtab.processors.actions import knobs
-from trimtab.processors.actions.holds import EFFECTS, STRICTNESS, WHOLE, Hold, latest
+from trimtab.processors.actions import knobs, overlays
+from trimtab.processors.actions.holds import EFFECTS, WHOLE, Hold, latest
 from trimtab.processors.actions.settable import allows
 from trimtab.processors.actions.timeline import Timeline
 from trimtab.processors.seams.context import Context
 from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import KnobValue, Mode
-from trimtab.wire.outputs import Action, Arm, MemberSetting, Rollout, Split, output_id
-
-S = TypeVar("S", bound=Split)
+from trimtab.wire.outputs import Action, Arm, MemberSetting, Rollout, output_id
 
 RENEWALS_PER_TTL = 3  # two renewals in a row may be lost before an agent falls back
-OPEN_MODE = DAY  # for which an operator's mode with no end outlasts the service
 OWN_KNOBS = -1.0  # in a timeline of efforts: no action applied
 
 
@@ -170,13 +165,9 @@ class Arbiter(Processor[ArbiterState]):
         return start if effort == OWN_KNOBS else effort
 
     def tick(self) -> None:
-        state, now, drifting = (
-            self.state,
-            self.context.clock.now,
-            self.context.readings.drifting_judges,
-        )
-        if (action := state.action) is None:
+        if (action := self.state.action) is None:
             return
+        now, drifting = self.context.clock.now, self.context.readings.drifting_judges
         if drifting != action.drifting_judges:
             self._publish(f"drifting judges: {', '.join(drifting) or 'none'}")
         elif now >= (renewal := action.ts + action.ttl / RENEWALS_PER_TTL):
@@ -229,27 +220,6 @@ class Arbiter(Processor[ArbiterState]):
             return live, False
         return shadows, bool(shadows)
 
-    def _lay_knobs_over(self, settings: dict[str, MemberSetting]) -> None:
-        effort = settings[WHOLE].effort if WHOLE in settings else None
-        for hold in self.state.held:
-            if hold.knob is None or hold.value is None:
-                continue
-            loops = [name for name, control in self.controls.items() if hold.knob in control.knobs]
-            if not any(hold.member in (None, name) for name in loops):  # it is outside the config
-                loops = [hold.member or WHOLE]
-            loops += [name for name, each in settings.items() if hold.knob in each.knobs]
-            for loop in filter(hold.addresses, loops):
-                settings.setdefault(loop, MemberSetting(effort=effort)).knobs[hold.knob] = (
-                    hold.value
-                )
-
-    def _rollout(self) -> Rollout | None:
-        rollout = self.state.rollout
-        if rollout is None or not (taken := self.overridden_knobs()):
-            return rollout
-        beneath = [_without(split, taken) for split in rollout.beneath]
-        return structs.replace(_without(rollout, taken), beneath=beneath)
-
     def _arms(self) -> dict[str, Arm]:
         control, arms = self.settings.control, {}
         for name, arm in control.arms.items() if control else ():
@@ -260,19 +230,7 @@ class Arbiter(Processor[ArbiterState]):
         return arms
 
     def _mode(self, now: float) -> tuple[Mode, float | None]:
-        """With the time until which agents keep to it, should they lose the service."""
-        state = self.state
-        layers = [(cast(Mode, h.value), h.end) for h in state.held[::-1] if h.kind == "mode"]
-        if not layers:
-            return state.mode, state.mode_until
-        mode, end = layers[0]
-        if mode == "normal":
-            return mode, None
-        for under, until in [*layers, (state.mode, state.mode_until or now)]:
-            if STRICTNESS[under] < STRICTNESS[mode]:
-                break
-            end = max(end, until)
-        return mode, now + OPEN_MODE if math.isinf(end) else end
+        return overlays.over_mode(self.state.held, self.state.mode, self.state.mode_until, now)
 
     def _record_efforts(self, applied: dict[str, MemberSetting], now: float) -> None:
         efforts, last = self.state.efforts, self.state.action
@@ -296,7 +254,7 @@ class Arbiter(Processor[ArbiterState]):
         if suspended or state.suspended.times:
             state.suspended.record(now, suspended)
         arms = self._arms() if members and not suspended else {}
-        self._lay_knobs_over(members)
+        overlays.over_knobs(state.held, self.controls, members)
         whole = members.pop(WHOLE, None) or MemberSetting()
         for name, alpha in state.alphas.items():
             members.setdefault(name, MemberSetting()).alpha = alpha
@@ -318,16 +276,12 @@ class Arbiter(Processor[ArbiterState]):
             mode=mode,
             mode_until=mode_until,
             stop=state.stop,
-            rollout=self._rollout(),
+            rollout=overlays.over_rollout(state.rollout, self.overridden_knobs()),
             drifting_judges=list(context.readings.drifting_judges),
         )
         context.readings.overrides = _overrides(state.action, state.proposals.get(WHOLE))
         context.emit(state.action)
         context.wake_at(now + ttl / RENEWALS_PER_TTL)
-
-
-def _without(split: S, taken: set[str]) -> S:
-    return structs.replace(split, knobs={k: v for k, v in split.knobs.items() if k not in taken})
 
 
 def _overrides(action: Action, proposal: Proposal | None) -> str:

@@ -17,7 +17,6 @@ from trimtab.wire.config.control import Control
 from trimtab.wire.reports.operator import HoldKind
 
 WHOLE = ""  # the name of the agent's own loop, beside those of its members
-STRICTNESS = {"normal": 0, "read_only": 1, "halted": 2}
 
 
 class Effect(NamedTuple):

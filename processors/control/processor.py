@@ -130,7 +130,7 @@ class Controller(Proposer[ControllerState]):
                 loop.state.actuator.knob_efforts = {}
         done: list[str | None] = []
         if command.op == "accept" and command.alert in (None, "DisturbanceHigh"):
-            done = [] if command.judge or command.metric else [loop.accept() for loop in loops]
+            done = [loop.accept() for loop in loops]
         elif command.op == "resume":
             done = [loop.retry() for loop in loops]
             for loop in loops:

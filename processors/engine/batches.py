@@ -4,17 +4,19 @@ A sender that times out repeats its whole batch. Many senders' batches together 
 ids that an agent remembers, so each batch is also remembered as one.
 """
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 from xxhash import xxh3_64_hexdigest
 
 from trimtab.core.units import HOUR
 from trimtab.processors.store.recent import Recent, RecentState
+from trimtab.wire.records import named_agent
 
 REMEMBERED = 1 << 18  # in a partition, at 10 bytes each; minutes of the most that it can take
 
 
 class BatchesState(Struct):
     digests: RecentState = field(default_factory=RecentState)
+    forgotten: dict[str, float] = {}  # agents, and when; their earlier batches may count again
 
 
 class Batches:
@@ -24,11 +26,20 @@ class Batches:
         self.state, self.dirty = state, False
         self._digests = Recent(state.digests, REMEMBERED)
 
-    def is_repeat(self, record: bytes, now: float) -> bool:
-        digest, hour = xxh3_64_hexdigest(record), int(now // HOUR)
+    def digest(self, record: bytes, items: list[Raw]) -> str:
+        forgotten = self.state.forgotten
+        since = forgotten.get(named_agent(items[0]) or "", "") if forgotten and items else ""
+        return f"{xxh3_64_hexdigest(record)}{since}"
+
+    def is_repeat(self, digest: str, now: float) -> bool:
+        hour = int(now // HOUR)
         return f"{digest}{hour}" in self._digests or f"{digest}{hour - 1}" in self._digests
 
-    def remember(self, record: bytes, now: float) -> None:
+    def remember(self, digest: str, now: float) -> None:
         """Only one whose events all have ids: without them, equal batches may be different work."""
-        self._digests.seen(f"{xxh3_64_hexdigest(record)}{int(now // HOUR)}", now)
+        self._digests.seen(f"{digest}{int(now // HOUR)}", now)
         self.dirty = True
+
+    def forget(self, agent: str, now: float) -> None:
+        lately = {name: ts for name, ts in self.state.forgotten.items() if now - ts < 2 * HOUR}
+        self.state.forgotten, self.dirty = lately | {agent: now}, True

@@ -216,8 +216,8 @@ class Partition:
             )
 
     def _count_batch(self, items: list[Raw], record: bytes, arrival: float | None) -> None:
-        now = self.clock.now
-        if self._batches.is_repeat(record, now):
+        now, digest = self.clock.now, self._batches.digest(record, items)
+        if self._batches.is_repeat(digest, now):
             for item in items:
                 if agent := self.agents.get(named_agent(item) or ""):
                     agent.counts.duplicates += 1
@@ -225,7 +225,7 @@ class Partition:
             return
         have_ids = [self._count_item(item, arrival, index) for index, item in enumerate(items)]
         if have_ids and all(have_ids):
-            self._batches.remember(record, now)
+            self._batches.remember(digest, now)
 
     def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
         """Each is counted under the clock and the offset that it came with. Then these follow."""
@@ -345,6 +345,7 @@ class Partition:
             del self.agents[command.agent]
             self._expired.append(command.agent)
             self._exchange.forget(command.agent)
+            self._batches.forget(command.agent, self.clock.now)
 
     def _plan_tick(self) -> None:
         """Each partition has its own phase, or a worker's ticks would hold up actions together."""

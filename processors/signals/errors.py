@@ -39,6 +39,7 @@ class Errors(Processor[ErrorsState]):
     key = "errors"
     State = ErrorsState
     accepts = ("ErrorRateHigh",)
+    selectors = ("metric",)
 
     def on_call(self, call: Call, ts: float) -> None:
         rate = self.state.rates.get("calls")
@@ -77,7 +78,7 @@ class Errors(Processor[ErrorsState]):
                 self._update(kind, rate)
 
     def command(self, command: Command) -> str | None:
-        if command.op != "accept" or command.alert not in (None, "ErrorRateHigh") or command.judge:
+        if command.op != "accept" or command.alert not in (None, "ErrorRateHigh"):
             return None
         done = []
         for kind, rate in self.state.rates.items():

@@ -41,6 +41,7 @@ class Outcomes(Processor[OutcomesState]):
     key = "outcomes"
     State = OutcomesState
     accepts = ("OutcomeGap",)
+    selectors = ()
     reads = ("baseline_means", "judge_offsets")
 
     def on_outcome(self, outcome: Outcome, ts: float) -> None:
@@ -81,7 +82,7 @@ class Outcomes(Processor[OutcomesState]):
         if command.op != "accept" or command.alert not in (None, "OutcomeGap"):
             return None
         monitor = self.state.monitor
-        if command.judge or command.metric or not (monitor and monitor.accept()):
+        if not (monitor and monitor.accept()):
             return None
         self._update(monitor)
         return "the rate of success is the new baseline"

@@ -31,6 +31,16 @@ def test_nothing_stays_in_the_state_and_a_new_event_starts_afresh():
     assert bench.report().counts.events == 1
 
 
+def test_a_file_that_is_sent_again_after_a_forget_counts_once():
+    bench = Bench()
+    batch = json.dumps([{"type": "turn", "agent": "a", "id": name} for name in "xyz"]).encode()
+    bench.append(batch)
+    bench.command("forget")
+    bench.restart()
+    bench.append(batch), bench.append(batch)
+    assert (bench.report().counts.events, bench.report().counts.duplicates) == (3, 3)
+
+
 @pytest.mark.parametrize("runtime", ["embedded", "kafka"])
 def test_the_service_forgets_an_agent_and_its_running_client_is_let_go(serve, request, runtime):
     where = {}
