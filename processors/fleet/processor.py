@@ -15,6 +15,7 @@ from trimtab.processors.seams.context import Context
 from trimtab.processors.seams.processor import Processor
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool
+from trimtab.wire.outputs import Alert
 from trimtab.wire.reports import Report
 from trimtab.wire.reports.sources import Signal, SourceUse
 
@@ -82,11 +83,12 @@ class Sources(Processor[SourcesState]):
     def tallies(self) -> list[Tallies]:
         """Those that are due, and any that are worse than the board would assume."""
         context, now = self.context, self.context.clock.now
-        has_alerts, tallies, urgent = bool(context.alerts.state.holding), [], False
+        firing, tallies, urgent = context.alerts.firing(), [], False
         for series in self.state.ledger.series():
             key = series.key
             news = series.stir > SCALES[key.signal].stirred
-            if (has_alerts and self._is_alarmed(key)) != (series.alarmed is not None):
+            is_alarmed = bool(firing) and any(self._is_about(key, alert) for alert in firing)
+            if is_alarmed != (series.alarmed is not None):
                 news, series.alarmed = True, now if series.alarmed is None else None
             if (news or now >= series.due) and (tally := self._tally(key, series)):
                 tallies.append(tally)
@@ -166,18 +168,18 @@ class Sources(Processor[SourcesState]):
             return control.setpoint if key.metric in self.settings.metric_weights else None
         return None
 
-    def _is_alarmed(self, key: Key) -> bool:
-        """These are the alerts that the shipped routes hold back under a `SharedCause`."""
-        alerts = self.context.alerts
+    def _is_about(self, key: Key, alert: Alert) -> bool:
+        """Whether the shipped routes would hold it back under a `SharedCause` of this series."""
+        name, labels = alert.name, alert.labels
         if key.signal == "latency":
-            return bool(alerts.conditions("LatencyDrift"))
+            return name == "LatencyDrift"
+        if alert.severity != "page" or "incident" in labels:
+            return False
         if key.signal == "failures":
-            failing = (each.labels.get("metric") for each in alerts.conditions("ErrorRateHigh"))
-            return ("calls" if key.model else "tools") in failing
-        judges = {key.judge} if key.judge else self._blameless
-        drifts = (each for each in alerts.conditions("ScoreDrift") if each.severity != "ticket")
-        symptoms = alerts.conditions("QualityLow") + alerts.conditions("DisturbanceHigh")
-        return bool(symptoms) or any(each.labels.get("judge") in judges for each in drifts)
+            return name == "ErrorRateHigh" and (labels.get("metric") == "tools") == bool(key.tool)
+        if name == "ScoreDrift":
+            return labels.get("judge") in ({key.judge} if key.judge else self._blameless)
+        return name in ("QualityLow", "DisturbanceHigh")
 
     def _finding_of(self, key: Key) -> Finding | None:
         findings = self.state.findings

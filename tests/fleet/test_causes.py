@@ -130,8 +130,8 @@ def test_an_outage_is_named_within_the_pagers_wait_and_outlasts_the_agents_own_a
     assert sorted(alert.agent for alert in told) == BIRCH
     assert max(alert.ts for alert in told) < min(alert.ts for alert in own) + 30
     [end] = {alert.ts for alert in fleet.alerts(state="resolved")}
-    assert end >= max(alert.ts for alert in fleet.alerts("ErrorRateHigh", "resolved"))
-    assert not fleet.firing("ErrorRateHigh")
+    pages = [each for each in fleet.alerts("ErrorRateHigh", "resolved") if each.severity == "page"]
+    assert len(pages) == 4 and end >= max(alert.ts for alert in pages)
 
 
 def test_a_cycle_that_the_whole_fleet_follows_is_learnt():
