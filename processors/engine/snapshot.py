@@ -5,6 +5,7 @@ agent/NAME          each processor's state, by its key
 config              the config file, once it has been reloaded
 own/NAME            the same, for alerts about the partition itself
 batches             digests of the latest batches of events
+fleet               in partition 0, the tallies of every agent and the causes that they share
 blob/DIGEST/KEY     a Blob that the state under KEY holds
 
 Values are MessagePack. A checkpoint's keys must be stored all together or not at all.
