@@ -41,7 +41,7 @@ def records(rng, tenants, first, times):
         more = {"ts": ts}
         if tenants:  # a conversation's turns share theirs
             more["attributes"] = attributes(random.Random(number // 4), tenants)
-        for event in traffic.task(rng, "a", number, effort=0.2):
+        for event in traffic.task(rng, "a", number):
             yield encode_event({k: v for k, v in event.items() if v is not None} | more)
 
 
