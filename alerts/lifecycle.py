@@ -1,6 +1,7 @@
 """Turns conditions into alerts. Pure: time and the way out are given to it."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -219,4 +220,9 @@ def _told(alert: Alert, keys: tuple[str, ...]) -> list[object]:
 
 
 def _key(name: str, labels: dict[str, Any]) -> str:
-    return repr((name, sorted(item for item in labels.items() if item[1]))) if labels else name
+    return _labelled(name, *labels.items()) if labels else name
+
+
+@lru_cache(maxsize=4096)  # the controller asks after the same few at every step
+def _labelled(name: str, *labels: tuple[str, str | None]) -> str:
+    return repr((name, sorted(item for item in labels if item[1])))

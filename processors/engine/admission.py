@@ -28,6 +28,7 @@ from trimtab.wire.attributes import read_attributes
 from trimtab.wire.events import Call, Event, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
 
+TRACED = 200  # scores that all name their trace, after which the next are taken to do so too
 YOUNG = 1_000  # events, after which an agent that has sent no turn is taken to send none
 
 
@@ -36,6 +37,7 @@ class AdmissionState(Struct):
     history_ids: HistoryIds = field(default_factory=HistoryIds)
     turns: ShelfState = field(default_factory=ShelfState)
     versions: Versions = field(default_factory=Versions)
+    untraced_scores: bool = False
     open: OpenWork = field(default_factory=OpenWork)
     unjoined: Unjoined = field(default_factory=Unjoined)
     spans: ShelfState = field(default_factory=ShelfState)
@@ -76,6 +78,8 @@ class Admission(Processor[AdmissionState]):
                 return None
             if counts.turns:
                 turn = turn_of(self._turns, score)
+                if score.trace is None:
+                    self.state.untraced_scores = True
                 if score.turn is not None or score.trace is not None:
                     self.state.unjoined.named += 1
                     self.state.unjoined.missed += turn is None
@@ -118,7 +122,8 @@ class Admission(Processor[AdmissionState]):
         work = Work(turn, steps, None, None, self._attributes(turn, None), turn.arm)
         is_apart = self.is_apart is not None and self.is_apart(work)
         work.cost, work.model = self.state.open.bill(steps, not is_apart)
-        remember(self._turns, turn, work, ts, self.context.clock.now)
+        traced = self.context.counts.scores >= TRACED and not self.state.untraced_scores
+        remember(self._turns, turn, work, ts, self.context.clock.now, traced)
         if turn.version is not None:
             self._note_version(turn.version, ts)
         return work

@@ -35,7 +35,8 @@ def turn_shelf(state: ShelfState, limits: Limits) -> StretchingShelf:
     return StretchingShelf(state, limits.turns, HOUR, most)
 
 
-def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> None:
+def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float, traced: bool) -> None:
+    """A trace is most of an entry, so it is left out if scores are `traced` by themselves."""
     keys = [] if turn.id is None else [turn.id]
     if turn.trace is not None:
         keys.append(f"{turn.trace}\0{turn.member or ''}")
@@ -43,7 +44,7 @@ def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float) -> Non
             keys.append(f"{turn.trace}\1")
     if keys:
         facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
-        trace = None if turn.id is None else turn.trace  # else it is found only by its trace
+        trace = None if traced or turn.id is None else turn.trace
         more = work.model, work.attributes, trace, turn.conversation
         turns.put(keys, _encode(facts + more), now)
 

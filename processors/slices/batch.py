@@ -19,7 +19,7 @@ from trimtab.processors.slices.signals import TINY, signal_of
 ALIKE = 0.35  # the correlation that is assumed between two values of one conversation
 LONGEST_TALK = 60  # values; a conversation with more is taken to be an id that many share
 SHARED_ID_WEIGHT = 0.1  # of each further value
-KEPT_TALKS = 32  # conversations whose length is carried from one batch to the next
+KEPT_TALKS = 12  # conversations whose length is carried from one batch to the next
 
 # Every row starts with its group, its model's id, and its tool's id or its score's stream.
 COLUMNS = {

@@ -66,6 +66,8 @@ class Cases:
         state, others = self.state, self.of(finding.signal)
         incident = self._begin(table, finding, state.opened + 1, rows)
         incident.sure = True
+        if finding.mix and (others or not incident.mix):
+            return
         if self._is_a_canarys(incident) or incident.cell in (each.cell for each in others):
             return
         vague = next((each for each in others if each.cell == WHOLE), None)
@@ -160,6 +162,7 @@ class Cases:
         incident = Incident(
             finding.signal, number, finding.onset, finding.sign, last, cell=finding.cell
         )
+        incident.mix = finding.mix
         incident.settles_at = 2 * last - finding.onset
         self._describe(incident, figures, rows)
         incident.keep(figures.arrays)

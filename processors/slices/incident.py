@@ -108,6 +108,7 @@ class Incident(Struct):
         apart = (
             self.number > 0
             and self.cell != WHOLE
+            and not self.mix
             and abs(rest) < EVERYWHERE * abs(shift[self.cell])
         )
         before = expected + rest * apart

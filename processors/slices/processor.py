@@ -149,7 +149,7 @@ class Slices(Processor[SlicesState]):
     def _examine(self) -> None:
         state, context, cases = self._tallied, self.context, self._cases
         rows, table = self._tally(), self._tallier.table()
-        for finding in list(scan(table, table.usual(), self._directory.choices)):
+        for finding in list(scan(table, table.usual(), self._directory)):
             cases.take(table, finding, rows)
         for key, sign in list(state.cases.explained.items()):
             cases.hear(table, Finding(key, state.table.stretches[-1].start, sign), rows)

@@ -1,19 +1,23 @@
 """Finds a cell that has surely left both its own baseline and the rest of the traffic."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from trimtab.core.units import DAY
-from trimtab.processors.monitor.history import Floats
-from trimtab.processors.slices.signals import Signal, signal_of
+from trimtab.processors.monitor.history import Floats, Mask
+from trimtab.processors.slices.directory import WHOLE, Directory
+from trimtab.processors.slices.signals import VOLUME, Signal, signal_of
 from trimtab.processors.slices.table import EPSILON, Table, Usual
 
 STRICTNESS = 10.0  # log-odds demanded, on top of the price of choosing among cells
 FEWEST, FEWEST_USUAL = 6.0, 20.0  # weights, of the change and of its baseline
+SMALLEST_REST = 0.03  # of the traffic; less is lost in the rounding of the table
 EACH_HALF = 1 / 3  # of a shift must show in both its older and its newer half
 LEAST_VARIANCE = 0.02  # of a bounded signal, as a share of the most that its mean allows
+SURGE_SD, SURGE_DAYS, LEAST_SURGE = 3.5, 0.25, 0.1
+SURGE_HISTORY = 7.0  # days, so that a weekend has been seen
 
 
 class Finding(NamedTuple):
@@ -21,10 +25,11 @@ class Finding(NamedTuple):
     onset: float
     sign: int
     cell: int = 0
+    mix: bool = False
 
 
-def scan(table: Table, usual: Usual, choices: Callable[[], Floats]) -> Iterator[Finding]:
-    """At most one for each signal."""
+def scan(table: Table, usual: Usual, directory: Directory) -> Iterator[Finding]:
+    """For each signal, the cell that is surest to have changed; then any change of mix."""
     stretches, signals = table.state.stretches[::-1], [*map(signal_of, table.state.signals)]
     weights, means = table.recent()
     excess = weights * (means - usual.mean.astype(np.float32))
@@ -34,20 +39,50 @@ def scan(table: Table, usual: Usual, choices: Callable[[], Floats]) -> Iterator[
     noise = (STRICTNESS * usual.variance).astype(np.float32)
     possible = (total * total > n * np.maximum(noise, n * least**2)) & (n >= FEWEST)
     possible &= (usual.weight >= FEWEST_USUAL) & (weights[0] > 0)
-    possible[:, :, 0] = False  # the whole has a monitor of its own
+    possible[:, :, WHOLE] = False  # the whole has a monitor of its own
     spans = np.array([stretches[0].end - each.start for each in stretches])
     possible[spans[:, None] < [signal.lasting for signal in signals]] = False
     for row in np.flatnonzero(possible.any(axis=(0, 2))).tolist():
         own = Usual(*(each[row] for each in usual))
         shifts = total[:, row] / np.maximum(n[:, row], EPSILON)
         sure = sureness(signals[row], own, n[:, row].astype(float), shifts, spans[:, None] / DAY)
-        margin = np.where(possible[:, row], sure - STRICTNESS - choices(), 0.0)
+        margin = np.where(possible[:, row], sure - STRICTNESS - directory.choices(), 0.0)
         for place in np.argsort(-margin, axis=None)[: np.count_nonzero(margin > 0)].tolist():
             reach, cell = divmod(place, table.cells)
             if _persists(weights[: reach + 1, row, cell], excess[: reach + 1, row, cell]):
                 sign = 1 if shifts[reach, cell] > 0 else -1
                 yield Finding(table.state.signals[row], stretches[reach].start, sign, cell)
                 break
+    if table.state.days >= SURGE_HISTORY:
+        yield from _surges(table, usual, directory, n, total)
+
+
+def _surges(
+    table: Table, usual: Usual, directory: Directory, n: Floats, total: Floats
+) -> Iterator[Finding]:
+    """Harder traffic shows in its share long before the whole's mean can prove it.
+
+    A share is held to its spread between batches, over a good part of a day's volume. No daily
+    cycle can put so much traffic so far out.
+    """
+    state, volume = table.state, table.row(VOLUME)
+    grown = total[:, volume] / np.maximum(n[:, volume], EPSILON)
+    day = usual.weight[volume, WHOLE] / max(state.remembered, EPSILON)
+    surging = grown > np.maximum(SURGE_SD * np.sqrt(usual.variance[volume]), LEAST_SURGE)
+    surging &= n[:, volume] > max(SURGE_DAYS * day, FEWEST_USUAL)
+    for reach, cell in np.argwhere(surging).tolist():
+        if len(where := directory.where(cell)) > 1 or "tool" in where:
+            continue
+        gap = (usual.mean[:, cell] - usual.mean[:, WHOLE]) / max(1 - usual.mean[volume, cell], 0.1)
+        for row, key in enumerate(state.signals):
+            signal, effect = signal_of(key), grown[reach, cell] * gap[row]
+            sign = signal.sign or (1 if effect > 0 else -1)
+            seen = total[reach, row, WHOLE] / max(n[reach, row, WHOLE], FEWEST_USUAL)
+            if (
+                min(sign * effect, sign * seen) > signal.least
+                and usual.weight[row, cell] >= FEWEST_USUAL
+            ):
+                yield Finding(key, state.stretches[-1 - reach].start, sign, cell, mix=True)
 
 
 def sureness(signal: Signal, usual: Usual, n: Floats, shift: Floats, days: Floats) -> Floats:
@@ -60,14 +95,20 @@ def sureness(signal: Signal, usual: Usual, n: Floats, shift: Floats, days: Float
     noise = variance / np.maximum(n, EPSILON)
     doubt = variance * (1 / (usual.weight + EPSILON) + (along != 0) / rest)
     doubt += usual.wander / np.maximum(days, 1.0)
-    matters = (sign * (now - expected) > signal.least) & (rest >= 1)
+    matters = (sign * (now - expected) > signal.least) & _has_rest(n)
     return np.where(matters, odds * noise / (noise + doubt), 0.0)
+
+
+def _has_rest(n: Floats) -> Mask:
+    return np.asarray(n[..., :1] - n >= np.maximum(SMALLEST_REST * n[..., :1], 1))
 
 
 def rest_shift(n: Floats, shift: Floats) -> Floats:
     """For each cell, how far everything outside it has moved."""
     rest = n[..., :1] - n
-    return np.where(rest >= 1, (n[..., :1] * shift[..., :1] - n * shift) / np.maximum(rest, 1), 0.0)
+    return np.where(
+        _has_rest(n), (n[..., :1] * shift[..., :1] - n * shift) / np.maximum(rest, 1), 0.0
+    )
 
 
 def log_odds(

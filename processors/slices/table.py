@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from trimtab.core.units import DAY
 from trimtab.processors.monitor.history import Floats, Mask
 from trimtab.processors.slices.signals import signal_of
-from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.arrays import Arrays
 
 STRETCHES = 8  # older ones are longer, so an onset is known to about a third of its age
 LONGEST_STRETCH = DAY
@@ -26,29 +26,14 @@ PRIOR_DAYS = 2.0  # what a signal's assumed wander is worth
 PRIOR_VALUES = 20.0  # what the whole's variance is worth for a cell
 KNOWN = 10.0  # weight at which a cell has a baseline
 EPSILON = 1e-9
-
-
-class Packed(Struct, array_like=True, gc=False):
-    """Arrays by signal and cell. Those added since it was packed are zero."""
-
-    signals: int
-    cells: int
-    blob: Blob
-
-    @classmethod
-    def of(cls, arrays: Floats, dtype: str) -> "Packed":
-        return cls(arrays.shape[1], arrays.shape[2], Blob(arrays.astype(dtype).tobytes()))
-
-    def unpack(self, out: NDArray[Any], dtype: str) -> Floats:
-        stored = np.frombuffer(self.blob.data, dtype).reshape(-1, self.signals, self.cells)
-        out[:, : self.signals, : self.cells] = stored[: len(out)]
-        return out
+STRETCH_BITS = 7, 11, 4  # of a weight, a mean and a variance
+BASELINE_BITS = 10, 15, 7, 7, 7  # of those, and of the two figures of wander
 
 
 class Stretch(Struct, array_like=True, gc=False):
     start: float
     end: float
-    packed: Packed  # root of the weight, mean and sd: each fits half precision
+    packed: Arrays  # weight, mean and variance
 
     def reaches(self, ts: float) -> bool:
         return self.end > ts or self.start >= ts
@@ -57,9 +42,10 @@ class Stretch(Struct, array_like=True, gc=False):
 class TableState(Struct):
     signals: list[str] = []
     stretches: list[Stretch] = []  # oldest first
-    baseline: Packed | None = None
+    baseline: Arrays | None = None
     first: float = math.inf
     days: float = 0.0  # that the baseline has seen
+    remembered: float = 0.0  # of those, given what it has forgotten
 
 
 class Usual(NamedTuple):
@@ -125,8 +111,9 @@ class Table:
         share = n / np.maximum(weight, EPSILON)
         variance += share * (new_variance - variance + (1 - share) * (new_mean - mean) ** 2)
         mean += share * (new_mean - mean)
-        self.state.baseline = Packed.of(baseline, "<f4")
+        self.state.baseline = Arrays.of(baseline, BASELINE_BITS)
         self.state.days += span / DAY
+        self.state.remembered = keep * self.state.remembered + span / DAY
 
     def usual(self) -> Usual:
         weight, mean, variance, wander, days = self._baseline()
@@ -136,9 +123,8 @@ class Table:
         return Usual(weight, mean, pooled, seen)
 
     def tally(self, stretch: Stretch) -> Floats:
-        root, mean, sd = stretch.packed.unpack(self.zeros(3), "<f2")
-        weight = root * root
-        return np.array([weight, weight * mean, weight * (sd * sd + mean * mean)])
+        weight, mean, variance = stretch.packed.unpack(self.zeros(3))
+        return np.array([weight, weight * mean, weight * (variance + mean * mean)])
 
     def since(self, ts: float) -> Floats:
         """The tally of the stretches that end after `ts`."""
@@ -149,41 +135,41 @@ class Table:
         stretches = self.state.stretches[::-1]
         both = np.zeros((len(stretches), 2, len(self.state.signals), self.cells), np.float32)
         for stretch, out in zip(stretches, both, strict=True):
-            stretch.packed.unpack(out, "<f2")
-        return np.square(both[:, 0]), both[:, 1]
+            stretch.packed.unpack(out)
+        return both[:, 0], both[:, 1]
 
     def clear(self, row: int, since: float) -> None:
         """Take a signal's tallies out of the stretches that end after `since`."""
         for stretch in self.state.stretches:
             if stretch.reaches(since):
-                arrays = stretch.packed.unpack(self.zeros(3), "<f2")
+                arrays = stretch.packed.unpack(self.zeros(3))
                 arrays[:, row] = 0
-                stretch.packed = Packed.of(arrays, "<f2")
+                stretch.packed = Arrays.of(arrays, STRETCH_BITS)
 
     def adopt(self, row: int, cells: Mask, tally: Floats) -> None:
         """Make one signal's `tally` the baseline of these cells."""
         baseline = self._baseline()
         baseline[:3, row, cells] = np.array([tally[0], *moments(tally)])[:, cells]
-        self.state.baseline = Packed.of(baseline, "<f4")
+        self.state.baseline = Arrays.of(baseline, BASELINE_BITS)
 
     def add_habit(self, row: int, cell: int, shift: float) -> None:
         """Count an incident as one day's wander, so that a cell that keeps failing needs more."""
         baseline = self._baseline()
         baseline[3:, row, cell] += (shift**2, 1.0)
-        self.state.baseline = Packed.of(baseline, "<f4")
+        self.state.baseline = Arrays.of(baseline, BASELINE_BITS)
 
     def reshape(self, pick: Callable[[Floats], Floats]) -> None:
         """Apply to every array a choice of its signals or cells."""
         state = self.state
         for stretch in state.stretches:
-            stretch.packed = Packed.of(pick(stretch.packed.unpack(self.zeros(3), "<f2")), "<f2")
+            stretch.packed = Arrays.of(pick(stretch.packed.unpack(self.zeros(3))), STRETCH_BITS)
         if state.baseline:
-            state.baseline = Packed.of(pick(self._baseline()), "<f4")
+            state.baseline = Arrays.of(pick(self._baseline()), BASELINE_BITS)
 
     def _baseline(self) -> Floats:
         """Weight, mean and variance; then the wander that was seen, and the days that it is of."""
         stored = self.state.baseline
-        return stored.unpack(self.zeros(5), "<f4") if stored else self.zeros(5)
+        return stored.unpack(self.zeros(5)) if stored else self.zeros(5)
 
     def _priors(self) -> Floats:
         return np.array([[signal_of(key).wander] for key in self.state.signals])
@@ -209,6 +195,5 @@ def moments(tally: Floats) -> tuple[Floats, Floats]:
     return mean, np.maximum(tally[2] / weight - mean * mean, 0.0)
 
 
-def _pack(tally: Floats) -> Packed:
-    mean, variance = moments(tally)
-    return Packed.of(np.array([np.sqrt(tally[0]), mean, np.sqrt(variance)]), "<f2")
+def _pack(tally: Floats) -> Arrays:
+    return Arrays.of(np.array([tally[0], *moments(tally)]), STRETCH_BITS)

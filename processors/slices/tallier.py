@@ -135,5 +135,5 @@ class Tallier:
         if "tools" in counts:
             tools = self._directory.singles(["tool"])
             count[tools] = counts["tools"][tools]
-        total[1:, volume] = count
+        total[1:, volume] = count, count**2 / max(count[WHOLE], 1)  # how shares vary by batch
         return total
