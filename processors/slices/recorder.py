@@ -82,7 +82,7 @@ class Recorder:
 
     def add_tool(self, tool: Tool, ts: float, setting: int) -> None:
         """Of an agent that sends no turns."""
-        if tool.status == "paused":
+        if tool.status == "paused" or tool.cancelled:
             return
         batch, failed = self.batch, tool.failed
         group = self._group(tool, self._attributes(tool), ts, setting)

@@ -97,7 +97,7 @@ def signal_of(key: str) -> Signal:
     if key in _FIXED:
         return _FIXED[key]
     if key == VOLUME:
-        return Signal("", {}, "Traffic", "share", math.inf, 0.03, 0)
+        return Signal("", {}, "Traffic", "share", least=1e6, wander=0.03, sign=0)  # never alerts
     metric, judge, member = key.split("\0", 2)
     labels = {"metric": metric, "judge": judge} | ({"member": member} if member else {})
     words = metric[:1].upper() + metric[1:] + (f" of member {member}" if member else "")

@@ -26,7 +26,7 @@ PRIOR_DAYS = 2.0  # what a signal's assumed wander is worth
 PRIOR_VALUES = 20.0  # what the whole's variance is worth for a cell
 KNOWN = 10.0  # weight at which a cell has a baseline
 EPSILON = 1e-9
-STRETCH_BITS = 7, 11, 4  # of a weight, a mean and a variance
+STRETCH_BITS = 7, 11, 6  # of a weight, a mean and a variance
 BASELINE_BITS = 10, 15, 7, 7, 7  # of those, and of the two figures of wander
 
 

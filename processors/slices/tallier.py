@@ -20,7 +20,7 @@ REVIEW_EVERY = 6 * HOUR
 YOUNG_REVIEW = 0.5  # until then, the share by which the history has grown
 REGULAR = 20  # turns in a value's baseline
 MOST_STREAMS = 8  # of scores
-IDLE_STREAM = 1.0  # weight over the last two days, under which a stream makes room
+IDLE_STREAM = 3.0  # weight over the last two days, under which a stream makes room
 
 
 class Tallied(Struct):
@@ -93,16 +93,15 @@ class Tallier:
             incident.keep(incident.figures(table.cells).arrays[:, kept])
             incident.cell = kept.index(incident.cell)
 
-        signals, gone = state.table.signals, None
+        gone: list[str] = []
         if len(state.streams) >= MOST_STREAMS:
             idle = (key for key in state.streams if recent[0, table.row(key), WHOLE] < IDLE_STREAM)
-            gone = next((key for key in idle if not self._cases.of(key)), None)
-        rows = [row for row, key in enumerate(signals) if key != gone]
+            gone = [key for key in idle if not self._cases.of(key)]
+        rows = [row for row, key in enumerate(state.table.signals) if key not in gone]
         if gone or len(kept) < table.cells:
             table.reshape(lambda arrays: arrays[:, rows][:, :, kept])
-        if gone:
-            signals.remove(gone)
-            state.streams.remove(gone)
+        state.table.signals = [state.table.signals[row] for row in rows]
+        state.streams = [key for key in state.streams if key not in gone]
 
     def _watch_whole(self, key: str, rows: Rows) -> None:
         if (found := rows.column(key)) is None or np.isnan(found[1]).all():

@@ -43,6 +43,14 @@ def test_a_large_tenant_is_found_among_thousands():
     assert bench.report().slices.dimensions["tenant"][0].value == "large"
 
 
+def test_judges_that_came_once_make_room_for_a_real_one():
+    bench = Bench()
+    for number in range(20):
+        bench.score(0.2, judge=f"once{number}", attributes={"tenant": "t"})
+    send(bench, 200, lambda _: {"tenant": "t"})
+    assert bench.report().slices.dimensions["tenant"][0].quality.now == pytest.approx(0.8)
+
+
 def test_the_table_agrees_with_numpy_through_merging_and_learning():
     table, rng, seen = Table(TableState(["cost"]), 1), np.random.default_rng(0), []
     for hour in range(200):
