@@ -4,6 +4,8 @@ A monitor watches each signal as a whole, and `scan` watches its cells. Whicheve
 first raises the alert, and the other stays quiet unless it sees something more.
 """
 
+from typing import Any
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -227,5 +229,5 @@ class Cases:
         return table.state.stretches[-1 - reach].start if odds[reach] > STRICTNESS else None
 
 
-def _labels(incident: Incident) -> dict[str, str]:
+def _labels(incident: Incident) -> dict[str, Any]:
     return {**signal_of(incident.signal).labels, "incident": str(incident.number)}

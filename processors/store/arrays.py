@@ -32,7 +32,7 @@ class Arrays(Struct, array_like=True, gc=False):
 
     def unpack(self, out: NDArray[Any]) -> NDArray[Any]:
         """Into `out`, which may take only the first tables."""
-        planes = np.frombuffer(zstd.decompress(self.blob.data), np.uint8).reshape(4, -1)
+        planes = np.frombuffer(bytes(zstd.decompress(self.blob.data)), np.uint8).reshape(4, -1)
         words = np.stack(list(planes[:, : len(out) * self.rows * self.columns]), axis=1).view("<f4")
         out[:, : self.rows, : self.columns] = words.reshape(-1, self.rows, self.columns)
         return out
