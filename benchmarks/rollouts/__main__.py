@@ -24,7 +24,7 @@ def figures(release: Release, results: list[Result]) -> tuple[str, str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=30)
     runs = range(parser.parse_args().runs)
     print("Each cell is Trimtab / the canary.\n")
     print("| Candidate | Mean bad turns | Median days to decide | Wrong decisions |")

@@ -2,7 +2,7 @@
 
 If both settings fail alike, a failed conversation is the candidate's with a chance equal to its
 share, whatever the trend and however long conversations are. Bets against that are fair, so
-their winnings pass ODDS with a chance of under 1 / ODDS, however often they are counted.
+their winnings pass N with a chance of under 1 / N, however often they are counted.
 """
 
 import math
@@ -12,7 +12,8 @@ from msgspec import Struct, field
 from trimtab.processors.store.packed import Doubles
 
 RISKS = (2.0, 6.0, 40.0)  # times as likely to fail; one bet is placed on each, for each side
-ODDS = 100.0
+# The usual setting is asked about only while a page is open, when delay costs more than a mistake.
+CANDIDATE_ODDS, USUAL_ODDS = 100.0, 20.0
 REMEMBERED = 256  # conversations that failed of late, so that each counts once
 
 
@@ -35,11 +36,11 @@ class Blame(Struct, array_like=True):
 
     @property
     def candidate_fails_more(self) -> bool:
-        return _has_won(self.on_candidate)
+        return _has_won(self.on_candidate, CANDIDATE_ODDS)
 
     @property
     def usual_fails_more(self) -> bool:
-        return _has_won(self.on_usual)
+        return _has_won(self.on_usual, USUAL_ODDS)
 
 
 def _settle(bets: list[float], hit: bool, share: float) -> None:
@@ -47,6 +48,6 @@ def _settle(bets: list[float], hit: bool, share: float) -> None:
         bets[place] += math.log((risk if hit else 1.0) / (share * risk + 1 - share))
 
 
-def _has_won(bets: list[float]) -> bool:
-    line = math.log(ODDS * len(bets))
+def _has_won(bets: list[float], odds: float) -> bool:
+    line = math.log(odds * len(bets))
     return sum(math.exp(min(bet - line, 0.0)) for bet in bets) >= 1

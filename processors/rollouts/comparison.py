@@ -46,6 +46,7 @@ class Comparison(Struct):
     worst: list[tuple[float, str]] = []  # the candidate's lowest scores and failures, with traces
     turns: int = 0  # the candidate's
     misfits: int = 0  # of those, the ones whose conversation was not under the share
+    usual_streak: int = 0  # usual turns since one of them failed
     added: int = 0
     looked: tuple[int, float] = (0, 0.0)  # `added` and the time, when it was last weighed
 
@@ -126,6 +127,8 @@ class Comparison(Struct):
     def _add_turn(self, turn: Turn, stage: Stage, sample: Sample, in_arms: float) -> None:
         is_due = sample.point < stage.share if sample.is_hashed else sample.is_candidate
         self.turns += sample.is_candidate
+        if not sample.is_candidate:
+            self.usual_streak = 0 if turn.error else self.usual_streak + 1
         self.misfits += sample.is_candidate and not is_due
         self._add(self._tally(TURNS), stage, sample, float(turn.error is None))
         if turn.latency is not None:

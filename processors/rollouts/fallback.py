@@ -23,6 +23,9 @@ PAGES = ("ErrorRateHigh", "ScoreDrift", "QualityLow", "SharedCause")
 TRIAL = 0.5  # the spare's share at first: an even split tells soonest
 TRIAL_CONVERSATIONS = 150  # after which a spare that is not clearly better only gets probes
 PROBE = 0.1  # the share of whichever setting is not trusted
+# Where this many more of the usual turns fail, each probe is likely to fail a user. So there are
+# few, until a streak of them has succeeded.
+OUTAGE, OUTAGE_PROBE, STREAK = 0.2, 0.02, 10
 WORTH = 0.03  # the least gain, in quality and successes together, for which traffic moves
 SPEED = 0.2  # of that gain, for all of the latency, and only when slowness is the fault
 RECENT = 100  # conversations of probes; then the comparison starts again, and so stays current
@@ -89,6 +92,9 @@ class Fallback:
         is_calm = state.calm_since is not None and now - state.calm_since >= self._longer(CALM)
         if is_calm and state.state == "trying":
             return self._stand_by("stops, as the page has ended")
+        if state.share > 1 - PROBE and state.comparison.usual_streak >= STREAK:
+            state.share = 1 - PROBE
+            return self._say(f"leaves {PROBE:.0%} to probes, as the last {STREAK} have succeeded")
         if state.comparison.has_news(now):
             return self._weigh(hold, is_calm)
         return None
@@ -134,7 +140,8 @@ class Fallback:
         better = _surely(gaps, 1, comparison.blame.usual_fails_more)
         if gain > WORTH and better and not hold:
             state.gain = gain
-            return self._enter("serving", 1 - PROBE, f"takes {1 - PROBE:.0%}, as {better}")
+            share = 1 - (OUTAGE_PROBE if TURNS in gaps and gaps[TURNS].gain >= OUTAGE else PROBE)
+            return self._enter("serving", share, f"takes {share:.0%}, as {better}")
         tried = max((gap.conversations for gap in gaps.values()), default=0)
         if state.share == TRIAL and tried >= TRIAL_CONVERSATIONS:
             state.share = PROBE

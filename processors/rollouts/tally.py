@@ -21,7 +21,8 @@ FEWEST = 10  # conversations on each side; with fewer, nothing is said
 # A difference is worth finding early, while harm is being done. That two things are alike takes
 # hundreds of conversations anyway. Each boundary is tightest where it is needed.
 EARLY, LATE = 3, 60  # the `mixture` of each
-ALPHA = 0.1  # two-sided, so a false difference and a false likeness each have half of this
+# Two-sided, so each mistake has half. A difference is sought in several measures, and so gets less.
+DIFFERS_ALPHA, ALIKE_ALPHA = 0.07, 0.1
 
 
 class Gap(NamedTuple):
@@ -123,8 +124,8 @@ class Tally(Struct, array_like=True):
             if ratio is None:  # a flawless record proves little: the next conversation may fail
                 variance += (ours * own.largest_share) ** 2
                 cautious += (theirs * other.largest_share) ** 2
-            doubt = boundary(units, ALPHA, EARLY) * math.sqrt(cautious)
-            downside = boundary(units, ALPHA, LATE) * math.sqrt(variance)
+            doubt = boundary(units, DIFFERS_ALPHA, EARLY) * math.sqrt(cautious)
+            downside = boundary(units, ALIKE_ALPHA, LATE) * math.sqrt(variance)
         return Gap(ours, theirs, gain, doubt, downside, units, 4 * weight / count)
 
 

@@ -22,15 +22,15 @@ def test_an_outage_moves_traffic_until_it_is_over_and_its_page_says_so():
     assert not agent.actions
     agent.failing = lambda knobs, _: 0.8 * is_usual(knobs)
     agent.until("serving", most=100).restart()
-    assert sum(map(is_usual, agent.talk(600).turns[-600:])) == pytest.approx(60, abs=25)
+    assert sum(map(is_usual, agent.talk(600).turns[-600:])) == pytest.approx(12, abs=10)
     assert set(agent.states("ErrorRateHigh")) == {"firing"}
     page = agent.alerts("ErrorRateHigh")[-1]
-    assert "Fallback spare takes 90%, as 0.0% of its" in page.summary
+    assert "Fallback spare takes 98%, as 0.0% of its" in page.summary
     assert page.evidence["fallback"] in page.summary
     agent.failing = lambda *_: 0
     agent.until(None, most=5000)
     assert agent.states("ErrorRateHigh")[-1] == "resolved"
-    assert [step.split()[2] for step in agent.steps] == ["is", "takes", "hands"]
+    assert [step.split()[2] for step in agent.steps] == ["is", "takes", "leaves", "hands"]
 
 
 def test_a_page_that_is_only_held_for_a_relapse_does_not_keep_traffic_on_the_spare():

@@ -51,4 +51,4 @@ def test_failures_that_fall_by_chance_are_rarely_blamed_on_a_side():
             if blame.candidate_fails_more or blame.usual_fails_more:
                 blamed += 1
                 break
-    assert blamed <= 0.02 * 300
+    assert blamed <= (0.01 + 0.05) * 300
