@@ -162,13 +162,13 @@ def _postable(alert: Alert, now: float, external_url: str) -> dict[str, Any]:
         annotations["cause"] = str(cause)
     if examples := alert.evidence.get("links") or alert.evidence.get("traces"):
         annotations["traces"] = "\n".join(map(str, examples))
-    page = "" if alert.is_about_trimtab() else f"#/agent/{quote(alert.agent, safe='')}"
+    page = f"#/agent/{quote(alert.agent, safe='')}?alert={alert.id}"
     return {
         "labels": sent_labels(alert),
         "annotations": annotations,
         "startsAt": datetime.fromtimestamp(min(alert.since, now, ends), UTC),
         "endsAt": datetime.fromtimestamp(ends, UTC),
-        "generatorURL": f"{external_url}/{page}",
+        "generatorURL": f"{external_url}/{'' if alert.is_about_trimtab() else page}",
     }
 
 

@@ -15,6 +15,7 @@ from trimtab.processors.engine.admission import Admission, AdmissionState
 from trimtab.processors.engine.passed import PassedSpans
 from trimtab.processors.engine.rejects import Rejects
 from trimtab.processors.engine.screen import Screen
+from trimtab.processors.engine.trail import Trail
 from trimtab.processors.engine.validation import unit_value
 from trimtab.processors.fleet.processor import Sources
 from trimtab.processors.seams.context import FRESH, Clock, Context
@@ -52,6 +53,7 @@ class AgentState(Struct):
     commands: list[str] = []
     room: RoomState = field(default_factory=RoomState)
     accepts: Accepts = field(default_factory=Accepts)
+    trail: Trail = field(default_factory=Trail)
 
 
 class Agent:
@@ -69,7 +71,7 @@ class Agent:
         self.name = identity["agent"]
         self._identity, self._lineup = identity, lineup
         self.clock = clock
-        self.emit = emit
+        self._send = emit
         self.state: AgentState = states.get("agent") or AgentState(last_event=clock.now)
         self.counts, self.readings = self.state.counts, self.state.readings
         self.dirty = not states  # changed since the last checkpoint
@@ -118,6 +120,10 @@ class Agent:
         self.sources = next((p for p in self.processors if isinstance(p, Sources)), None)
         self._connect()
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
+
+    def emit(self, output: Output) -> None:
+        self.state.trail.note(output)
+        self._send(output)
 
     def wake_at(self, when: float) -> None:
         if when < self.state.due:
@@ -247,6 +253,7 @@ class Agent:
             agent=self.name,
             ts=self.clock.now,
             counts=structs.replace(self.counts),
+            labels=self.settings.labels,
             last_event=self.state.last_event,
             alerts=self.alerts.firing(),
             disturbance=self.readings.disturbance,

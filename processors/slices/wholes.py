@@ -1,6 +1,7 @@
 """Latency, cost and behaviour of a whole agent, each under a monitor of its own."""
 
 import math
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -66,13 +67,14 @@ class Whole(Struct):
 
     def report(self, signal: Signal) -> AmountReport:
         found = summarise(self.monitor)
-
-        def natural(scaled: float) -> float:
-            return float(f"{max(signal.natural(self._level(signal, scaled)), 0.0):.4g}")
-
+        natural = partial(self.natural, signal)
         low, high = map(natural, found.band) if found.band else (None, None)
         current, usual = (natural(x.mean) if x else None for x in (found.current, found.baseline))
         return AmountReport(found.state, current, usual, low, high, found.onset)
+
+    def natural(self, signal: Signal, scaled: float) -> float:
+        """A level of its monitor, in the signal's own unit."""
+        return float(f"{max(signal.natural(self._level(signal, scaled)), 0.0):.4g}")
 
     def _level(self, signal: Signal, scaled: float) -> float:
         return (scaled - 0.5) * _span(signal) + self.centre

@@ -118,6 +118,11 @@ class EmbeddedRuntime:
                     yield Logged.of(0, *row)
                 await asyncio.sleep(0)
 
+    async def read_state(self, agent: str) -> dict[str, bytes]:
+        if not self.partitions:
+            raise Unavailable("the service is still recovering")
+        return {}
+
     async def refused_commands(self) -> set[tuple[int, int]]:
         return set()
 

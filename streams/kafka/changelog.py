@@ -7,13 +7,35 @@ the last owner left half-written and refuse whatever that owner tries later.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.cluster import Cluster, close, explain, read_to_end, send
 from trimtab.wire.records import MAX_RECORD_BYTES
 
 _TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
+
+
+class Pieces:
+    """Puts the records of a changelog together again."""
+
+    def __init__(self) -> None:
+        self.of: dict[str, dict[int, bytes]] = defaultdict(dict)
+
+    def add(self, record: ConsumerRecord) -> None:
+        number, _, key = record.key.decode().partition(":")
+        parts = self.of[key]
+        if record.value is None:
+            parts.pop(int(number), None)
+        else:
+            parts[int(number)] = record.value
+        if not parts:
+            del self.of[key]
+
+    def joined(self) -> dict[str, bytes]:
+        return {
+            key: b"".join(parts[n] for n in range(len(parts))) for key, parts in self.of.items()
+        }
 
 
 class Changelog:
@@ -31,21 +53,12 @@ class Changelog:
     async def take(self) -> dict[str, bytes]:
         """Fence every earlier owner, then read the last checkpoint that one of them committed."""
         await self._producer.start()
-        pieces: dict[str, dict[int, bytes]] = defaultdict(dict)
-        place = TopicPartition(self._cluster.topics.changelog, self._index)
+        pieces, place = Pieces(), TopicPartition(self._cluster.topics.changelog, self._index)
         async for records in read_to_end(self._cluster, place):
             for record in records:
-                number, _, key = record.key.decode().partition(":")
-                if record.value is None:
-                    pieces[key].pop(int(number), None)
-                else:
-                    pieces[key][int(number)] = record.value
-        self._pieces = {key: len(parts) for key, parts in pieces.items() if len(parts) > 1}
-        return {
-            key: b"".join(parts[number] for number in range(len(parts)))
-            for key, parts in pieces.items()
-            if parts
-        }
+                pieces.add(record)
+        self._pieces = {key: len(parts) for key, parts in pieces.of.items() if len(parts) > 1}
+        return pieces.joined()
 
     async def write(self, changes: Mapping[str, bytes | None], next_offset: int) -> None:
         """Store all of `changes` or none; None deletes a key. Raises KafkaError if fenced.

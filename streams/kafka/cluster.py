@@ -124,9 +124,9 @@ async def places_of(consumer: AIOKafkaConsumer, *topics: str) -> list[TopicParti
 
 
 async def read_to_end(
-    cluster: Cluster, place: TopicPartition
+    cluster: Cluster, place: TopicPartition, start: int | None = None
 ) -> AsyncGenerator[list[ConsumerRecord], None]:
-    """The committed records that one partition holds now, from its oldest.
+    """The committed records that one partition holds now, from `start` or else its oldest.
 
     Raises KafkaError if the broker stops answering.
     """
@@ -134,6 +134,8 @@ async def read_to_end(
     options = {"fetch_max_wait_ms": 50, "max_partition_fetch_bytes": _BULK_FETCH_BYTES}
     async with started(cluster.consumer(**options)) as consumer:
         consumer.assign([place])
+        if start is not None:
+            consumer.seek(place, start)
         end = (await consumer.end_offsets([place]))[place]
         while await consumer.position(place) < end:
             if records := (await fetch(consumer, wait_ms=100)).get(place):

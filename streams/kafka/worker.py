@@ -16,6 +16,7 @@ from trimtab.streams.kafka.admin import find_source
 from trimtab.streams.kafka.cluster import Cluster, places_of, read_to_end, started
 from trimtab.streams.kafka.layout import TopicSettings
 from trimtab.streams.kafka.member import Membership
+from trimtab.streams.kafka.peek import Peek
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, RuntimeHealth, Unavailable
 from trimtab.wire.config.loader import Config
@@ -55,7 +56,7 @@ class KafkaRuntime:
         self._otlp_topics = {signal: topic for signal, topic in named.items() if topic}
         self._cluster = Cluster(connection, Topics(env), compression)
         self._topic_settings = topic_settings
-        self._watch = Watch(self._cluster)
+        self._watch, self._peek = Watch(self._cluster), Peek(self._cluster)
         self._member: Membership | None = None
         if not log.isEnabledFor(logging.DEBUG):
             _quieten_libraries()
@@ -98,6 +99,13 @@ class KafkaRuntime:
                             yield Logged.of(number, r.offset, r.timestamp / 1000, r.value or b"")
             except KafkaError as error:
                 raise Unavailable(f"cannot read the events from Kafka: {error}") from error
+
+    async def read_state(self, agent: str) -> dict[str, bytes]:
+        home = home_partition(agent, await self.partition_count())
+        try:
+            return await self._peek.state(agent, home)
+        except KafkaError as error:
+            raise Unavailable(f"cannot read the stored state from Kafka: {error}") from error
 
     async def refused_commands(self) -> set[tuple[int, int]]:
         """From `rejects`, which needs no token and stays true when the token is changed."""

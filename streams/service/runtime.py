@@ -59,6 +59,9 @@ class Runtime(Protocol):
     def read_log(self, agent: str | None = None) -> AsyncIterator[Logged]:
         """The retained log as it stands, or only the partition that holds `agent`."""
 
+    async def read_state(self, agent: str) -> Mapping[str, bytes]:
+        """What is stored of an agent that is in none of `partitions`. Raises Unavailable."""
+
     async def refused_commands(self) -> set[tuple[int, int]]:
         """The partition and offset of each whose signature was refused. Raises Unavailable."""
 

@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -24,6 +25,7 @@ from trimtab.streams.service.http.context import HandlerContext
 from trimtab.streams.service.http.door import Door
 from trimtab.streams.service.http.follow import Followers
 from trimtab.streams.service.metrics import Metrics
+from trimtab.streams.service.past import read_past
 from trimtab.streams.service.reloading import Reloader
 from trimtab.streams.service.runtime import REPORT_ANYWAY, Listener, Runtime, Unavailable
 from trimtab.streams.service.tickets import Tickets
@@ -84,7 +86,8 @@ class Service:
         file = options.config_file
         self.reloader = Reloader(runtime, self.view.reports, secret, options.config, file)
         context = HandlerContext(runtime, self.view, self.reloader, options.env, secret, render)
-        self._console = Console(self.view.reports, context.timeline, options.env)
+        view, past = self.view, partial(read_past, runtime)
+        self._console = Console(view.reports, view.firing, past, context.timeline, options.env)
         self.view.subscribe(self._chart)
         self._app = make_app(context, options.access, self._followers, self._door)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
@@ -183,6 +186,7 @@ class Service:
                 log.info("%s %s for %r", output.name, output.state, output.agent)
             elif isinstance(output, Reject):
                 self._metrics.rejects += 1
+                self._console.last_reject = output
                 self._followers.offer(output)
 
     def _firing(self) -> list[Alert]:

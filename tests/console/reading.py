@@ -27,5 +27,23 @@ def span(page, name):
     return chart(page, name).evaluate(script)
 
 
+def tooltip(page, name, ts):
+    """What the pointer reads at that time."""
+    view = chart(page, name)
+    x = view.evaluate("(v, ts) => Chart.getChart(v.firstChild).scales.x.getPixelForValue(ts)", ts)
+    view.hover(position={"x": x, "y": 20})
+    body = "v => Chart.getChart(v.firstChild).tooltip.body?.flatMap((each) => each.lines)"
+    return page.wait_for_function(body, arg=view.element_handle()).json_value()
+
+
 def card(page, title):
     return page.locator("section.card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def confirm(page, verb):
+    page.get_by_role("dialog").get_by_role("button", name=verb).click()
+
+
+def sign_in(page, token):
+    page.get_by_label("Operator token").fill(token)
+    page.keyboard.press("Enter")

@@ -2,9 +2,11 @@
 
 import itertools
 import random
+import time
 
 from tests.support.panel import Panel
 from trimtab import Engine
+from trimtab.console.recording import Recording
 from trimtab.core.units import DAY, HOUR
 from trimtab.wire.outputs import Action
 
@@ -12,14 +14,31 @@ KNOBS = {
     "examples": {"from": 1, "to": 10},
     "model": {"values": ["small", "large"], "band": [0, 1]},
 }
+STEERED = {"defaults": {"floor": 0.7, "control": {"setpoint": 0.85, "knobs": KNOBS}}}
+TOKENS = {"TRIMTAB_AGENT_TOKEN": "for-agents", "TRIMTAB_OPERATOR_TOKEN": "for-operators"}
+MEMBERS = list("abcdefghi")
 CONFIG = {
     "agents": {
         "support": {"control": {"setpoint": 0.85, "knobs": KNOBS}, "floor": 0.7},
-        "review-panel": {"group": {"members": list("abcde")}},
+        "review-panel": {"group": {"members": MEMBERS}},
     }
 }
 TROUBLE = 14 * HOUR  # before the end
 STEP = 240  # seconds between the turns of each agent
+
+
+def scores(agent, mean, n=40):
+    base = {"type": "score", "agent": agent}
+    return [base | {"value": mean + i % 3 / 50, "trace": f"t{i}"} for i in range(n)]
+
+
+def month_of_scores(agent, fall=0.0):
+    """Up to two hours ago. They `fall` for the last two days."""
+    draw, now, base = random.Random(1), time.time(), {"type": "score", "agent": agent}
+    return [
+        base | {"ts": now - age, "value": 0.8 - fall * (age < 2 * DAY) + draw.uniform(-0.1, 0.1)}
+        for age in range(30 * DAY, 2 * HOUR, -1200)
+    ]
 
 
 class Story:
@@ -27,12 +46,15 @@ class Story:
 
     def __init__(self, end, days=12, seed=0):
         self.start, self.end = end - days * DAY, end
-        self.random, self.panel = random.Random(seed), Panel(seed)
+        self.random, self.panel = (
+            random.Random(seed),
+            Panel(seed, skill=dict.fromkeys(MEMBERS, 0.85)),
+        )
         self.effort, self.ids, self.events = 0.2, itertools.count(), []
 
     def published(self):
         """What a service would publish: every output, and reports along the way."""
-        engine = Engine(CONFIG)
+        engine = self.engine = Engine(CONFIG)
         for step, ts in enumerate(range(int(self.start), int(self.end), STEP)):
             late = ts > self.end - TROUBLE
             for event in self._events(ts, late):
@@ -45,6 +67,14 @@ class Story:
                 yield from engine.reports()
         yield from engine.reports()
 
+    def write(self, path, title="story"):
+        recording = Recording(title)
+        for output in self.published():
+            recording.add(output)
+        for agent in self.engine._partition.agents.values():
+            recording.add_curves(agent)
+        recording.write(path)
+
     def _events(self, ts, late):
         version = "v42" if late else "v41"
         steered = 0.85 + 0.35 * (self.effort - 0.2) - 0.17 * late
@@ -53,7 +83,7 @@ class Story:
         item = self.random.randrange(40)
         anchor = {"anchor": f"item-{item}", "value": self._near(0.4 + item / 100, 400)}
         yield {"type": "score", "agent": "search", "judge": "gpt-judge", "ts": ts, **anchor}
-        self.panel.skill["c"] = 0.2 if late else 0.85
+        self.panel.skill["i"] = 0.2 if late else 0.85
         for vote in self.panel.events():
             yield vote | {"agent": "review-panel", "ts": ts}
 

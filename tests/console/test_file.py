@@ -9,15 +9,12 @@ from playwright.sync_api import expect
 from tests.console.reading import card, chart, lines, marks, span
 from tests.console.story import DAY, Story
 from tests.support.processes import trimtab
-from trimtab.console.recording import Recording
 
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    recording, path = Recording("story"), tmp_path_factory.mktemp("console") / "story.html"
-    for output in Story(end=1_750_000_000, days=6).published():
-        recording.add(output)
-    recording.write(path)
+    path = tmp_path_factory.mktemp("console") / "story.html"
+    Story(end=1_750_000_000, days=6).write(path)
     return path.as_uri()
 
 
@@ -30,11 +27,19 @@ def test_a_page_shows_what_moved_since_when_and_why(page, story):
     incident = page.locator(".incident")
     for text in "ScoreDrift", "Cause: agent", "Version v42", "trimtab accept search":
         expect(incident).to_contain_text(text)
+    for text in "mix means", "UTC":
+        expect(incident).not_to_contain_text(text)
+    expect(incident.locator(".sentence")).to_contain_text("GMT+5:30")
+    expect(page.locator(".timeline .legend").first).to_contain_text("Quality")
     agent, judge, mix = lines(page, "The shift by cause")["Shift"]
     assert (agent, judge, mix) == pytest.approx((-0.15, 0, 0), abs=0.05)
     quality = lines(page, "Quality over time")
     assert quality["Quality"][0] - quality["Quality"][-1] > 0.08
-    assert quality["Last 200 scores"][-1] < quality["Band, low"][-1] < quality["Band, high"][-1]
+    assert (
+        quality["Scores, by their own time"][-1]
+        < quality["Band, low"][-1]
+        < quality["Band, high"][-1]
+    )
     assert {"v42", "ScoreDrift"} <= set(marks(page, "Quality over time"))
     scores = lines(page, "Distribution of quality by gpt-judge")
     assert sum(scores["Now"][:14]) > 2 * sum(scores["Baseline"][:14])
@@ -59,16 +64,43 @@ def test_a_group_shows_divergence_and_weights(page, story):
     divergence = lines(page, "Divergence over time")["Divergence"]
     assert divergence[-1] > divergence[0]
     weights = {member: line[-1] for member, line in lines(page, "Member weights over").items()}
-    assert min(weights, key=weights.get) == "c"
+    assert min(weights, key=weights.get) == "i"
+    page.locator(".traces").last.get_by_role("link").first.click()
+    expect(page.locator("h1")).to_contain_text("This file holds only")
 
 
-def test_time_can_be_narrowed_by_button_and_by_dragging(page, story):
+def test_a_range_is_in_the_address_and_back_restores_it_with_the_scroll(page, story):
     page.goto(f"{story}#/agent/search")
     page.get_by_role("button", name="24 h").click()
     assert span(page, "Quality over time") == pytest.approx(DAY)
     view = chart(page, "Quality over time")
     view.drag_to(view, source_position={"x": 200, "y": 99}, target_position={"x": 400, "y": 99})
-    assert DAY / 10 < span(page, "Disturbance over time") < DAY / 2
+    zoomed = span(page, "Disturbance over time")
+    assert DAY / 10 < zoomed < DAY / 2
+    page.evaluate("new Promise((done) => { onscroll = done; scrollTo(0, 700) })")
+    page.evaluate("location.hash = '#/'")
+    expect(page.get_by_role("searchbox")).to_be_visible()
+
+    page.go_back()
+    assert (span(page, "Quality over time"), page.evaluate("scrollY")) == (zoomed, 700)
+    page.reload()
+    assert span(page, "Quality over time") == zoomed
+    page.go_back()
+    expect(page.get_by_role("button", name="24 h")).to_have_attribute("aria-pressed", "true")
+
+
+def test_a_finger_zooms(page, story):
+    page.set_viewport_size({"width": 360, "height": 700})
+    screen = page.context.new_cdp_session(page)
+    screen.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    page.goto(f"{story}#/agent/search?range=24h")
+    chart(page, "Quality over time").scroll_into_view_if_needed()
+    y = chart(page, "Quality over time").bounding_box()["y"] + 120
+    for kind, x in ("Start", 120), ("Move", 160), ("Move", 200), ("End", 200):
+        touch = {"type": f"touch{kind}", "touchPoints": [{"x": x, "y": y}]}
+        screen.send("Input.dispatchTouchEvent", touch)
+    page.wait_for_url(lambda url: "24h" not in url)
+    assert DAY / 10 < span(page, "Quality over time") < DAY / 2
 
 
 @pytest.mark.parametrize("view", ["", "agent/support", "agent/search", "runbook"])

@@ -10,6 +10,7 @@ from trimtab.console.series import MAX_COLUMNS, Series
 from trimtab.core.units import DAY
 from trimtab.wire.outputs import Action, Alert
 from trimtab.wire.reports import Counts, Report
+from trimtab.wire.reports.control import ControlReport
 
 START = 1_750_000_000.0
 KEY = ("quality", "")
@@ -35,6 +36,10 @@ def shown(*outputs):
     for output in outputs:
         history.add(output)
     return msgspec.json.decode(msgspec.json.encode(views.agent(report(START), history)))
+
+
+def recent(*outputs):
+    return shown(*outputs)["recent"]
 
 
 def test_thinning_keeps_the_whole_span_and_more_of_what_is_recent():
@@ -64,30 +69,22 @@ def test_order_and_repeats_make_no_difference():
     outputs += [action(START + n, examples=n) for n in (1, 2, 3)]
     shuffled = random.Random(0).sample(outputs * 2, 2 * len(outputs))
     assert shown(*shuffled) == shown(*outputs)
-    assert [each["state"] for each in shown(*outputs)["alerts"]] == ["firing", "resolved"]
+    assert [each["state"] for each in recent(*outputs)["alerts"]] == [
+        "firing",
+        "resolved",
+        "firing",
+    ]
 
 
-def test_renewals_stay_out_of_the_trail_and_named_values_are_charted():
-    page = shown(
-        action(START, model="small"),
-        action(START + 100, "renewed: moved", model="small"),
-        action(START + 200, model="large"),
-    )
-    assert [change["ts"] for change in page["changes"]] == [START + 200, START]
-    assert page["choices"] == {"model": ["small", "large"]}
-    assert page["settings"]["columns"] == [{"kind": "knob", "name": "model", "values": [0, 1]}]
-
-
-def test_a_storm_of_other_actions_does_not_push_out_the_steering():
-    storm = [action(START + n, f"stop task {n}", examples=5) for n in range(2, 1000)]
-    page = shown(action(START, "first", examples=1), action(START + 1, "up", examples=5), *storm)
-    assert {"first", "up", "stop task 999"} <= {change["reason"] for change in page["changes"]}
-    assert page["settings"]["columns"][0]["values"] == [1, 5]
+def test_renewals_stay_out_of_the_trail():
+    moves = action(START, model="small"), action(START + 200, model="large")
+    changes = recent(*moves, action(START + 100, "renewed: moved", model="small"))["changes"]
+    assert [change["knobs"]["model"] for change in changes] == ["large", "small"]
 
 
 def test_a_figure_too_large_to_chart_is_a_gap():
-    page = shown(action(START, budget=1e300), action(START + 1, budget=5))
-    assert page["settings"]["columns"][0]["values"] == [None, 5]
+    page = shown(report(START, effort=1e300), report(START + 1, effort=1))
+    assert page["figures"]["columns"][0]["values"] == [None, 1]
 
 
 def test_a_flood_of_names_is_capped():
@@ -120,3 +117,14 @@ def test_the_fleet_is_worst_first():
     ]
     rows = views.fleet({each.agent: each for each in reports}, History())
     assert [row["agent"] for row in rows] == ["d-page", "c-ticket", "b-short", "a-fine"]
+
+
+def test_a_floor_and_not_a_learnt_mean_is_the_target():
+    learnt = ControlReport(status="watching", reason="no knobs", setpoint=0.95)
+    above = report(START, "above", quality=0.75, floor=0.7, control=learnt)
+    under = report(START, "under", quality=0.6, floor=0.7)
+    rows = views.fleet({"above": above, "under": under}, History())
+    assert [(row["agent"], *row["target"]) for row in rows] == [
+        ("under", "floor", 0.7),
+        ("above", "floor", 0.7),
+    ]

@@ -1,77 +1,41 @@
 """The console of a real service, in Chromium."""
 
-import random
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.reading import card, lines
-from tests.console.story import KNOBS
-
-STEERED = {"defaults": {"floor": 0.7, "control": {"setpoint": 0.85, "knobs": KNOBS}}}
-TOKENS = {"TRIMTAB_AGENT_TOKEN": "for-agents", "TRIMTAB_OPERATOR_TOKEN": "for-operators"}
+from tests.console.reading import card, chart, lines, sign_in, span, tooltip
+from tests.console.story import DAY, STEERED, TOKENS, month_of_scores, scores
 
 
-def scores(agent, mean, n=40):
-    base = {"type": "score", "agent": agent}
-    return [base | {"value": mean + i % 3 / 50, "trace": f"t{i}"} for i in range(n)]
-
-
-def confirm(page, verb):
-    page.get_by_role("dialog").get_by_role("button", name=verb).click()
-
-
-def sign_in(page, token):
-    page.get_by_label("Operator token").fill(token)
-    page.keyboard.press("Enter")
-
-
-@pytest.mark.parametrize("runtime", ["embedded", "kafka"])
-def test_from_a_page_to_a_paused_controller(request, runtime, page, serve, alertmanager, kafka_env):
-    broker = request.getfixturevalue("kafka") if runtime == "kafka" else None
-    flags = "--alertmanager", alertmanager.url
-    service = serve(*flags, config=STEERED, variables=TOKENS, kafka=broker, env=kafka_env)
-    name = "a/b 客服"
-    service.send(scores(name, 0.4))
-    [paged, *_] = service.wait_for(lambda: alertmanager.pages("QualityLow"), "the page")
-
-    page.goto(paged["generatorURL"])
-    sign_in(page, "for-agents")
-    expect(page.get_by_role("alert")).to_contain_text("refused")
-    sign_in(page, "for-operators")
-    expect(page.locator("h1")).to_have_text(name)
-    expect(page.locator(".incident").first).to_contain_text("under the floor of 0.7")
-    quality = lines(page, "Quality over time")
-    assert quality["Quality"][-1] == pytest.approx(0.42, abs=0.01)
-    assert (quality["Setpoint"][-1], quality["Floor"][-1]) == (0.85, 0.7)
-
-    page.get_by_role("button", name="Pause").click()
-    page.keyboard.press("Escape")
-    page.get_by_role("button", name="Pause").click()
-    page.get_by_label("Reason").fill("<b>looking</b>")
-    page.get_by_label("Your name").fill("Ana")
-    confirm(page, "Pause")
-    expect(card(page, "What Trimtab is doing")).to_contain_text("Paused")
-    expect(card(page, "Audit trail")).to_contain_text("<b>looking</b>")
-    [audit] = service.get("/v1/commands")
-    assert audit["command"].items() >= {"op": "pause", "agent": name, "duration": 3600}.items()
-    assert service.report(name)["control"]["status"] == "paused"
-
-    page.get_by_role("link", name="t0").first.click()
-    expect(page.get_by_role("row").filter(has_text="Score")).to_contain_text("value=0.4")
-    page.goto(paged["annotations"]["runbook_url"])
-    expect(page.locator("#QualityLow")).to_be_focused()
-
-
-def test_an_empty_console_teaches_and_then_any_name_is_shown_and_routed(page, serve):
-    service = serve()
+def test_an_empty_console_tells_of_rejects_and_each_of_its_snippets_works(page, serve, tmp_path):
+    service = serve(variables=TOKENS)
     page.goto(service.url)
-    expect(page.locator("pre").first).to_contain_text(f"curl {service.url}/v1/events")
-    service.post("/v1/events", page.locator("pre").first.inner_text().split("'")[-2].encode())
+    sign_in(page, "for-operators")
+    expect(page.locator("h1")).to_have_text("Waiting for the first event")
+    curl, python, send = page.locator("pre").all_inner_texts()
+    service.post("/v1/events", {"type": "score", "value": 0.9})
+    expect(page.locator("h1")).to_contain_text("none has counted")
+    expect(page.locator(".incident")).to_contain_text("agent: is required")
+
+    (tmp_path / "scores.csv").write_text(f"time,score\n{time.time() - 60:.0f},0.9\n")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "TRIMTAB_AGENT_TOKEN": "for-agents"}
+    for command in ["sh", "-c", curl], [sys.executable, "-c", python], ["sh", "-c", send]:
+        subprocess.run(command, cwd=tmp_path, env=variables, check=True, capture_output=True)
+    service.wait_for(lambda: service.report("support")["counts"]["scores"] == 3, "three scores")
     expect(page.get_by_role("link", name="support")).to_be_visible()
 
+
+def test_any_name_is_shown_and_routed_and_an_open_trace_follows(page, serve):
+    service = serve()
+    page.goto(service.url)
     names = [
         "<script>",
         "a/b 客服",
@@ -89,56 +53,51 @@ def test_an_empty_console_teaches_and_then_any_name_is_shown_and_routed(page, se
     page.goto(f"{service.url}/#/agent/nobody")
     expect(page.locator("h1")).to_contain_text("No agent is called “nobody”")
 
+    page.goto(f"{service.url}/#/agent/__proto__/trace/t1")
+    expect(page.locator("tbody")).to_contain_text("Trimtab does not steer this agent")
+    service.send([{"type": "score", "agent": "__proto__", "trace": "t1", "value": 0.25}])
+    expect(page.locator("tbody")).to_contain_text("value=0.25")
 
-def test_an_override_is_checked_applied_and_lifted_and_history_outlives_a_restart(page, serve):
+
+def test_history_is_whole_after_a_restart_and_is_paged_through(page, serve):
     service = serve(config=STEERED)
-    service.send(scores("support", 0.8))
-    service.report("support", events=40)
-    page.goto(f"{service.url}/#/agent/support")
-    page.get_by_role("button", name="Override").click()
-    dialog = page.get_by_role("dialog")
-    dialog.get_by_label("examples").fill("99")
-    confirm(page, "Override")
-    expect(dialog.get_by_role("alert")).to_contain_text("from 1 to 10")
-    dialog.get_by_label("examples").fill("7")
-    dialog.get_by_role("combobox", name="Mode").select_option("read_only")
-    confirm(page, "Override")
-    expect(page.locator("h1")).to_contain_text("Read only")
-    assert service.action("support")["knobs"]["examples"] == 7
-
-    page.get_by_label("Look up a trace").fill("half typed")
+    service.send(month_of_scores("support"))
+    service.report("support")
+    values = [2, 9, 3, 8] * 5
+    for n, value in enumerate(values):
+        order = {"op": "set", "agent": "support", "knobs": {"examples": value}}
+        service.post("/v1/commands", order | {"reason": f"number {n}. " + "why " * 240})
+        service.send([{"type": "turn", "agent": "support", "trace": f"turn-{n}"}])
+    page.goto(f"{service.url}/#/agent/support?trail=operators")
+    page.get_by_label("Look up a trace").fill("turn-1")
     service.child.stop()
-    stopped = time.time()
     expect(page.locator("#connection")).to_contain_text("not answering")
     service.start()
     expect(page.locator("#connection")).to_be_empty()
-    expect(page.get_by_label("Look up a trace")).to_have_value("half typed")
     expect(page.get_by_label("Look up a trace")).to_be_focused()
-    page.reload()
-    expect(card(page, "Audit trail")).to_contain_text("examples set to 7")
-    assert service.get("/console/data/agent?name=support")["figures"]["times"][0] < stopped
+    page.keyboard.press("Enter")
+    expect(page.locator("tbody")).to_contain_text("examples 9")
 
-    page.get_by_role("button", name="Resume").click()
-    confirm(page, "Resume")
-    expect(page.locator("h1")).to_have_text("support")
+    page.go_back()
+    trail = card(page, "Audit trail")
+    expect(trail).to_contain_text("1 to 15 of 20")
+    trail.get_by_role("button", name="Older").click()
+    expect(trail.get_by_role("listitem")).to_contain_text([f"number {n}." for n in (4, 3, 2, 1, 0)])
+    assert span(page, "Quality over time") == pytest.approx(30 * DAY, abs=DAY)
+    assert len(lines(page, "Quality over time")["Scores, by their own time"]) > 40
+    assert lines(page, "examples over time")["examples"][-21:] == [*values, 8]
 
-
-def test_accepting_a_drift_resolves_it(page, serve):
-    service, draw, now = serve(), random.Random(1), time.time()
-    history = [(now - 300 * n, 0.5 if n < 100 else 0.8) for n in reversed(range(2000))]
-    base = {"type": "score", "agent": "search"}
-    service.send(base | {"ts": ts, "value": m + draw.uniform(-0.2, 0.2)} for ts, m in history)
-    service.wait_for(lambda: service.firing("ScoreDrift"), "the drift")
-    page.goto(f"{service.url}/#/agent/search")
-    page.get_by_role("button", name="Accept").click()
-    confirm(page, "Accept")
-    expect(card(page, "Audit trail")).to_contain_text("ScoreDrift resolved")
-    expect(page.locator(".incident")).to_have_count(0)
+    first, second = (audit["ts"] for audit in service.get("/v1/commands")[-2:])
+    page.goto(f"{service.url}/#/agent/support?range={first - 1:.0f}-{second + 1:.0f}")
+    expect(chart(page, "examples over time")).to_be_visible()
+    assert tooltip(page, "examples over time", second - (second - first) / 5) == ["examples: 3"]
 
 
 def test_a_thousand_agents_are_worst_first_and_found_by_keyboard(page, serve):
-    service = serve(config={"defaults": {"floor": 0.7}})
-    service.send({"type": "score", "agent": f"agent-{n:03}", "value": 0.9} for n in range(999))
+    agents = {"agent-500": {"labels": {"team": "billing"}}}
+    service = serve(config={"defaults": {"floor": 0.7}, "agents": agents})
+    service.send({"type": "score", "agent": f"agent-{n:03}", "value": 0.9} for n in range(998))
+    service.send(scores("zeb", 0.9))
     service.send(scores("zebra", 0.3))
     page.goto(service.url)
     expect(page.get_by_text("1,000 agents")).to_be_visible()
@@ -155,6 +114,16 @@ def test_a_thousand_agents_are_worst_first_and_found_by_keyboard(page, serve):
     page.keyboard.type("7\n")
     expect(page.locator("h1")).to_have_text("agent-987")
 
+    page.go_back()
+    search = page.get_by_role("searchbox")
+    expect(search).to_have_value("T-987")
+    search.fill("billing")
+    expect(rows).to_contain_text(["agent-500"])
+    search.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    search.fill("zeb")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("zeb")
+
 
 def test_pages_need_no_token_but_data_does(serve):
     service = serve(variables=TOKENS)
@@ -163,6 +132,6 @@ def test_pages_need_no_token_but_data_does(serve):
         assert reply.status == 200
         assert "script-src 'self';" in reply.headers["Content-Security-Policy"]
     assert service.request("/console/static/..%2Fpage.py", headers={}).status == 404
-    for path in "fleet", "agent?name=a", "trace?id=t":
+    for path in "fleet", "agent?name=a", "past?name=a", "trace?id=t":
         for headers, status in ({}, 401), ({"Authorization": "Bearer for-agents"}, 403):
             assert service.request(f"/console/data/{path}", headers=headers).status == status

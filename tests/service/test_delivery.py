@@ -101,7 +101,8 @@ def test_a_page_reaches_the_receiver_once_and_resolves_through_our_restarts(
     assert "quality is 0.20" in notes["summary"]
     assert notes["traces"].splitlines() == json.loads(notes["evidence"])["traces"]
     assert notes["runbook_url"] == "https://ops.example/trimtab/runbook#QualityLow"
-    assert page["generatorURL"] == "https://ops.example/trimtab/#/agent/a%2Fb%20%E5%AE%A2%E6%9C%8D"
+    link = "https://ops.example/trimtab/#/agent/a%2Fb%20%E5%AE%A2%E6%9C%8D?alert="
+    assert page["generatorURL"].startswith(link)
     assert alertmanager.active("Watchdog", partition="0")
 
     (before,) = alertmanager.active("QualityLow")

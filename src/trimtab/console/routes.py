@@ -1,7 +1,7 @@
 """The live console's routes. The service mounts them, and decides who may call `data`."""
 
 import gzip
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cache
 
 import msgspec
@@ -10,6 +10,8 @@ from xxhash import xxh3_64_hexdigest
 
 from trimtab.console import page, views
 from trimtab.console.history import History
+from trimtab.processors.engine.past import Past
+from trimtab.wire.outputs import Alert, Reject
 from trimtab.wire.reports import Report
 
 TraceLookup = Callable[[str, str | None], Awaitable[object]]  # by trace id and agent
@@ -31,11 +33,17 @@ class Console:
     """`reports` is the latest of each agent. Give `history` everything that is published."""
 
     def __init__(
-        self, reports: Mapping[str, Report], trace: TraceLookup, env: str | None = None
+        self,
+        reports: Mapping[str, Report],
+        firing: Callable[[], Iterable[Alert]],
+        past: Callable[[str], Awaitable[Past]],
+        trace: TraceLookup,
+        env: str | None = None,
     ) -> None:
         self.history = History()
-        self._reports = reports
-        self._trace = trace
+        self.last_reject: Reject | None = None  # it may name no agent, and so be in no report
+        self._reports, self._firing = reports, firing
+        self._past, self._trace = past, trace
         self._env = env
 
     def pages(self) -> list[web.RouteDef]:
@@ -51,21 +59,28 @@ class Console:
         return [
             web.get("/console/data/fleet", self._fleet),
             web.get("/console/data/agent", self._agent),
+            web.get("/console/data/past", self._agent_past),
             web.get("/console/data/trace", self._timeline),
         ]
 
     async def _page(self, request: web.Request) -> web.Response:
-        html = page.render(_HEAD, {"runbook": views.runbook()})
+        html = page.render(_HEAD, views.constants())
         return web.Response(text=html, content_type="text/html", headers=_HEADERS)
 
     async def _fleet(self, request: web.Request) -> web.Response:
-        return _json({"env": self._env, "agents": views.fleet(self._reports, self.history)})
+        own = [a for a in self._firing() if a.is_about_trimtab() and a.severity != "none"]
+        agents = views.fleet(self._reports, self.history)
+        return _json({"env": self._env, "agents": agents, "own": own, "reject": self.last_reject})
 
     async def _agent(self, request: web.Request) -> web.Response:
         name = request.query.get("name", "")
         if name not in self._reports:
             return _json({"error": f"No agent is called “{name}”."}, status=404)
         return _json({"env": self._env, **views.agent(self._reports[name], self.history)})
+
+    async def _agent_past(self, request: web.Request) -> web.Response:
+        past = await self._past(request.query.get("name", ""))
+        return _json(views.past(past.trail, past.curves()))
 
     async def _timeline(self, request: web.Request) -> web.Response:
         query = request.query

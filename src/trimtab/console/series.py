@@ -11,7 +11,7 @@ from msgspec import Struct
 
 Key: TypeAlias = tuple[str, str]  # what is measured, and of which judge, member or knob
 
-MAX_COLUMNS = 48  # more lines than this cannot be read, and would let one agent take the memory
+MAX_COLUMNS = 80  # more lines than this cannot be read, and would let one agent take the memory
 KEPT_BY_THINNING = 0.75  # so that thinning runs once for many rows
 DIGITS = 5  # significant; all that a chart shows, and fewer than a 32-bit float holds
 

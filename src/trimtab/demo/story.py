@@ -92,6 +92,9 @@ class Story:
                 collector.add(logged)
         for (agent, trace), collector in traces.items():
             self._recording.add_trace(agent, trace, collector.timeline(view.actions.values()))
+        for partition in runtime.partitions.values():
+            for each in partition.agents.values():
+                self._recording.add_curves(each)
         self._recording.write(path)
 
     def firing(self) -> list[Alert]:

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
-from trimtab.console.recording import Recording
+from trimtab.console.recording import Recording, examples_of
 from trimtab.offline.files import History
 from trimtab.offline.files.exports import events_in
 from trimtab.offline.replay import Onlooker, Replay
@@ -42,7 +42,7 @@ class Recorder(Onlooker):
                 self._changed[output.agent] = None
             elif isinstance(output, Alert):
                 self._report(replay, [output.agent])
-                for trace in output.evidence.get("traces") or ():
+                for trace in examples_of(output):
                     if records := self._recent.get((output.agent, trace)):
                         self._named[output.agent, trace] = records
         self._seen += 1
@@ -55,6 +55,8 @@ class Recorder(Onlooker):
     def write(self, replay: Replay, path: Path) -> None:
         for report in replay.reports():
             self._recording.add(report)
+        for each in replay.agents():
+            self._recording.add_curves(each)
         for agent, trace in self._recording.wanted_traces():
             collector = TracePicker(trace, agent)
             records = self._named.get((agent, trace)) or self._recent.get((agent, trace))
@@ -66,8 +68,8 @@ class Recorder(Onlooker):
     def _remember(self, logged: Logged) -> None:
         for event in events_in(logged):
             self._changed[event.agent] = None
-            if event.trace is not None:
-                records = self._recent.setdefault((event.agent, event.trace), [])
+            for name in filter(None, (event.trace, getattr(event, "round", None))):
+                records = self._recent.setdefault((event.agent, name), [])
                 if logged not in records[-1:]:
                     records.append(logged)
         while len(self._recent) > _RECENT_TRACES:

@@ -18,6 +18,7 @@ from trimtab.offline.files.reader import (
     read_lines,
     suffix_of,
 )
+from trimtab.processors.engine.agent import Agent
 from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.processors.engine.validation import MAX_AHEAD, YEAR_2200
 from trimtab.wire.commands import Signed
@@ -85,6 +86,9 @@ class Replay:
             rejects = report.counts.rejects + self._unread[agent]
             report.counts = msgspec.structs.replace(report.counts, rejects=rejects)
         return report
+
+    def agents(self) -> list[Agent]:
+        return [agent for each in self._partitions.values() for agent in each.agents.values()]
 
     def reports(self) -> list[Report]:
         """Every agent now, by name."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -29,6 +29,7 @@ class Step(Struct):
     knobs: dict[str, KnobValue] | None = None
     """None if the agent ran on its own knobs, or the action is not known."""
     mode: Mode = "normal"
+    why_no_knobs: str | None = None
 
 
 class TraceSteps(Struct):
@@ -38,7 +39,7 @@ class TraceSteps(Struct):
 
 
 class TracePicker:
-    """Picks one trace out of a log. An event may name only its turn, and still belong."""
+    """Picks one trace or round out of a log. An event may name only its turn, and still belong."""
 
     def __init__(self, trace: str, agent: str | None = None) -> None:
         self._trace, self._agent = trace, agent
@@ -55,6 +56,9 @@ class TracePicker:
                 if self._belongs(event):
                     self._keep(event)
 
+    def agents(self) -> list[str]:
+        return sorted({event.agent for event in self._events})
+
     def timeline(self, actions: Iterable[Action] = ()) -> TraceSteps:
         issued: dict[str, list[Action]] = {}
         for action in sorted(actions, key=lambda action: action.ts):
@@ -65,6 +69,8 @@ class TracePicker:
     def _belongs(self, event: AnyEvent) -> bool:
         if self._agent not in (None, event.agent) or (event.agent, event.id) in self._ids:
             return False
+        if getattr(event, "round", None) == self._trace:
+            return True
         if event.trace is None:
             return (event.agent, event.turn) in self._turns
         return event.trace == self._trace
@@ -85,35 +91,39 @@ class TracePicker:
         if at := bisect_right(actions, step.ts, key=lambda action: action.ts):
             latest = actions[at - 1]
             step.mode = latest.mode if step.ts < (latest.mode_until or math.inf) else "normal"
-        step.knobs = _knobs(self._turns.get((event.agent, event.turn), event), actions)
+        found = _knobs(self._turns.get((event.agent, event.turn), event), actions)
+        if isinstance(found, str):
+            step.why_no_knobs = found
+        else:
+            step.knobs = found
         return step
-
-
-async def read_timeline(
-    log: AsyncIterable[Logged], trace: str, agent: str | None, actions: Iterable[Action]
-) -> TraceSteps:
-    collector = TracePicker(trace, agent)
-    async for logged in log:
-        collector.add(logged)
-    return collector.timeline(actions)
 
 
 def _time(event: AnyEvent) -> float:
     return event.ts if isinstance(event.ts, float) else 0.0
 
 
-def _knobs(event: AnyEvent, actions: list[Action]) -> dict[str, KnobValue] | None:
-    """A turn keeps the knobs that it began with, so the effort that it echoes picks the action."""
+def _knobs(event: AnyEvent, actions: list[Action]) -> dict[str, KnobValue] | str:
+    """The knobs that it ran under, or else why none can be given.
+
+    A turn keeps the knobs that it began with, so the effort that it echoes picks the action.
+    """
     ts, arm, effort = _time(event), getattr(event, "arm", None), getattr(event, "effort", None)
+    if arm == UNSTEERED:
+        return "its conversation is in the unsteered arm"
     began = ts - (getattr(event, "latency", None) or 0)
     for at in reversed(range(bisect_right(actions, ts, key=lambda action: action.ts))):
         action = actions[at]
-        if arm == UNSTEERED or action.shadow or action.ts + action.ttl < began:
+        if action.ts + action.ttl < began:
             break
+        if action.shadow:
+            return "the controller was in shadow mode"
         setting = _setting(action, event.member, arm)
         if effort is None or abs((setting.effort or 0) - effort) < _SAME_EFFORT:
-            return setting.knobs or None
-    return None
+            return setting.knobs or "no action set any knob then"
+    if effort is not None:
+        return f"no action with its effort of {effort:.2f} is known from that time"
+    return "no action is known from that time" if actions else "Trimtab does not steer this agent"
 
 
 def _setting(action: Action, member: str | None, arm: str | None) -> Setting:

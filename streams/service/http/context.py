@@ -1,16 +1,19 @@
 """What every handler has at hand."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 from aiohttp import web
 
-from trimtab.offline.trace import TraceSteps, read_timeline
+from trimtab.offline.trace import TracePicker, TraceSteps
+from trimtab.streams.service.past import read_past
 from trimtab.streams.service.reloading import Reloader
-from trimtab.streams.service.runtime import Runtime
+from trimtab.streams.service.runtime import Runtime, Unavailable
 from trimtab.streams.service.view import View
 from trimtab.wire.config.loader import Config
+from trimtab.wire.outputs import Action
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,22 @@ class HandlerContext:
         return self.reloader.config
 
     async def timeline(self, trace: str, agent: str | None) -> TraceSteps:
+        picker = TracePicker(trace, agent)
+        async for logged in self.runtime.read_log(agent):
+            picker.add(logged)
         actions = self.view.known_actions()
-        return await read_timeline(self.runtime.read_log(agent), trace, agent, actions)
+        for name in picker.agents():
+            with suppress(Unavailable):  # the recent actions may be enough
+                trail = (await read_past(self.runtime, name)).trail
+                if kept := trail.actions():
+                    covered = kept[0].ts, trail.valid_until or 0.0
+                    actions = [a for a in actions if a.agent != name or _is_outside(a, *covered)]
+                    actions += kept
+        return picker.timeline(actions)
+
+
+def _is_outside(action: Action, start: float, end: float) -> bool:
+    return action.ts < start or action.ts + action.ttl > end
 
 
 CONTEXT = web.AppKey("context", HandlerContext)

@@ -1,28 +1,34 @@
 // One agent: what is wrong first, then what Trimtab did, then the figures behind both.
 
-import { commandButtons, commandOutcomes } from "./commands.js";
+import { commandButtons } from "./commands.js";
 import { controlCard, targetName } from "./control.js";
 import { h } from "./dom.js";
-import { ago, count, duration, number, percent, score, signed, words } from "./format.js";
-import { firing } from "./incident.js";
-import { traceLink } from "./links.js";
-import { facts } from "./parts.js";
+import { ago, count, duration, number, percent, score, signed } from "./format.js";
+import { incidentCards, leadingAlert } from "./incident.js";
+import { chosen, traceLink } from "./links.js";
+import { facts, restraintBadges } from "./parts.js";
+import { agentLoader, pastOf } from "./past.js";
+import { rolloutCards } from "./rollout.js";
 import { depthCard, judgesCard, membersCard, shiftCards, versionsCard } from "./scores.js";
+import { slicesCard } from "./slices.js";
 import { isLive, isStale, source } from "./source.js";
 import { timelineCard } from "./timeline.js";
 import { trailCard } from "./trail.js";
 
 export function agentPage({ agent }, redraw) {
-  const timeline = timelineCard(redraw);
   const trail = trailCard(redraw);
+  let was = {}; // the choices when the address last changed
 
-  function draw(data) {
-    const { report, action } = data;
-    commandOutcomes(data.commands);
+  function draw(loaded) {
+    const data = { ...loaded, past: pastOf(loaded) };
+    const { report, action, past } = data;
+    const leading = leadingAlert(past);
+    const holds = report.holds.map(({ kind }) => kind);
+    const badges = restraintBadges({ mode: action?.mode, holds });
     return [
       h(
         "div.heading",
-        h("div", h("h1", h("bdi", agent), modeBadge(action)), h("p.muted", activity(report))),
+        h("div", h("h1", h("bdi", agent), badges), h("p.muted", activity(report))),
         isLive && commandButtons(data),
       ),
       isStale(report) &&
@@ -30,11 +36,12 @@ export function agentPage({ agent }, redraw) {
           "p.banner",
           `The last report was ${ago(report.ts, source.now())}. The worker that owns this agent may be down or behind.`,
         ),
-      firing(report),
+      past.problem && h("p.banner", `Its history may be incomplete: ${past.problem}.`),
+      incidentCards(past),
       h(
         "div.columns",
-        h("div.glance", tiles(report), controlCard(data)),
-        h("div.story", timeline(data), trail(data)),
+        h("div.glance", tiles(report), rolloutCards(report), controlCard(data, leading)),
+        h("div.story", timelineCard(data, leading), slicesCard(report, leading), trail(data)),
         h(
           "div.side",
           shiftCards(report),
@@ -48,11 +55,19 @@ export function agentPage({ agent }, redraw) {
       everything(report),
     ];
   }
-  return { title: agent, follows: true, load: () => source.agent(agent), draw };
-}
 
-function modeBadge(action) {
-  return action && action.mode !== "normal" && h("span.badge.page", words(action.mode));
+  function arrived() {
+    const [before, now] = [was, { alert: chosen("alert"), slice: chosen("slice") }];
+    was = now;
+    const cards = [...document.querySelectorAll("details.incident")];
+    if (now.alert !== before.alert) {
+      for (const card of cards) card.open = card.ariaCurrent === "true";
+      if (now.alert) return cards.find((card) => card.open);
+    }
+    return now.slice !== before.slice ? document.querySelector("tr:has([aria-current])") : null;
+  }
+
+  return { title: agent, follows: true, load: agentLoader(agent, redraw), draw, arrived };
 }
 
 function activity({ alerts, counts, last_event: last }) {
@@ -71,7 +86,9 @@ function tiles(report) {
     report;
   const setpoint = control?.setpoint ?? null;
   const targets = [
-    setpoint !== null && `${targetName(report)} ${score(setpoint)}`,
+    setpoint !== null &&
+      (control.status !== "watching" || floor === null) &&
+      `${targetName(report)} ${score(setpoint)}`,
     floor !== null && `floor ${score(floor)}`,
   ];
   const tile = (name, value, note) =>
@@ -104,8 +121,8 @@ function traceSearch(agent) {
     { onsubmit },
     h(
       "label",
-      "Look up a trace",
-      h("input", { name: "trace", required: true, placeholder: "Trace id" }),
+      "Look up a trace or a round",
+      h("input", { name: "trace", required: true, placeholder: "Its id" }),
     ),
     h("button", "Open"),
   );

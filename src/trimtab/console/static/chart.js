@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const SERIES_COLOURS = 6; // --series-0 and so on, in the styles
+export const SERIES_COLOURS = 6; // --series-0 and so on, in the styles
 
 customElements.define(
   "chart-view",

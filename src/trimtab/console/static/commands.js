@@ -1,10 +1,11 @@
-// Pause, resume, override and accept. Each is confirmed, and its outcome is read from the audit.
+// The commands that the report says can work now, and the form of each.
 
-import { knobsOf } from "./control.js";
-import { h, update } from "./dom.js";
-import { knobValue } from "./format.js";
-import { tokenField } from "./signin.js";
-import { source, token } from "./source.js";
+import { commandButton, select } from "./dialog.js";
+import { h } from "./dom.js";
+import { knobRange, knobValue } from "./format.js";
+import { grouped } from "./grouped.js";
+import { resume } from "./holds.js";
+import { subjectOf } from "./incident.js";
 
 const DURATIONS = [
   ["1 hour", 3600],
@@ -19,104 +20,70 @@ const MODES = [
   ["Read only: block tools that write", "read_only"],
   ["Halted: block every tool", "halted"],
 ];
-const OPERATOR = "trimtab.operator";
-const NOTICE_TIME = 8000; // ms
-
-let awaited; // the id of the last command sent, until its audit record arrives
-let noticeTimer;
 
 export function commandButtons({ report, action }) {
-  const { agent, control, alerts } = report;
-  const loops = [control, ...Object.values(control?.members ?? {})];
-  const paused = loops.some((loop) => loop?.status === "paused");
-  const knobs = knobsOf(action);
-  const button = (label, form) =>
-    h("button", { "data-key": label, onclick: () => confirm(agent, form()) }, `${label}…`);
+  const { agent, holds, knobs, acceptable, accepted } = report;
+  const isPaused = holds.some(
+    ({ kind, member, exempt }) => kind === "pause" && !member && !exempt.length,
+  );
+  const canPause = !isPaused && (knobs.some(knobRange) || Boolean(action?.rollout));
+  const button = (label, form) => commandButton(agent, label, form);
   return h(
     "div.buttons",
-    knobs.length > 0 && !paused && button("Pause", pause),
-    (paused || (action && action.mode !== "normal")) && button("Resume", resume),
+    holds.length > 0 && button("Resume", () => resume(holds)),
+    canPause && button("Pause", () => pause(knobs)),
     button("Override", () => override(knobs)),
-    alerts.length > 0 && button("Accept", () => accept(alerts)),
+    acceptable.length > 0 && button("Accept", () => accept(report)),
+    accepted.length > 0 && button("Undo accept", () => undo(accepted.at(-1))),
   );
 }
 
-/** Tells the operator what became of their command, once it is among these audit records. */
-export function commandOutcomes(audits) {
-  const audit = awaited && audits.find(({ id }) => id === awaited);
-  if (!audit) return;
-  awaited = undefined;
-  notify(
-    `${audit.applied ? "Done" : "Refused"}: ${audit.result}`,
-    audit.applied ? NOTICE_TIME : 3 * NOTICE_TIME,
-  );
-}
-
-function notify(text, lasting) {
-  const notice = document.getElementById("notice");
-  clearTimeout(noticeTimer);
-  update(notice, text);
-  noticeTimer = setTimeout(() => update(notice), lasting);
-}
-
-const select = (label, name, options) =>
-  h(
-    "label",
-    label,
-    h(
-      "select",
-      { name },
-      options.map(([text, value]) => h("option", { value }, text)),
-    ),
-  );
 const numberIn = (fields, name) => (fields.get(name) ? Number(fields.get(name)) : undefined);
 
-function pause() {
-  return {
-    verb: "Pause",
-    effect: "The knobs stay where they are now. Alerts carry on.",
-    fields: select("For", "duration", DURATIONS),
-    command: (fields) => ({ op: "pause", duration: numberIn(fields, "duration") }),
-  };
+function memberField(label, knobs) {
+  const members = [...new Set(knobs.map(({ member }) => member).filter(Boolean))];
+  const options = [["Every member", ""], ...members.map((name) => [name, name])];
+  return members.length > 0 && select(label, "member", options);
 }
 
-function resume() {
+function pause(knobs) {
   return {
-    verb: "Resume",
-    effect: "Every pause and override ends, and the controller carries on from the present effort.",
-    command: () => ({ op: "resume" }),
+    verb: "Pause",
+    effect: "The knobs stay where they are now, and no rollout grows. Alerts carry on.",
+    fields: [memberField("Knobs of", knobs), select("For", "duration", DURATIONS)],
+    command: (fields) => ({
+      op: "pause",
+      member: fields.get("member") || undefined,
+      duration: numberIn(fields, "duration"),
+    }),
   };
 }
 
 function override(knobs) {
-  const members = [...new Set(knobs.map(({ member }) => member).filter(Boolean))];
-  const distinct = [...new Map(knobs.map((each) => [each.knob, each])).values()];
+  const inputs = [...grouped(knobs, ({ name }) => name).values()].map(knobInput);
   const effort = { name: "effort", type: "number", min: 0, max: 100, step: "any" };
   return {
     verb: "Override",
     effect: "Running agents apply this within seconds. What you leave empty stays as it is.",
     fields: [
       select("Mode", "mode", MODES),
-      members.length > 0 &&
-        select("Knobs of", "member", [
-          ["Every member", ""],
-          ...members.map((name) => [name, name]),
-        ]),
-      knobs.length > 0 &&
-        h("div.pairs", h("label", "Effort, %", h("input", effort)), distinct.map(knobField)),
+      memberField("Knobs of", knobs),
+      h(
+        "div.pairs",
+        knobs.some(knobRange) && h("label", "Effort, 0 to 100%", h("input", effort)),
+        inputs.map(({ field }) => field),
+      ),
       select("For", "duration", DURATIONS),
     ],
     command(fields) {
-      const given = distinct
-        .map(({ knob, value }, at) => [knob, fields.get(`knob-${at}`), value])
-        .filter(([, text]) => text);
+      const given = inputs.filter(({ key }) => fields.get(key));
       const command = {
         op: "set",
         mode: fields.get("mode") || undefined,
         member: fields.get("member") || undefined,
         effort: fields.get("effort") ? numberIn(fields, "effort") / 100 : undefined,
         knobs: given.length
-          ? Object.fromEntries(given.map(([knob, text, now]) => [knob, typedLike(now, text)]))
+          ? Object.fromEntries(given.map(({ name, key, read }) => [name, read(fields.get(key))]))
           : undefined,
         duration: numberIn(fields, "duration"),
       };
@@ -127,103 +94,53 @@ function override(knobs) {
   };
 }
 
-function knobField({ knob, value }, at) {
-  if (typeof value === "boolean")
-    return select(knob, `knob-${at}`, [
-      [`now ${value}`, ""],
-      ["true", "true"],
-      ["false", "false"],
-    ]);
-  const kind = typeof value === "number" ? { type: "number", step: "any" } : {};
-  return h(
-    "label",
-    knob,
-    h("input", { name: `knob-${at}`, placeholder: `now ${knobValue(value)}`, ...kind }),
-  );
+/** One field for the knobs of one name, which several members may have. */
+function knobInput(namesakes, at) {
+  const [{ name, type, from }, key] = [namesakes[0], `knob-${at}`];
+  const distinct = (read) => [...new Set(namesakes.flatMap((knob) => read(knob) ?? []))];
+  const now = distinct(({ value }) => value).map(knobValue);
+  const placeholder = now.length ? `now ${now.join(" or ")}` : "the agent’s own";
+  const values = type === "boolean" ? [true, false] : distinct((knob) => knob.values);
+  if (values.length) {
+    const options = [[placeholder, ""], ...values.map((value, n) => [knobValue(value), n])];
+    return { name, key, field: select(name, key, options), read: (n) => values[n] };
+  }
+  const isNumber = from !== undefined || type === "number";
+  const label = [name, distinct(knobRange).join(" or ")].filter(Boolean).join(", ");
+  const input = { name: key, placeholder, ...(isNumber && { type: "number", step: "any" }) };
+  return {
+    name,
+    key,
+    field: h("label", label, h("input", input)),
+    read: isNumber ? Number : String,
+  };
 }
 
-function typedLike(present, text) {
-  if (typeof present === "boolean") return text === "true";
-  return typeof present === "number" ? Number(text) : text;
-}
-
-function accept(alerts) {
-  const subject = ({ labels: { member, metric, judge, version } }) => ({
-    member,
-    metric,
-    judge,
-    version,
-  });
-  const name = (alert) =>
-    [alert.name, ...Object.values(subject(alert)).filter(Boolean)].join(" · ");
+function accept({ acceptable, alerts }) {
+  const name = ({ alert: id, command }) => {
+    const alert = alerts.find((each) => each.id === id);
+    return [command.alert, alert && subjectOf(alert)].filter(Boolean).join(": ");
+  };
   return {
     verb: "Accept",
     title: "Accept a change in",
     effect:
-      "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the judge is recalibrated. For a day, trimtab accept --undo takes it back.",
+      "What the alert reports becomes the new normal, and it resolves. For JudgeDrift, the " +
+      "judge is recalibrated. You can undo this for a day.",
     fields: select(
       "Alert",
       "alert",
-      alerts.map((alert, at) => [name(alert), at]),
+      acceptable.map((offer, at) => [name(offer), at]),
     ),
-    command(fields) {
-      const alert = alerts[fields.get("alert")];
-      return { op: "accept", alert: alert.name, ...subject(alert) };
-    },
+    command: (fields) => acceptable[fields.get("alert")].command,
   };
 }
 
-function confirm(agent, { verb, title = verb, effect, fields, command }) {
-  const problem = h("div", { role: "alert" });
-  const submit = h("button.primary", verb);
-
-  async function onsubmit(event) {
-    event.preventDefault();
-    const given = new FormData(event.target);
-    if (given.has("token")) token.set(given.get("token").trim(), false);
-    localStorage.setItem(OPERATOR, given.get("by"));
-    submit.disabled = true;
-    try {
-      const said = { by: given.get("by") || undefined, reason: given.get("reason") || undefined };
-      const answer = await source.command({ agent, ...command(given), ...said });
-      if (answer.applied === false) throw new Error(`Refused: ${answer.result}`);
-      awaited = answer.id;
-      notify("Sent. The worker is behind, so it is not yet applied.", 10 * NOTICE_TIME);
-      if (answer.applied) commandOutcomes([answer]);
-      dialog.close();
-    } catch (error) {
-      const message = error instanceof TypeError ? "Trimtab is not answering." : error.message;
-      update(problem, h("p.error", message), error.wantsToken && tokenField());
-    }
-    submit.disabled = false;
-  }
-
-  const dialog = h(
-    "dialog",
-    { "aria-labelledby": "question", onclose: () => dialog.remove() },
-    h(
-      "form",
-      { onsubmit },
-      h("h2", { id: "question" }, `${title} `, h("bdi", agent), "?"),
-      h("p.muted", effect),
-      fields,
-      h(
-        "div.pairs",
-        h("label", "Reason", h("input", { name: "reason", maxlength: 1024 })),
-        h(
-          "label",
-          "Your name",
-          h("input", { name: "by", maxlength: 256, value: localStorage.getItem(OPERATOR) }),
-        ),
-      ),
-      problem,
-      h(
-        "div.buttons",
-        h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        submit,
-      ),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
+function undo({ command: { id, ts, by, reason, ...selectors }, result }) {
+  return {
+    verb: "Undo",
+    title: "Undo the last accept of",
+    effect: `This takes back: ${result}.`,
+    command: () => ({ ...selectors, op: "undo" }),
+  };
 }

@@ -1,19 +1,25 @@
 // What Trimtab is doing to an agent, and what that has bought.
 
 import { h } from "./dom.js";
-import { count, duration, knobValue, number, percent, score, words } from "./format.js";
-import { incidentStart } from "./incident.js";
+import { count, duration, knobRange, knobValue, number, percent, score, words } from "./format.js";
+import { holdList } from "./holds.js";
+import { onsetOf } from "./incident.js";
+import { knobLines } from "./lines.js";
 import { card, table, time } from "./parts.js";
 
-export function controlCard({ report, action, settings, choices }) {
-  const { control, group } = report;
+export function controlCard(data, leading) {
+  const { report, action } = data;
+  const { control, group, safety, holds } = report;
   const members = Object.entries(control?.members ?? {});
-  const knobs = knobRows(action, settings, choices, incidentStart(report));
-  const compared = knobs.some((row) => row.length > 2);
+  const knobs = knobRows(data, leading ? onsetOf(leading) : -Infinity);
+  const compared = knobs.some((row) => row.length > 3);
+  const isHeld = control?.status === "paused" && holds.length > 0;
   return card(
     "What Trimtab is doing",
     null,
+    holdList(report),
     control &&
+      !isHeld &&
       !(group && control.status === "watching") &&
       h("p", h("b", words(control.status)), control.reason && `: ${control.reason}`),
     group &&
@@ -23,13 +29,24 @@ export function controlCard({ report, action, settings, choices }) {
         `: by ${group.fusion}, over ${count(group.rounds, "round")} so far`,
       ),
     !control && !group && h("p", h("b", "Watching"), ": nothing is being steered"),
-    action &&
-      action.mode !== "normal" &&
-      h("p", h("b", words(action.mode)), action.mode_until && [" until ", time(action.mode_until)]),
+    safety?.read_only &&
+      !holds.some(({ kind }) => kind === "mode") &&
+      h(
+        "p",
+        h("b", "Read only"),
+        ` for safety, because of its ${safety.cause}`,
+        safety.since && [", since ", time(safety.since)],
+        ". It lifts by itself; to lift it now, override the mode.",
+      ),
     action?.stop.length > 0 && h("p", h("b", "Stopping"), ` ${action.stop.length} runaway tasks`),
     knobs.length > 0 &&
       table(
-        [action.shadow ? "Knob (shadow)" : "Knob", ...(compared ? ["Before alert"] : []), "Now"],
+        [
+          action?.shadow ? "Knob (shadow)" : "Knob",
+          "Range",
+          ...(compared ? ["Before"] : []),
+          "Now",
+        ],
         knobs,
       ),
     control?.applied < 0.9 &&
@@ -53,32 +70,24 @@ export function controlCard({ report, action, settings, choices }) {
 export const targetName = ({ control }) =>
   control?.status === "watching" ? "expected" : "setpoint";
 
-/** The knobs of the agent and of its members, named as their series are. */
-export function knobsOf(action) {
-  const members = Object.entries(action?.members ?? {});
-  return [
-    ...Object.entries(action?.knobs ?? {}).map(([knob, value]) => ({ name: knob, knob, value })),
-    ...members.flatMap(([member, setting]) =>
-      Object.entries(setting.knobs).map(([knob, value]) => ({
-        name: `${member}: ${knob}`,
-        member,
-        knob,
-        value,
-      })),
-    ),
-  ];
-}
+/** As its line is named. */
+export const knobName = ({ name, member }) => (member ? `${member}: ${name}` : name);
 
-function knobRows(action, settings, choices, onset) {
-  const before = Number.isFinite(onset) ? settings.times.findLastIndex((ts) => ts <= onset) : -1;
-  const known = settings.columns.some(({ values }) => (values[before] ?? null) !== null);
-  return knobsOf(action).map(({ name, value }) => {
-    const now = h("b", knobValue(value));
-    if (!known) return [name, now];
-    const was = settings.columns.find((each) => each.kind === "knob" && each.name === name)?.values[
-      before
+function knobRows(data, onset) {
+  const { report, action } = data;
+  const before = new Map(
+    knobLines(data).map(({ name, points }) => [name, points.findLast(({ x }) => x <= onset)?.y]),
+  );
+  const known = [...before.values()].some((value) => (value ?? null) !== null);
+  return report.knobs.map((knob) => {
+    const proposed = (knob.member ? action?.members[knob.member] : action)?.knobs[knob.name];
+    const now = knob.value ?? proposed;
+    return [
+      knobName(knob),
+      h("span.muted.wraps", knobRange(knob) ?? "–"),
+      ...(known ? [knobValue(before.get(knobName(knob)) ?? "–")] : []),
+      now === undefined ? h("span.muted", "its own") : h("b", knobValue(now)),
     ];
-    return [name, knobValue((Object.hasOwn(choices, name) ? choices[name][was] : was) ?? "–"), now];
   });
 }
 

@@ -28,10 +28,15 @@ export function h(selector, ...contents) {
 /** Make `parent` hold `children`, touching only what differs, so the reader keeps their place. */
 export function update(parent, ...children) {
   const focused = document.activeElement;
+  const around = [];
+  for (let at = focused; at && parent.contains(at); at = at.parentElement) around.push(at);
   patchChildren(parent, [...h("div", children).childNodes]);
-  if (focused?.isConnected && focused !== document.activeElement) {
-    focused.focus({ preventScroll: true });
-  }
+  if (!around.length || focused === document.activeElement) return;
+  // If it has gone, as Pause does for Resume, the nearest button takes over.
+  const heirs = around
+    .filter((each) => each.isConnected)
+    .map((each) => each.querySelector("button"));
+  (focused.isConnected ? focused : heirs.find(Boolean))?.focus({ preventScroll: true });
 }
 
 function isPresent(value) {

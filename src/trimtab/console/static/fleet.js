@@ -1,36 +1,38 @@
+// Every agent, worst first, under whatever is wrong with several at once.
+
 import { h } from "./dom.js";
-import { ago, count, number, percent, score, words } from "./format.js";
-import { agentLink } from "./links.js";
-import { meter } from "./parts.js";
+import { ago, count, number, percent, score, sentence, words } from "./format.js";
+import { grouped } from "./grouped.js";
+import { agentLink, choose, chosen } from "./links.js";
+import { meter, restraintBadges, restraintsOf } from "./parts.js";
+import { isShared, sharedCauses } from "./shared.js";
 import { isLive, isStale, source } from "./source.js";
 import { welcome } from "./welcome.js";
 
 const ROWS = 50; // shown at first, and added by each "Show more"
 const SPARK = { width: 96, height: 24, leastRange: 0.25 }; // so that noise looks like noise
+const COMPOSING = 229; // the key code by which Safari says that an input method took the key
 
-let query = ""; // outlives the page, so that Back returns to the same search
+const search = (q) => choose({ q, rows: null }, { slight: true });
 
-export function fleetPage(_, redraw) {
-  let limit = ROWS;
-  const oninput = (event) => {
-    [query, limit] = [event.target.value, ROWS];
-    redraw();
-  };
-  const showMore = () => {
-    limit += ROWS;
-    redraw();
-  };
-
-  function draw({ agents }) {
+export function fleetPage() {
+  function draw({ agents, own, reject }) {
+    const troubles = own.map(({ name, summary }) => h("p.banner", h("b", name), ` ${summary}`));
     if (!agents.length)
-      return isLive ? welcome() : h("section.message", h("h1", "No event counted."));
-    const found = agents.filter(matcher(query));
+      return isLive
+        ? [troubles, welcome(reject)]
+        : h("section.message", h("h1", "No event counted."));
+    const [query, limit] = [chosen("q") ?? "", Math.max(Number(chosen("rows")) || 0, ROWS)];
+    const found = matches(agents, query);
+    const showMore = () => choose({ rows: limit + ROWS }, { slight: true });
     const onkeydown = (event) => {
+      if (event.isComposing || event.keyCode === COMPOSING) return;
       if (event.key === "Enter" && found.length) location.hash = agentLink(found[0].agent);
     };
     const label = "Search agents, alerts and labels";
     const unheard = agents.filter(isStale).length;
     return [
+      troubles,
       unheard > 0 &&
         h(
           "p.banner",
@@ -41,14 +43,14 @@ export function fleetPage(_, redraw) {
         h("div", h("h1", headline(agents)), h("p.muted", tally(agents))),
         h("input", {
           type: "search",
-          value: query,
           placeholder: label,
           "aria-label": label,
           "aria-keyshortcuts": "/",
-          oninput,
+          oninput: (event) => search(event.target.value),
           onkeydown,
         }),
       ),
+      sharedCauses(agents),
       found.length > 0 &&
         h(
           "div.card.flush",
@@ -76,7 +78,13 @@ export function fleetPage(_, redraw) {
       ),
     ];
   }
-  return { title: "Fleet", follows: true, load: source.fleet, draw };
+
+  function arrived() {
+    const [box, query] = [document.querySelector("input[type=search]"), chosen("q") ?? ""];
+    if (box && box.value !== query) box.value = query;
+  }
+
+  return { title: "Fleet", follows: true, load: source.fleet, draw, arrived };
 }
 
 const severityOf = (row) => row.alerts[0]?.severity ?? "none";
@@ -91,20 +99,34 @@ function headline(agents) {
 
 function tally(agents) {
   const tickets = having(agents, "ticket");
-  return `${count(agents.length, "agent")}, worst first${tickets ? ` · ${number(tickets)} with only a ticket` : ""}`;
+  const restrained = grouped(agents.flatMap(restraintsOf), (name) => name.toLowerCase());
+  return [
+    `${count(agents.length, "agent")}, worst first`,
+    tickets > 0 && ` · ${number(tickets)} with only a ticket`,
+    [...restrained].map(([name, { length }]) => [
+      " · ",
+      h("a", { href: `#/?${new URLSearchParams({ q: name })}` }, `${number(length)} ${name}`),
+    ]),
+  ];
 }
 
-function matcher(text) {
-  const terms = text.toLowerCase().split(/\s+/);
-  return (row) => {
-    const labels = row.alerts.flatMap((alert) => Object.values(alert.labels));
-    const about = [row.agent, row.control, row.mode, ...labels].join(" ").toLowerCase();
-    return terms.every((term) => about.includes(term));
+/** Worst first, except that the agent with exactly this name leads. */
+function matches(agents, query) {
+  const [name, terms] = [query.trim(), query.toLowerCase().split(/\s+/)];
+  const pairs = (labels) => Object.entries(labels).map((pair) => pair.join("="));
+  const values = ({ labels }) => Object.values(labels);
+  const isMatch = (row) => {
+    const states = [row.control, row.mode, ...restraintsOf(row)];
+    const about = [row.agent, ...states, ...pairs(row.labels), ...row.alerts.flatMap(values)];
+    return terms.every((term) => about.join(" ").toLowerCase().includes(term));
   };
+  const exactness = ({ agent }) => (agent === name) + (agent.toLowerCase() === name.toLowerCase());
+  return agents.filter(isMatch).sort((a, b) => exactness(b) - exactness(a));
 }
 
 function row(agent) {
   const [worst] = agent.alerts;
+  const own = agent.alerts.find((alert) => !isShared(alert)); // a shared one is told above
   const href = agentLink(agent.agent);
   const names = [
     ...new Map(agent.alerts.map((alert) => [`${alert.name} ${alert.severity}`, alert])).values(),
@@ -125,7 +147,7 @@ function row(agent) {
           ),
         ),
         h("span.muted.since", ago(worst.since, source.now())),
-        h("p.clamped", worst.summary),
+        own && h("p.clamped", sentence(own.summary, own.since)),
       ],
     ),
     h(
@@ -135,7 +157,7 @@ function row(agent) {
         agent.quality === null ? h("span.muted", "unknown") : h("b", score(agent.quality)),
         agent.quality !== null &&
           agent.target !== null &&
-          h("span.muted", { title: "Setpoint, or else floor" }, `/ ${score(agent.target)}`),
+          h("span.muted.target", `${agent.target[0]} ${score(agent.target[1])}`),
         sparkline(agent.trend),
       ),
     ),
@@ -149,8 +171,9 @@ function lastEvent(agent) {
   return agent.last_event ? ago(agent.last_event, source.now()) : "never";
 }
 
-function control({ control: status, effort, mode, group }) {
-  if (mode && mode !== "normal") return h("span.badge.page", words(mode));
+function control(agent) {
+  const { control: status, effort, group } = agent;
+  if (restraintsOf(agent).length) return h("div", restraintBadges(agent));
   if (!status || status === "watching")
     return h("span.muted", group ? "Weighing votes" : "Watching");
   return h(

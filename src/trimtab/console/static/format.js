@@ -2,6 +2,7 @@
 
 const NONE = "–";
 const RESIDUE = 1e-12; // what is left of a zero after some arithmetic
+const LATEST_MENTION = 60 * 86400; // seconds ahead; a later date is last year's
 const UNITS = [
   ["d", 86400],
   ["h", 3600],
@@ -23,6 +24,7 @@ export const clock = formatter(CLOCK);
 export const clockWithSeconds = formatter({ ...CLOCK, second: "2-digit" });
 export const moment = formatter({ ...DAY, ...CLOCK });
 export const exactMoment = formatter({ ...DAY, ...CLOCK, second: "2-digit" });
+export const zonedMoment = formatter({ ...DAY, ...CLOCK, timeZoneName: "short" });
 export const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export const score = unlessAbsent((value) => minus((Math.round(value * 100) / 100 + 0).toFixed(2)));
@@ -46,6 +48,17 @@ export const duration = unlessAbsent((seconds) => {
   return `${number(seconds)} s`;
 });
 
+/** The engine's sentences give times in UTC. This puts them in the reader's zone, like the rest. */
+export function sentence(text, near = Date.now() / 1000) {
+  return text.replace(/\b(\d\d [A-Z][a-z]{2}) (\d\d:\d\d) UTC\b/g, (whole, date, time) => {
+    const year = new Date(near * 1000).getUTCFullYear();
+    const ts = [year + 1, year, year - 1]
+      .map((each) => Date.parse(`${date} ${each} ${time} UTC`) / 1000)
+      .find((each) => each < near + LATEST_MENTION);
+    return ts ? zonedMoment(ts) : whole;
+  });
+}
+
 export function ago(ts, now) {
   return now - ts < 10 ? "just now" : `${duration(Math.round(now - ts))} ago`;
 }
@@ -61,6 +74,12 @@ export function words(name) {
 
 export function knobValue(value) {
   return typeof value === "number" ? number(value) : String(value);
+}
+
+/** What the config allows, or nothing for a knob that is not in it. */
+export function knobRange({ from, to, values }) {
+  if (values) return values.map(knobValue).join(", ");
+  return from === undefined ? undefined : `${knobValue(from)} to ${knobValue(to)}`;
 }
 
 export function knobList(knobs = {}) {

@@ -2,35 +2,32 @@
 
 import { colour } from "./chart.js";
 import { words } from "./format.js";
-import { incidentKey, worstFirst } from "./incident.js";
+import { worstFirst } from "./incident.js";
 
 const [ROWS, ROW_HEIGHT] = [2, 15]; // of labels, above the first chart
 export const MARK_ROWS_HEIGHT = ROWS * ROW_HEIGHT + 2;
 
-/** Past and firing alerts, each once. A report's copy has the freshest evidence. */
-export function incidentsOf({ report, alerts }) {
-  return [
-    ...new Map([...alerts, ...report.alerts].map((alert) => [incidentKey(alert), alert])).values(),
-  ];
-}
-
 /** The most important first, since a label that finds no room is left out. */
-export function marksOf(data) {
-  const alerts = worstFirst(incidentsOf(data)).map((alert) => ({
+export function marksOf({ past, report }) {
+  const alerts = worstFirst(past.incidents).map((alert) => ({
     label: alert.name,
     colour: alert.severity === "page" ? "page" : "ticket",
     at: alert.since,
-    until: alert.state === "resolved" ? alert.ts : Infinity,
+    until: alert.isFiring ? Infinity : alert.ts,
   }));
-  const versions = Object.entries(data.report.versions).map(([label, { first_seen: at }]) => ({
+  const versions = Object.entries(report.versions).map(([label, { first_seen: at }]) => ({
     label,
     at,
     colour: "text",
   }));
   const releases = versions.toSorted((a, b) => a.at - b.at).slice(1);
-  const commands = data.commands
+  const commands = past.commands
     .filter(({ applied }) => applied)
-    .map(({ command, ts }) => ({ label: words(command.op), at: ts, colour: "muted" }));
+    .map(({ command, ts }) => ({
+      label: words(command.step ?? command.op),
+      at: ts,
+      colour: "muted",
+    }));
   return [...releases, ...alerts, ...commands];
 }
 

@@ -1,175 +1,252 @@
-// Which lines go on which time chart. The kinds of column are those of figures.py and history.py.
+// Which lines go on which time chart. A chart that a row of the figures' table names gets a plain
+// panel with no code here. Those below need more: a scale, a partner, or a place near the top.
 
-import { seriesColour } from "./chart.js";
-import { targetName } from "./control.js";
+import { SERIES_COLOURS, seriesColour } from "./chart.js";
+import { knobName, targetName } from "./control.js";
 import { duration, knobValue, number, percent, score, signed, words } from "./format.js";
+import { knobLines, linesOf } from "./lines.js";
+import { charts } from "./source.js";
 
-/** A panel is `{title, format, lines}` with, optionally, a `band`, a `least` span and a `size`. */
-export function panelsOf({ report, figures, settings, choices }) {
-  const figure = columnsOf(figures);
-  const setting = columnsOf(settings, report.ts);
-  const one = (kind, style) =>
-    figure(kind).map((line) => ({ ...line, label: null, colour: "series-0", ...style }));
-  const each = (lines, style, from = 0) =>
-    lines.map((line, at) => ({ ...line, colour: seriesColour(at + from), ...style }));
-  const streams = figure("mean").map((mean) => stream(mean, figure));
+const SCORES = { format: score, least: 0.2, within: [0, 1] };
+
+/**
+ * A panel is `{title, format, lines}`, and optionally has a `note`, a `band`, a `size`, and for its
+ * axis `from`, `to` or a `least` span. One that is `minor` is shown only on request.
+ */
+export function panelsOf(data, span) {
+  const [find, asked] = [linesOf(data, span), new Set()];
+  const lines = (kind) => (asked.add(kind), find(kind));
+  const designed = [
+    ...scorePanels(data, span, lines),
+    ...rolloutPanels(span, lines),
+    ...groupPanels(data, lines),
+    ...controlPanels(data, lines),
+    ...signalPanels(data, lines),
+  ];
+  const others = Object.keys(charts).filter((kind) => !asked.has(kind));
+  return [...designed, ...others.flatMap((kind) => plainPanels(kind, find(kind)))].filter((panel) =>
+    panel.lines.some((line) => line.shape !== "dashed"),
+  );
+}
+
+/** The one line of a figure without labels, with its band. */
+const single = (lines, style) => ({
+  band: lines[0]?.band,
+  lines: lines.map((line) => ({ colour: "series-0", ...line, ...style })),
+});
+
+/** When there are too many to tell apart, those that are `blamed` or moved most get the colours. */
+function several(lines, { blamed = [], first = 0, ...style } = {}) {
+  const extent = (line) => Math.max(...known(line)) - Math.min(...known(line));
+  const rank = (a, b) => blamed.includes(b.name) - blamed.includes(a.name) || extent(b) - extent(a);
+  const coloured = lines.length > SERIES_COLOURS ? lines.toSorted(rank).slice(0, 3) : lines;
+  return lines.map((line) => ({
+    ...line,
+    ...style,
+    label: line.name || null,
+    ...(coloured.includes(line)
+      ? { colour: seriesColour(first + coloured.indexOf(line)) }
+      : { colour: "muted", faint: true, legend: "others" }),
+  }));
+}
+
+const known = ({ points }) => points.map(({ y }) => y).filter((y) => y !== null);
+const varies = (line) => new Set(known(line)).size > 1;
+
+/** A figure's name gives its unit. */
+function formatOf(name) {
+  if (/seconds|latency/.test(name)) return duration;
+  return /ratio|share|empty/.test(name) ? percent : number;
+}
+
+function plainPanels(kind, lines) {
+  const { figure, help } = charts[kind];
+  const panel = (title, name) => ({ title, note: help, format: formatOf(`${figure} ${name}`) });
+  if (!lines.some(({ band }) => band))
+    return [{ ...panel(words(kind), ""), lines: several(lines) }];
+  return lines.map((line) => ({
+    ...panel([words(kind), line.name].filter(Boolean).join(": "), line.name),
+    ...single([line]),
+  }));
+}
+
+function scorePanels({ report }, span, lines) {
+  const streams = lines("mean").map((mean) => stream(mean, lines("canary")));
   // Quality is the scores themselves when one judge gives them all, so the two share a chart.
-  const only =
-    streams.length === 1 && !report.drift.some((each) => each.member) ? streams.pop() : null;
-  const level = (label, value, colour) => ({
-    label,
-    colour,
-    shape: "dashed",
-    points: figures.times.map((x) => ({ x, y: value })),
-  });
+  const only = streams.length === 1 && !report.drift.some((each) => each.member) && streams.pop();
+  const target = { label: words(targetName(report)), colour: "text", shape: "dashed" };
+  const floor = { label: "Floor", colour: "page", shape: "dashed", stepped: true };
+  const isLearnt = report.control?.status === "watching" && report.floor !== null;
+  const quality = {
+    ...SCORES,
+    title: "Quality",
+    size: "tall",
+    band: only?.band,
+    lines: [
+      ...single(lines("quality"), { label: "Quality" }).lines,
+      ...(only?.lines ?? []),
+      ...single(lines("setpoint"), { ...target, stepped: true }).lines.filter(() => !isLearnt),
+      ...(report.floor === null
+        ? []
+        : [{ ...floor, points: span.map((x) => ({ x, y: report.floor })) }]),
+    ],
+  };
+  return [quality, ...streams];
+}
 
+function stream(mean, canaries) {
+  const prefix = `${mean.name}, `;
+  const versions = canaries
+    .filter(({ name }) => name.startsWith(prefix))
+    .map((line) => ({ ...line, name: line.name.slice(prefix.length) }));
+  const label = mean.isStored ? "Scores, by their own time" : "Last 200 scores";
+  return {
+    ...SCORES,
+    title: mean.name,
+    band: mean.band,
+    lines: [{ ...mean, label, colour: "series-3" }, ...several(versions, { first: 4 })],
+  };
+}
+
+function rolloutPanels([from, to], lines) {
+  const margins = lines("margin");
+  const difference = (line) => ({
+    title: ["Rollout: quality", line.name].filter(Boolean).join(", "),
+    note: "the candidate’s, less the usual",
+    format: signed,
+    least: 0.1,
+    band: line.band && { ...line.band, label: "Interval" },
+    minor: !line.points.some(({ x, y }) => y !== null && x >= from && x <= to),
+    lines: [
+      { ...line, label: "Difference", colour: "series-0" },
+      ...margins
+        .filter(({ name }) => name === line.name)
+        .map((margin) => ({ ...margin, label: "Margin", colour: "page", shape: "dashed" })),
+    ],
+  });
+  const share = { title: "Rollout: share", note: "of traffic", format: percent, from: 0, to: 1 };
   return [
-    {
-      title: "Quality",
-      format: score,
-      size: "tall",
-      least: 0.2,
-      within: [0, 1],
-      band: only?.band,
-      lines: [
-        ...one("quality", { label: "Quality" }),
-        ...(only?.lines ?? []).map((line, at) => ({ ...line, faint: at === 0 })),
-        ...one("setpoint", {
-          label: words(targetName(report)),
-          colour: "text",
-          shape: "dashed",
-          stepped: true,
-        }),
-        ...(report.floor === null ? [] : [level("Floor", report.floor, "page")]),
-      ],
-    },
-    ...streams,
+    { ...share, lines: several(lines("rollout share"), { stepped: true, first: 2 }) },
+    ...lines("difference").map(difference),
+  ];
+}
+
+function groupPanels({ past }, lines) {
+  const blamed = past.incidents.flatMap(({ evidence }) => evidence.moved ?? []);
+  return [
     {
       title: "Divergence",
       note: "entropy of answers, bits",
       format: score,
       from: 0,
-      lines: one("entropy", { colour: "series-3" }),
+      ...single(lines("entropy"), { colour: "series-3" }),
     },
     {
       title: "Disagreement",
       note: "pairs of members that differ",
       format: percent,
       from: 0,
-      band: bandOf(figure, "disagreement"),
-      lines: one("disagreement", { colour: "series-3" }),
+      ...single(lines("disagreement"), { colour: "series-3" }),
     },
-    { title: "Member weights", format: score, from: 0, lines: each(figure("weight")) },
+    {
+      title: "Member weights",
+      format: score,
+      from: 0,
+      lines: several(lines("weight"), { blamed }),
+    },
+  ];
+}
+
+function controlPanels(data, lines) {
+  const members = several(lines("member effort"), { stepped: true, first: 3 });
+  const whole = { colour: "series-2", filled: true, stepped: true };
+  const effort = single(lines("effort"), {
+    ...whole,
+    label: members.length ? "whole agent" : null,
+  });
+  return [
     {
       title: "Disturbance",
       note: "how far short it would fall, unsteered",
       format: signed,
       least: 0.2,
-      lines: one("disturbance", { colour: "series-1", filled: true }),
+      ...single(lines("disturbance"), { colour: "series-1", filled: true }),
     },
+    { title: "Effort", format: percent, from: 0, to: 1, lines: [...effort.lines, ...members] },
+    ...knobLines(data).map((line) => knobPanel(line, data)),
+  ];
+}
+
+/** Values that are not numbers are drawn by their place in the config's list. */
+function knobPanel(line, { report, action }) {
+  const declared = report.knobs.find((knob) => knobName(knob) === line.name)?.values ?? [];
+  const names = known(line).some((y) => typeof y !== "number") && [
+    ...new Set([...declared, ...known(line)]),
+  ];
+  const points = line.points.map(({ x, y }) => ({
+    x,
+    y: names && y !== null ? names.indexOf(y) : y,
+  }));
+  return {
+    title: line.name,
+    note: action?.shadow ? "knob, in shadow" : "knob",
+    size: "short",
+    minor: !varies(line),
+    format: names ? (at) => knobValue(names[at] ?? "") : number,
+    whole: known({ points }).every(Number.isInteger),
+    lines: [{ points, colour: "series-2", stepped: true }],
+  };
+}
+
+function signalPanels({ report }, lines) {
+  const amounts = report.signals?.amounts ?? {};
+  const names = lines("amount").map(({ name }) => name);
+  const main = ["turn_latency", "call_latency"].find((name) => names.includes(name));
+  const amount = (line) => ({
+    title: words(line.name),
+    format: formatOf(line.name),
+    from: 0,
+    minor:
+      ![main, "cost"].includes(line.name) &&
+      ["normal", "learning", undefined].includes(amounts[line.name]?.state),
+    ...single([line]),
+  });
+  const window = (kind, note, format, minor) => ({
+    title: words(kind),
+    note,
+    format,
+    from: 0,
+    size: "short",
+    minor,
+    ...single(
+      lines(kind).filter((line) => known(line).some(Boolean)),
+      { colour: "muted" },
+    ),
+  });
+  return [
     {
-      title: "Effort",
-      format: percent,
-      from: 0,
-      to: 1,
-      lines: [
-        ...one("effort", {
-          label: figure("member effort").length ? "whole agent" : null,
-          colour: "series-2",
-          filled: true,
-          stepped: true,
-        }),
-        ...each(figure("member effort"), { stepped: true }, 3),
-      ],
-    },
-    ...setting("knob")
-      .filter(varies)
-      .map((line) => knob(line, Object.hasOwn(choices, line.label) && choices[line.label])),
-    {
+      ...SCORES,
       title: "Outcomes",
       note: "that succeed",
       format: percent,
-      least: 0.2,
-      within: [0, 1],
-      band: bandOf(figure, "outcomes"),
-      lines: one("outcomes"),
+      ...single(lines("outcomes")),
     },
     {
       title: "Failures",
       format: percent,
       from: 0,
       least: 0.1,
-      lines: each(figure("errors").filter(varies)),
+      lines: several(lines("errors").filter((line) => known(line).some(Boolean))),
     },
+    ...lines("amount").map(amount),
+    window("latency", "median of the window", duration, Boolean(main)),
+    window("cost", "mean of the window", number, names.includes("cost")),
     {
-      title: "Latency",
-      note: "median",
-      format: duration,
-      from: 0,
-      size: "short",
-      lines: one("latency", { colour: "muted" }),
-    },
-    {
-      title: "Cost",
-      note: "mean",
+      title: "Traffic",
+      note: `${report.signals?.traffic?.unit} in an hour`,
       format: number,
       from: 0,
-      size: "short",
-      lines: one("cost", { colour: "muted" }).filter(varies),
+      ...single(lines("traffic")),
     },
-  ].filter((panel) => panel.lines.some((line) => line.shape !== "dashed"));
-}
-
-function varies({ points }) {
-  return new Set(points.map(({ y }) => y).filter((y) => y !== null)).size > 1;
-}
-
-/** Settings are recorded only when they change, so theirs are carried forward to `until`. */
-function columnsOf({ times, columns }, until) {
-  return (wanted) =>
-    columns
-      .filter(({ kind }) => kind === wanted)
-      .map(({ name, values }) => {
-        const points = values.map((y, at) => ({ x: times[at], y }));
-        if (until > times.at(-1)) points.push({ x: until, y: values.at(-1) });
-        return { label: name, points };
-      });
-}
-
-function bandOf(figure, name) {
-  const [low, high] = ["low", "high"].map((kind) =>
-    figure(kind).find((line) => line.label === name),
-  );
-  return low && high && { low: low.points, high: high.points };
-}
-
-function stream(mean, figure) {
-  const prefix = `${mean.label}, `;
-  const canaries = figure("canary").filter((line) => line.label.startsWith(prefix));
-  return {
-    title: mean.label,
-    format: score,
-    least: 0.2,
-    within: [0, 1],
-    band: bandOf(figure, mean.label),
-    lines: [
-      { ...mean, label: "Last 200 scores", colour: "series-0" },
-      ...canaries.map((line, at) => ({
-        ...line,
-        label: line.label.slice(prefix.length),
-        colour: seriesColour(3 + at),
-      })),
-    ],
-  };
-}
-
-function knob(line, values) {
-  return {
-    title: line.label,
-    note: "knob",
-    size: "short",
-    format: values ? (at) => knobValue(values[at] ?? "") : number,
-    whole: line.points.every(({ y }) => y === null || Number.isInteger(y)),
-    lines: [{ ...line, label: null, colour: "series-2", stepped: true }],
-  };
+  ];
 }

@@ -11,6 +11,21 @@ export function severityBadge(severity) {
   return severity !== "none" && h("span.badge", { class: severity }, words(severity));
 }
 
+/** How an agent is held back, from its `mode` and the kinds of its `holds`. */
+export function restraintsOf({ mode, holds }) {
+  const isOwnMode = (kind) => kind === "mode" && mode !== "normal";
+  return [
+    mode && mode !== "normal" && words(mode),
+    holds.includes("pause") && "Paused",
+    holds.some((kind) => kind !== "pause" && !isOwnMode(kind)) && "Overridden",
+  ].filter(Boolean);
+}
+
+export const restraintBadges = (agent) =>
+  restraintsOf(agent).map((name) =>
+    h("span.badge", { class: ["Paused", "Overridden"].includes(name) ? "operator" : "page" }, name),
+  );
+
 export function time(ts, format = moment) {
   const iso = new Date(ts * 1000).toISOString();
   return h("time", { datetime: iso, title: iso }, format(ts));
@@ -24,6 +39,17 @@ export function card(title, note, ...contents) {
     note && h("p.note", note),
     contents,
   );
+}
+
+/** Buttons of which one is pressed. `options` are pairs of a label and a value. */
+export function segments(label, options, current, pick) {
+  const button = ([text, value]) =>
+    h(
+      "button",
+      { "data-key": text, "aria-pressed": String(value === current), onclick: () => pick(value) },
+      text,
+    );
+  return h("div.segments", { role: "group", "aria-label": label }, options.map(button));
 }
 
 export function meter(fraction) {

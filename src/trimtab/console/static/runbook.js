@@ -35,20 +35,25 @@ export function runbookPage({ alert }) {
           ),
         ),
       ),
-    shown: () => document.getElementById(alert)?.focus(),
+    arrived: () => document.getElementById(alert)?.focus(),
   };
 }
 
-/** With an agent, the commands name it, ready to paste. */
-export function steps(alert, agent) {
+/** With an agent, the commands name it, ready to paste. With a cause, other causes are left out. */
+export function steps(alert, agent, cause) {
   if (!Object.hasOwn(runbook, alert)) return null; // a rule from config
   const named = (step) =>
     withCode(step, (code) => (agent ? code.replace("AGENT", () => shellWord(agent)) : code));
+  const all = runbook[alert].steps;
+  const applies = (step) => cause?.split("+").includes(causeOf(step));
+  const shown = all.some(applies) ? all.filter((step) => applies(step) || !causeOf(step)) : all;
   return h(
     "ol.steps",
-    runbook[alert].steps.map((step) => h("li", named(step))),
+    shown.map((step) => h("li", named(step))),
   );
 }
+
+const causeOf = (step) => step.match(/^(?:Read `cause`\. )?`(\w+)` means/)?.[1];
 
 function withCode(text, fill = (code) => code) {
   return text.split("`").map((part, at) => (at % 2 ? h("code", fill(part)) : part));

@@ -111,7 +111,7 @@ export function splitChart(split, cause) {
   const config = {
     type: "bar",
     data: {
-      labels: parts.map(([name, part]) => `${name}  ${signed(part.size)}`),
+      labels: parts.map(([name, part]) => [name, signed(part.size)]),
       datasets: [
         {
           ...bars,
@@ -142,7 +142,8 @@ export function splitChart(split, cause) {
         }),
         y: axis({
           grid: { display: false },
-          ticks: { color: colour("text"), font: { size: 13 }, autoSkip: false },
+          ticks: { color: colour("text"), font: { size: 12, lineHeight: 1.1 }, autoSkip: false },
+          afterFit: (scale) => Object.assign(scale, { width: split.judge ? 56 : 104 }),
         }),
       },
       plugins: {

@@ -1,13 +1,15 @@
 // Where the data comes from: the service, or the page itself when it was written as a file.
 
-const { recorded, runbook, title } = JSON.parse(document.getElementById("data").textContent);
+const { recorded, runbook, charts, title } = JSON.parse(
+  document.getElementById("data").textContent,
+);
 const TOKEN = "trimtab.token";
 const STALE = 180; // seconds; a healthy service reports on every agent each minute
 const PATIENCE = 30_000; // ms
 
 let skew = 0; // ms by which the service's clock is ahead of this device's
 
-export { runbook, title };
+export { charts, runbook, title };
 export const isLive = !recorded;
 
 class Refusal extends Error {
@@ -47,18 +49,25 @@ const live = {
   now: () => (Date.now() + skew) / 1000,
   fleet: () => request("console/data/fleet"),
   agent: (name) => request(`console/data/agent?${new URLSearchParams({ name })}`),
+  past: (name) => request(`console/data/past?${new URLSearchParams({ name })}`),
   trace: (agent, id) => request(`console/data/trace?${new URLSearchParams({ agent, id })}`),
+  sources: async () => ({ sources: await request("v1/sources") }),
+  audits: () => request("v1/commands"),
   command: (command) => request("v1/commands", command),
 };
 
 const end = recorded?.fleet.reduce((latest, row) => Math.max(latest, row.ts), 0);
 const file = {
   now: () => end,
-  fleet: async () => ({ agents: recorded.fleet }),
+  fleet: async () => ({ agents: recorded.fleet, own: [] }),
   async agent(name) {
     const found = recorded.agents.find(({ report }) => report.agent === name);
     if (!found) throw new Refusal(404, `No agent is called “${name}”.`);
     return found;
+  },
+  past: async (name) => (await file.agent(name)).past,
+  async sources() {
+    throw new Refusal(404, "Only a running service compares models, judges and tools.");
   },
   async trace(agent, id) {
     const found = recorded.traces.find((each) => each[0] === agent && each[1] === id);

@@ -2,10 +2,14 @@
 
 import { axis, chart, colour, legend } from "./chart.js";
 import { h } from "./dom.js";
-import { exactMoment, zone } from "./format.js";
-import { incidentStart } from "./incident.js";
+import { count, duration, zone } from "./format.js";
+import { onsetOf } from "./incident.js";
+import { earliest } from "./lines.js";
+import { choose, chosen } from "./links.js";
 import { MARK_ROWS_HEIGHT, marksOf, marksPlugin } from "./marks.js";
 import { panelsOf } from "./panels.js";
+import { segments } from "./parts.js";
+import { dragToZoom, reading } from "./pointer.js";
 import { timeTicks } from "./ticks.js";
 
 const RANGES = [
@@ -14,82 +18,98 @@ const RANGES = [
   ["24 h", 86400],
   ["7 d", 7 * 86400],
 ];
-const CONTEXT = 3; // an incident is shown with twice its length of what came before
+const [BEFORE, AFTER] = [2, 0.5]; // what is shown around an incident, in its own lengths
 const LEAST_SPAN = 20; // seconds
-const LEAST_INCIDENT = 900; // seconds
-const LEAST_DRAG = 12; // pixels; less is a click
+const LEAST_INCIDENT = 300; // seconds
+const UNTHINNED = 150; // seconds; an agent is reported at least every minute
 const AXIS_WIDTH = 52; // pixels; the same for every panel, so that their times line up
 
-export function timelineCard(redraw) {
-  let chosen; // a name from the buttons, or a dragged [from, to]
-  const choose = (range) => {
-    chosen = range;
-    redraw();
-  };
-
-  return (data) => {
-    const ranges = rangesOf(data);
-    const current = chosen ?? (ranges[0].name === "Incident" ? "Incident" : "All");
-    const span = Array.isArray(current)
-      ? current
-      : (ranges.find(({ name }) => name === current) ?? ranges.at(-1)).span;
-    const panels = panelsOf(data);
-    const marks = marksOf(data);
-    return h(
-      "section.card.timeline",
-      h(
-        "div.heading",
-        h("h2", "Over time"),
+export function timelineCard(data, leading) {
+  const ranges = rangesOf(data, leading);
+  const { key, span } = currentRange(ranges);
+  const all = panelsOf(data, span);
+  const [isWhole, minor] = [chosen("charts") === "all", all.filter((panel) => panel.minor).length];
+  const panels = all.filter((panel) => isWhole || !panel.minor);
+  const view = { span, marks: marksOf(data), zoom: (...ends) => choose({ range: ends.join("-") }) };
+  const options = ranges.map((range) => [range.name, range.key]);
+  const toggle = () => choose({ charts: isWhole ? null : "all" });
+  return h(
+    "section.card.timeline",
+    h(
+      "div.heading",
+      h("h2", "Over time"),
+      segments("Time range", options, key, (range) => choose({ range })),
+    ),
+    panels.map((panel, at) =>
+      figure(panel, { ...view, labelled: at === 0, last: at === panels.length - 1 }),
+    ),
+    h(
+      "p.note",
+      panels.length
+        ? `Times are in ${zone}. Drag across a chart to zoom. ${thinning(data.figures, span)}`
+        : "Charts appear once there are 20 scores, or some rounds or turns. ",
+      minor > 0 &&
         h(
-          "div.segments",
-          { role: "group", "aria-label": "Time range" },
-          ranges.map(({ name }) =>
-            h(
-              "button",
-              { "aria-pressed": String(name === current), onclick: () => choose(name) },
-              name,
-            ),
-          ),
+          "button.link",
+          { onclick: toggle },
+          isWhole ? "Fewer charts" : count(minor, "more chart"),
         ),
-      ),
-      panels.map((panel, at) =>
-        figure(panel, {
-          span,
-          marks,
-          labelled: at === 0,
-          last: at === panels.length - 1,
-          zoom: choose,
-        }),
-      ),
-      h(
-        "p.note",
-        panels.length
-          ? `Times are in ${zone}. Drag across a chart to zoom.`
-          : "Charts appear once there are 20 scores, or some rounds or turns.",
-      ),
-    );
-  };
+    ),
+  );
 }
 
-function rangesOf({ report, figures }) {
-  const end = report.ts;
-  const known = Math.max(end - (figures.times[0] ?? end), LEAST_SPAN);
-  const incident = Math.max(CONTEXT * (end - incidentStart(report)), LEAST_INCIDENT);
-  const lengths = [
-    ...(report.alerts.length && incident < known ? [["Incident", incident]] : []),
-    ...RANGES.filter(([, length]) => length < known),
-    ["All", known],
-  ];
-  return lengths.map(([name, length]) => ({ name, span: [end - length, end] }));
+function rangesOf(data, leading) {
+  const end = data.report.ts;
+  const start = Math.min(earliest(data), end - LEAST_SPAN);
+  const ranges = [
+    ...(leading ? [["Incident", around(leading, start, end)]] : []),
+    ...RANGES.map(([name, length]) => [name, [end - length, end]]),
+  ].filter(([, [from, to]]) => from < to && (from > start || (from === start && to < end)));
+  return [...ranges, ["All", [start, end]]].map(([name, span]) => ({
+    name,
+    span,
+    key: name.replace(" ", "").toLowerCase(),
+  }));
+}
+
+function around(alert, start, end) {
+  const [onset, over] = [onsetOf(alert), alert.isFiring ? end : alert.ts];
+  const length = Math.max(over - onset, LEAST_INCIDENT);
+  return [Math.max(onset - BEFORE * length, start), Math.min(over + AFTER * length, end)];
+}
+
+/** The address has a button's key, or the two ends of a drag in epoch seconds. */
+function currentRange(ranges) {
+  const wanted = chosen("range") ?? "incident";
+  const [from, to] =
+    wanted
+      .match(/^(\d{1,10})-(\d{1,10})$/)
+      ?.slice(1)
+      .map(Number) ?? [];
+  if (from < to) return { span: [from, to] };
+  return ranges.find(({ key }) => key === wanted) ?? ranges.at(-1);
+}
+
+function thinning({ times }, [from, to]) {
+  const gaps = times.slice(1).map((ts, at) => (ts > from && times[at] < to ? ts - times[at] : 0));
+  const widest = Math.max(0, ...gaps);
+  return widest > UNTHINNED
+    ? `Older reports are thinned, so some lines here have points up to ${duration(widest)} apart. `
+    : "";
 }
 
 function figure(panel, view) {
   const { title, note, format, lines, band } = panel;
+  const named = lines
+    .filter((line) => line.label)
+    .map((line) => ({
+      label: line.legend ?? line.label,
+      colour: line.colour,
+      shape: line.faint ? "faint" : line.shape,
+    }));
   const entries = [
-    ...lines
-      .filter((line) => line.label && line.label !== title)
-      .map((line) => ({ ...line, shape: line.faint ? "faint" : line.shape })),
-    ...(band ? [{ label: "Baseline band", colour: "band", shape: "area" }] : []),
+    ...new Map(named.map((entry) => [entry.label, entry])).values(),
+    ...(band ? [{ label: band.label ?? "Baseline band", colour: "band", shape: "area" }] : []),
   ];
   const spoken = lines.map((line) => {
     const values = visible(line.points, view.span)
@@ -152,10 +172,6 @@ function config(panel, { span, marks, labelled, last }) {
     },
     afterFit: (scale) => Object.assign(scale, { width: AXIS_WIDTH }),
   });
-  const callbacks = {
-    title: ([item]) => item && exactMoment(item.parsed.x),
-    label: (item) => `${item.dataset.label}: ${format(item.parsed.y)}`,
-  };
   return {
     type: "line",
     data: { datasets },
@@ -163,7 +179,7 @@ function config(panel, { span, marks, labelled, last }) {
     options: {
       layout: { padding: { top: labelled ? MARK_ROWS_HEIGHT : 0, right: 4 } },
       scales: { x: time, y: value },
-      plugins: { tooltip: { callbacks, filter: (item) => item.parsed.y !== null } },
+      ...reading(format),
       marks: { all: marks, labelled },
     },
   };
@@ -195,32 +211,4 @@ function valueRange({ from, to, least = 0, within = [-Infinity, Infinity] }, dat
   const middle = values.length ? (Math.min(...values) + Math.max(...values)) / 2 : 0.5;
   const centre = Math.min(Math.max(middle, within[0] + least / 2), within[1] - least / 2);
   return least ? { suggestedMin: centre - least / 2, suggestedMax: centre + least / 2 } : {};
-}
-
-function dragToZoom(zoom) {
-  const chartOf = (event) => Chart.getChart(event.currentTarget.firstChild);
-  const select = (event, selection) => Object.assign(chartOf(event), { selection }).draw();
-  return {
-    onpointerdown(event) {
-      if (event.pointerType !== "mouse" || event.button) return; // a finger scrolls and reads
-      event.currentTarget.firstChild.setPointerCapture(event.pointerId);
-      select(event, [event.offsetX, event.offsetX]);
-    },
-    onpointermove(event) {
-      const { selection } = chartOf(event);
-      if (selection) select(event, [selection[0], event.offsetX]);
-    },
-    onpointerup(event) {
-      const {
-        selection,
-        scales: { x },
-      } = chartOf(event);
-      select(event, null);
-      if (!selection || Math.abs(selection[1] - selection[0]) < LEAST_DRAG) return;
-      const times = selection.map((pixel) =>
-        Math.min(Math.max(x.getValueForPixel(pixel), x.min), x.max),
-      );
-      if (Math.abs(times[1] - times[0]) >= 1) zoom(times.toSorted((a, b) => a - b));
-    },
-  };
 }

@@ -13,7 +13,7 @@ export function tracePage({ agent, id }) {
       h(
         "div",
         h("p", h("a", { href: agentLink(agent) }, "← ", h("bdi", agent))),
-        h("h1", "Trace ", h("bdi", id)),
+        h("h1", steps.some(({ event }) => event.round === id) ? "Round " : "Trace ", h("bdi", id)),
         steps.length > 0 &&
           h(
             "p.muted",
@@ -29,7 +29,9 @@ export function tracePage({ agent, id }) {
       : h("p.card", "The retained log has no event of this trace for this agent."),
     leftOut > 0 && h("p.note", `${number(leftOut)} later events are left out.`),
   ];
-  return { title: `Trace ${id}`, load: () => source.trace(agent, id), draw };
+  // A score may come late. Finding a trace reads the log, so a worker is given time between reads.
+  const load = () => source.trace(agent, id);
+  return { title: `Trace ${id}`, follows: true, rest: 20, load, draw };
 }
 
 function about(steps) {
@@ -40,6 +42,9 @@ function about(steps) {
 }
 
 const startOf = ({ ts, event }) => ts - (event.latency ?? 0);
+
+const setting = ({ knobs, why_no_knobs: why }) =>
+  knobs ? `Knobs: ${knobList(knobs)}` : `No knobs to show: ${why}.`;
 
 function waterfall(given) {
   const steps = given.toSorted((a, b) => startOf(a) - startOf(b));
@@ -64,10 +69,8 @@ function waterfall(given) {
       h(
         "tbody",
         steps.map((step, at) => {
-          const { event, summary, marks, knobs, mode } = step;
-          const changed =
-            knobs &&
-            knobList(knobs) !== knobList(steps.slice(0, at).findLast((each) => each.knobs)?.knobs);
+          const { event, summary, marks, mode } = step;
+          const changed = !at || setting(step) !== setting(steps[at - 1]);
           const bar = { left: across(startOf(step) - start), width: across(event.latency ?? 0) };
           return h(
             "tr",
@@ -84,7 +87,7 @@ function waterfall(given) {
               h("code", summary),
               marks.map((mark) => h("span.badge.page", mark)),
               mode !== "normal" && h("span.badge.ticket", words(mode)),
-              changed && h("div.muted", `Knobs: ${knobList(knobs)}`),
+              changed && h("div.muted", setting(step)),
             ),
             h(
               "td.lane",

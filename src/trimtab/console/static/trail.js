@@ -1,127 +1,158 @@
 // The audit trail: alerts, releases, operators' commands and Trimtab's own actions, newest first.
+// Each entry has the words and figures of its own moment.
 
 import { h } from "./dom.js";
-import { duration, exactMoment, words } from "./format.js";
-import { evidence, incidentKey } from "./incident.js";
-import { incidentsOf } from "./marks.js";
-import { time } from "./parts.js";
+import { duration, exactMoment, moment, number, sentence, words } from "./format.js";
+import { grouped } from "./grouped.js";
+import { evidence } from "./incident.js";
+import { choose, chosen, linkWith } from "./links.js";
+import { segments, time } from "./parts.js";
+import { incidentKey } from "./past.js";
 
-const ROWS = 10; // shown at first
-const FILTERS = ["All", "Alerts", "Operators", "Trimtab"];
+const ROWS = 15; // on a page
+const FILTERS = [
+  ["All", null],
+  ["Alerts", "alerts"],
+  ["Operators", "operators"],
+  ["Trimtab", "trimtab"],
+];
+const LANES = {
+  alerts: ["alerts", "Alerts"],
+  commands: ["operators", "Commands"],
+  steering: ["trimtab", "Changes of knobs"],
+  other: ["trimtab", "Actions that moved no knob"],
+};
 
 export function trailCard(redraw) {
-  const state = { filter: "All", limit: ROWS, opened: new Set() };
-  const set = (change) => () => {
-    Object.assign(state, change);
-    redraw();
-  };
+  const opened = new Set();
   // Evidence has charts, so it is drawn only once it is asked for.
-  const expandable = (alert) => {
-    const key = incidentKey(alert);
-    const ontoggle = () => set({ opened: state.opened.add(key) })();
-    return h(
+  const expandable = (alert) =>
+    h(
       "details",
-      { ontoggle },
-      h("summary", alert.summary),
-      state.opened.has(key) && evidence(alert),
+      { ontoggle: () => (opened.add(alert.id), redraw()) },
+      h("summary", sentence(alert.summary)),
+      opened.has(alert.id) && evidence(alert),
     );
-  };
 
   return (data) => {
-    const entries = entriesOf(data, expandable).filter(({ kind }) =>
-      ["All", kind].includes(state.filter),
+    const filter = chosen("trail");
+    const entries = entriesOf(data, expandable).filter(({ kind }) => !filter || kind === filter);
+    // A page is named by its first entry, so that it stays put while new ones come.
+    const first = Math.max(
+      entries.findIndex(({ key }) => key === chosen("entry")),
+      0,
     );
+    const last = Math.min(first + ROWS, entries.length);
+    const turn = (label, to, possible) => {
+      const onclick = () => possible && choose({ entry: to > 0 ? entries[to].key : null });
+      return h("button", { onclick, "aria-disabled": String(!possible) }, label);
+    };
     return h(
       "section.card.trail",
       h(
         "div.heading",
         h("h2", "Audit trail"),
-        h(
-          "div.segments",
-          { role: "group", "aria-label": "Kind of entry" },
-          FILTERS.map((filter) =>
-            h(
-              "button",
-              {
-                "aria-pressed": String(filter === state.filter),
-                onclick: set({ filter, limit: ROWS }),
-              },
-              filter,
-            ),
-          ),
-        ),
+        segments("Kind of entry", FILTERS, filter, (trail) => choose({ trail, entry: null })),
       ),
       !entries.length && h("p.note", "Nothing yet."),
-      h(
-        "ol",
-        entries
-          .slice(0, state.limit)
-          .map(({ ts, key, tone, title, body }) =>
-            h(
-              "li",
-              { "data-key": key ?? `${ts} ${title}`, class: tone },
-              time(ts, exactMoment),
-              h("span.dot"),
-              h("div", h("b", title), " ", body),
-            ),
-          ),
-      ),
-      entries.length > state.limit &&
-        h("p.more", h("button", { onclick: set({ limit: state.limit * 4 }) }, "Show older")),
+      h("ol", entries.slice(first, last).map(row)),
+      entries.length > ROWS &&
+        h(
+          "p.more",
+          turn("Newer", first - ROWS, first > 0),
+          `${number(first + 1)} to ${number(last)} of ${number(entries.length)}`,
+          turn("Older", last, last < entries.length),
+        ),
+      gaps(data.past, filter).map((gap) => h("p.note", gap)),
     );
   };
 }
 
-function entriesOf(data, expandable) {
-  const alerts = incidentsOf(data).flatMap((alert) => [
-    ...(alert.state === "resolved"
-      ? [
-          {
-            kind: "Alerts",
-            ts: alert.ts,
-            tone: "good",
-            title: `${alert.name} resolved`,
-            body: `after ${duration(Math.round(alert.ts - alert.since))}`,
-          },
-        ]
-      : []),
-    {
-      kind: "Alerts",
-      key: incidentKey(alert),
-      ts: alert.since,
-      tone: alert.severity,
-      title: `${alert.name} fired`,
-      body: expandable(alert),
-    },
-  ]);
-  const commands = data.commands.map(({ ts, command, applied, result }) => ({
-    kind: "Operators",
-    ts,
-    tone: "operator",
-    title: `${words(command.op)}${applied ? "" : " refused"}`,
-    body: [
-      result,
-      ...[command.by && `by ${command.by}`, command.reason].filter(
-        (said) => said && !result.includes(said),
-      ),
-    ].join(" · "),
-  }));
-  const isCommanded = ({ ts, reason }) =>
-    data.commands.some((audit) => audit.ts === ts && audit.result.includes(reason));
-  const changes = [
-    ...new Map(data.changes.map((each) => [`${each.ts} ${each.reason}`, each])).values(),
-  ]
-    .filter((change) => !isCommanded(change))
-    .map(({ ts, reason, shadow }) => ({
-      kind: "Trimtab",
-      ts,
-      title: shadow ? "Shadow action" : "Action",
-      body: reason,
-    }));
-  const releases = Object.entries(data.report.versions).map(([name, version]) => ({
+function row({ ts, key, tone, title, body }) {
+  return h(
+    "li",
+    { "data-key": key, class: tone },
+    time(ts, exactMoment),
+    h("span.dot"),
+    h("div", h("b", title), " ", body()),
+  );
+}
+
+/** What this list lacks. */
+function gaps({ isRead, cuts, began, alerts, commands, changes }, filter) {
+  if (!isRead) return ["These are only the newest entries. The others have not been read yet."];
+  const dropped = Object.entries(cuts)
+    .filter(([lane]) => !filter || LANES[lane][0] === filter)
+    .map(
+      ([lane, ts]) =>
+        `${LANES[lane][1]} up to ${moment(ts)} have been dropped, by age or for room.`,
+    );
+  const isOlder = [alerts, commands, changes].some(([oldest]) => oldest?.ts < began);
+  return isOlder ? [...dropped, `Before ${moment(began)}, only some entries were kept.`] : dropped;
+}
+
+function entriesOf({ past, report }, expandable) {
+  const releases = Object.entries(report.versions).map(([name, version]) => ({
+    key: `v${name}`,
     ts: version.first_seen,
     title: `Version ${name}`,
-    body: "first seen",
+    body: () => "first seen",
   }));
-  return [...alerts, ...changes, ...commands, ...releases].toSorted((a, b) => b.ts - a.ts);
+  return [
+    ...releases,
+    ...commandEntries(past),
+    ...changeEntries(past),
+    ...alertEntries(past, expandable),
+  ]
+    .reverse()
+    .sort((a, b) => b.ts - a.ts);
+}
+
+function alertEntries({ alerts }, expandable) {
+  const seen = new Set();
+  return alerts.map((alert) => {
+    const { id, ts, since, name, state, severity } = alert;
+    const isFirst = !seen.has(incidentKey(alert)) && ts - since < 1;
+    seen.add(incidentKey(alert));
+    const link = (verb) =>
+      h("a", { href: linkWith({ alert: id, range: null }) }, `${name} ${verb}`);
+    const entry = { kind: "alerts", key: id, ts };
+    if (state === "resolved") {
+      const body = () => `after ${duration(Math.round(ts - since))}`;
+      return { ...entry, tone: "good", title: link("resolved"), body };
+    }
+    const title = link(isFirst ? "fired" : "changed");
+    return { ...entry, tone: severity, title, body: () => expandable(alert) };
+  });
+}
+
+function commandEntries({ commands }) {
+  return commands.map(({ id, ts, command, applied, result }) => ({
+    kind: "operators",
+    key: `c${id}${applied ? "" : "-refused"}`,
+    ts,
+    tone: "operator",
+    title: `${words(command.step ?? command.op)}${applied ? "" : " refused"}`,
+    body: () =>
+      [
+        sentence(result),
+        ...[command.by && `by ${command.by}`, command.reason].filter(
+          (said) => said && !result.includes(said),
+        ),
+      ].join(" · "),
+  }));
+}
+
+/** An action that only carries out a command is told by that command's entry. */
+function changeEntries({ changes, commands }) {
+  const commanded = grouped(commands, ({ ts }) => ts);
+  return changes
+    .filter(({ ts, reason }) => !commanded.get(ts)?.some(({ result }) => result.includes(reason)))
+    .map(({ ts, seq, reason, shadow }) => ({
+      kind: "trimtab",
+      key: `a${seq}`,
+      ts,
+      title: shadow ? "Shadow action" : "Action",
+      body: () => sentence(reason),
+    }));
 }

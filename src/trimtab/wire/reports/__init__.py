@@ -77,6 +77,7 @@ class Report(Emitted, kw_only=True):
     partition: int = 0
     config: str | None = None  # a digest of the one in force in that partition
     last_event: float = 0.0  # arrival
+    labels: dict[str, str] = {}  # from its config
     alerts: list[Alert] = []  # firing
     acceptable: list[Acceptable] = []  # those of them that `accept` can end
     accepted: list[Accepted] = []  # in the last day, oldest first

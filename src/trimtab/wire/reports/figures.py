@@ -19,7 +19,8 @@ class Figure(NamedTuple):
     name: str
     source: str | Callable[[Report], Samples]
     help: str
-    chart: str | None = None  # the kind of the console's column
+    # The console's panel. Rows may share one; a label `bound` of `low` or `high` gives its band.
+    chart: str | None = None
 
     def samples(self, report: Report) -> Iterator[tuple[Labels, float]]:
         """Those that are known."""
@@ -112,11 +113,13 @@ FIGURES = (
         "signal_level",
         "signals.amounts.{signal}.current",
         "Latency, cost or behaviour now, in its own unit.",
+        chart="amount",
     ),
     Figure(
         "signal_usual",
         _fields("signals.amounts.{signal}", "bound", low="low", expected="usual", high="high"),
         "The same signal's baseline, and the band that it is usually in.",
+        chart="amount",
     ),
     Figure(
         "traffic_last_hour",
