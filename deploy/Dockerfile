@@ -1,10 +1,11 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t trimtab .
-FROM python:3.11-slim AS build
+ARG BASE=python:3.11-slim
+FROM ${BASE} AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/trimtab && /opt/trimtab/bin/pip install --no-cache-dir .
 
-FROM python:3.11-slim
+FROM ${BASE}
 COPY --from=build /opt/trimtab /opt/trimtab
 RUN useradd --uid 10001 --no-create-home trimtab && install -d -o trimtab /data
 # Listening beyond loopback, it will not start without both tokens.

@@ -19,7 +19,7 @@ from aiokafka.protocol.metadata import MetadataRequest
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.internals import Address
 from trimtab.streams.kafka.login import login_options
-from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.kafka import KafkaConnection, NoToken
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,8 @@ class Roster:
         async def try_one(address: Address) -> str | None:
             try:
                 async with asyncio.timeout(seconds):
-                    (await self._connect(address)).close()
+                    with contextlib.closing(await self._connect(address)) as connection:
+                        await self._check_token(connection)
             except (errors.KafkaError, OSError) as error:
                 self._answering.discard(address)
                 return str(error) or "no answer"
@@ -133,6 +134,14 @@ class Roster:
         for client, loop in list(self._clients.items()):
             if not loop.is_closed():
                 loop.call_soon_threadsafe(internals.hang_up, client, address)
+
+    async def _check_token(self, connection: AIOKafkaConnection) -> None:
+        """aiokafka takes a refusal for a success. The broker then tells it nothing."""
+        if tokens := self._connection.tokens:
+            with contextlib.suppress(errors.KafkaConnectionError):
+                if (await connection.send(MetadataRequest([]))).brokers:
+                    return
+            raise NoToken(f"the broker did not accept the token from {tokens.name}")
 
     async def _connect(self, address: Address) -> AIOKafkaConnection:
         return await create_conn(*address, client_id="trimtab", **login_options(self._connection))

@@ -1,6 +1,6 @@
 import pytest
 
-from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.kafka import KafkaConnection, NoToken
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,11 @@ def test_variables_fill_in_what_the_address_leaves_out():
         ("", {}, "address reads"),
         ("app@host", {}, "TRIMTAB_KAFKA_PASSWORD"),
         ("host", {"TRIMTAB_KAFKA_MECHANISM": "GSSAPI"}, "SCRAM-SHA-256"),
+        ("host", {"TRIMTAB_KAFKA_MECHANISM": "oauthbearer"}, "takes TRIMTAB_KAFKA_TOKEN_FILE"),
+        ("app:hunter2@host", {"TRIMTAB_KAFKA_TOKEN_FILE": "t"}, "no user name or password"),
+        ("host", {"TRIMTAB_KAFKA_TOKEN_SOURCE": "absent:token"}, "TOKEN_SOURCE: cannot import"),
+        ("host", {"TRIMTAB_KAFKA_TOKEN_SOURCE": "json"}, "must name a function"),
+        ("host", {"TRIMTAB_KAFKA_TOKEN_EXTENSIONS": "pool"}, "reads KEY=VALUE"),
         ("host", {"TRIMTAB_KAFKA_CA_FILE": "absent.pem"}, "CA_FILE: cannot use absent.pem"),
         ("host", {"TRIMTAB_KAFKA_CERT_FILE": "absent.pem"}, "CERT_FILE: cannot use absent.pem"),
     ],
@@ -47,3 +52,15 @@ def test_a_bad_setting_is_named_and_no_password_is(address, environ, cause):
     with pytest.raises(ValueError, match=cause) as raised:
         KafkaConnection.parse(address, environ)
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_token_file_is_read_anew_each_time(tmp_path):
+    environ = {"TRIMTAB_KAFKA_TOKEN_FILE": str(tmp_path / "token")}
+    environ["TRIMTAB_KAFKA_TOKEN_EXTENSIONS"] = "logicalCluster=a, identityPoolId=b"
+    provider = KafkaConnection.parse("host", environ).options()["sasl_oauth_token_provider"]
+    with pytest.raises(NoToken, match="No such file"):
+        provider.token()
+    for text in "first", "second":
+        (tmp_path / "token").write_text(f"\ufeff{text}\r\n")
+        assert provider.token() == text
+    assert provider.extensions() == {"logicalCluster": "a", "identityPoolId": "b"}
