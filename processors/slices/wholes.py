@@ -7,8 +7,9 @@ import numpy as np
 from msgspec import Struct
 
 from trimtab.alerts.lifecycle import Lifecycle
+from trimtab.core.units import DAY
 from trimtab.core.wording import moment
-from trimtab.processors.monitor import Monitor, summarise
+from trimtab.processors.monitor import Incident, Monitor, summarise
 from trimtab.processors.monitor.history import Floats
 from trimtab.processors.slices.signals import Signal
 from trimtab.wire.reports.signals import AmountReport
@@ -17,6 +18,8 @@ SPAN = 20  # a monitor's [0, 1] covers this many least shifts: for amounts, a mi
 # Wander, not noise, limits what can be seen in an amount, so a sample of its values is as good.
 SAMPLE, YOUNG_SAMPLE = 16, 64  # from one batch
 SAMPLE_GAP = 10.0  # seconds
+# An improvement this old is the new baseline. Left in the old one, it would pass for wander.
+IMPROVED = 3 * DAY
 
 
 class Whole(Struct):
@@ -27,7 +30,7 @@ class Whole(Struct):
     @classmethod
     def around(cls, signal: Signal, level: float) -> "Whole":
         least = signal.least / _span(signal)
-        monitor = Monitor(watch="rise" if signal.sign > 0 else "level", least=least)
+        monitor = Monitor(watch="level", least=least)
         return cls(monitor, 0.5 if signal.is_bounded else level)
 
     def feed(self, signal: Signal, ts: Floats, values: Floats) -> None:
@@ -39,13 +42,16 @@ class Whole(Struct):
         for when, value in zip(ts[taken].tolist(), scaled.tolist(), strict=True):
             self.monitor.observe(when, value)
         self.fed += count
+        incident = self.monitor.incident
+        if incident and _is_for_the_better(signal, incident) and _lasted(incident) > IMPROVED:
+            self.monitor.accept()
 
     def announce(self, signal: Signal, agent: str, alerts: Lifecycle) -> None:
         baseline, incident = self.monitor.baseline, self.monitor.incident
-        if baseline is None or incident is None:
+        if baseline is None or incident is None or _is_for_the_better(signal, incident):
             alerts.resolve(signal.alert, **signal.labels)
             return
-        if incident.calm.since - incident.onset < signal.lasting:
+        if _lasted(incident) < signal.lasting:
             return
         shift, before = incident.shift() * _span(signal), self._level(signal, baseline.mean)
         now = max(before + shift, 0.0) if signal.scale == "count" else before + shift
@@ -78,6 +84,14 @@ class Whole(Struct):
 
     def _level(self, signal: Signal, scaled: float) -> float:
         return (scaled - 0.5) * _span(signal) + self.centre
+
+
+def _lasted(incident: Incident) -> float:
+    return incident.calm.since - incident.onset
+
+
+def _is_for_the_better(signal: Signal, incident: Incident) -> bool:
+    return signal.sign > 0 and incident.kind == "fell"
 
 
 def _span(signal: Signal) -> float:

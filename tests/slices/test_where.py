@@ -131,3 +131,9 @@ def test_an_agent_of_calls_alone_is_sliced_too():
         latency = slow * agent.rng.lognormvariate(0, 0.4)
         agent.send("call", latency=latency, attributes={"region": region}, after=200)
     assert agent.firing() == [("LatencyDrift", {"region": "eu"})]
+
+
+def test_a_lasting_improvement_is_no_ticket_and_its_loss_is_one():
+    agent = Tenants(per_day=100, judged=False).live(8)
+    assert agent.strike({}, 6, latency=0.15).opened() == []
+    assert agent.strike({}, 1, latency=1).firing() == [("LatencyDrift", {})]
