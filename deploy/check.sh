@@ -2,6 +2,7 @@
 # Builds the image and runs its entry point, then applies the manifests to a real API server.
 # It pulls no image and needs no cluster. Run it as root on Debian 12, with these on the PATH:
 # mmdebstrap, buildah (with netavark), etcd, kube-apiserver, kubectl, openssl and curl.
+# Give `image` or `manifests` to check only that. BASE_TAR keeps the base's files between runs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -23,20 +24,25 @@ build() { buildah --root "$work/images" --runroot "$work/run" --storage-driver v
 check_image() {
   export BUILDAH_ISOLATION=chroot
   # The base has this machine's package sources, and pip gets its settings and authorities.
-  mmdebstrap --quiet --variant=essential --include=python3-venv,python-is-python3,passwd \
-    bookworm "$work/base.tar" /etc/apt/sources.list.d/debian.sources
-  local base container port
-  base=$(build from scratch)
-  build add --quiet "$base" "$work/base.tar" / >/dev/null
+  local tar=${BASE_TAR:-$work/base.tar} policy=--signature-policy=$work/policy.json base container port
+  [[ -f $tar ]] || mmdebstrap --quiet --variant=essential \
+    --include=python3-venv,python-is-python3,passwd bookworm "$tar" /etc/apt/sources.list.d/debian.sources
+  # By default buildah asks for more than a process in a container may have.
+  local limits=(--ulimit nofile=4096:4096 --ulimit nproc=4096:4096)
+  # Only the images that are made here may be used.
+  echo '{"default": [{"type": "reject"}],
+    "transports": {"containers-storage": {"": [{"type": "insecureAcceptAnything"}]}}}' >"$work/policy.json"
+  base=$(build from "$policy" scratch)
+  build add --quiet "$base" "$tar" / >/dev/null
   for file in /etc/pip.conf /etc/ssl/certs/ca-certificates.crt; do
     [[ ! -f $file ]] || build copy --quiet "$base" "$file" "$file" >/dev/null
   done
   build config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin "$base"
-  build commit --quiet --rm "$base" base >/dev/null
-  build build --quiet --pull=never --format docker --build-arg BASE=localhost/base \
+  build commit "$policy" --quiet --rm "$base" base >/dev/null
+  build build "$policy" "${limits[@]}" --quiet --pull=never --format docker --build-arg BASE=localhost/base \
     --ignorefile deploy/Dockerfile.dockerignore -f deploy/Dockerfile -t trimtab . >/dev/null
 
-  container=$(build from --pull=never localhost/trimtab)
+  container=$(build from "$policy" "${limits[@]}" --pull=never localhost/trimtab)
   read -ra entry <<<"$(build inspect --format \
     '{{range .Docker.Config.Entrypoint}}{{.}} {{end}}{{range .Docker.Config.Cmd}}{{.}} {{end}}' "$container")"
   [[ $(build run "$container" -- id -u) == 10001 ]]

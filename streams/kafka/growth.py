@@ -31,7 +31,7 @@ async def grow(cluster: Cluster, partitions: int | None, say: Callable[[str], No
     source = await asyncio.to_thread(grow_topic, cluster, topics.events, partitions)
     if await asyncio.to_thread(count_workers, cluster):
         if source.partitions == size:  # reading the state would disturb them
-            say(f"Workers are running on all {size} partitions. There is nothing to do.")
+            say(f"Workers are running on {size} partitions. If they keep exiting, stop them first.")
             return
         say("Waiting for the workers, which stop by themselves within a minute.")
         await _wait_for_workers(cluster)
@@ -64,8 +64,9 @@ async def _move(cluster: Cluster, logs: list[Changelog], source: Source) -> str:
     # Partition 0 is finished first, so its stamp says whether all the copies have been made.
     copied = found[0] == source
     for number, move in enumerate(moves):
-        if not copied:  # a new partition needs a header too, to be refused for its stamp
-            blank = {"partition": move.finishing["partition"]} if number >= old.partitions else {}
+        if not copied:  # a blank partition needs a header too, to be refused for its stamp
+            is_blank = number >= old.partitions or not stored[number]
+            blank = {"partition": move.finishing["partition"]} if is_blank else {}
             await write(number, move.arriving | blank, old)
     for number, move in enumerate(moves):
         if not (copied and found[number] == source):
