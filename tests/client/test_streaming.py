@@ -137,13 +137,12 @@ def test_work_on_an_ended_turn_is_sent_and_warned_of_once(wire, caplog):
 
 
 @pytest.mark.parametrize("timed_out", [False, True])
-def test_a_cancelled_call_fails_only_if_a_timeout_ends_the_turn_around_it(wire, timed_out):
-    with contextlib.suppress(TimeoutError), wire.tab.turn():
+def test_a_cancelled_call_fails_if_a_timeout_ends_the_turn_around_it(wire, timed_out):
+    with contextlib.suppress(TimeoutError, asyncio.CancelledError), wire.tab.turn():
         with pytest.raises(asyncio.CancelledError), wire.tab.turn(member="part") as part:
             part.call("small", error=asyncio.CancelledError(), latency=3, tokens_in=7)
             raise asyncio.CancelledError
-        if timed_out:
-            raise TimeoutError
+        raise TimeoutError if timed_out else asyncio.CancelledError
     (call,) = wire.events("call")
     told = {name: call[name] for name in ("error", "latency", "cancelled") if name in call}
     assert told == ({"error": "retryable", "latency": 3} if timed_out else {"cancelled": True})

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from email.utils import parsedate_to_datetime
@@ -85,6 +86,19 @@ def is_cancellation(error: BaseException) -> bool:
     if isinstance(error, Exception):
         return type(error).__name__ in _CANCELLATIONS
     return not _is_deadline(error)
+
+
+def is_interrupted_wait(error: BaseException) -> bool:
+    """Of the cancellations, the kind that asyncio's timeouts cause. Others give a reason."""
+    return type(error).__name__ == "CancelledError" and not error.args
+
+
+def is_being_cancelled() -> bool:
+    """The running task was cancelled, even if it caught that. A timeout takes its own back."""
+    with contextlib.suppress(KeyError, RuntimeError):  # there is no asyncio, or no loop
+        task = sys.modules["asyncio"].current_task()
+        return bool(task and task.cancelling())
+    return False
 
 
 def retry_after(error: BaseException) -> float:

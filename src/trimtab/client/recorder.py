@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from xxhash import xxh3_64_hexdigest
 
-from trimtab.client.errors import classify, is_cancellation
+from trimtab.client.errors import classify, is_being_cancelled, is_cancellation, is_interrupted_wait
 from trimtab.client.hashing import canonical, fingerprint
 from trimtab.client.link import Link
 from trimtab.client.session import Session
@@ -32,7 +32,8 @@ class Recorder:
     _link: Link
     _labels: dict[str, Any]
     _held: list[bytes] | None  # scores; None unless the turn is open
-    _cancelled_calls: tuple[dict[str, Any], ...]
+    _cancelled_calls: tuple[tuple[dict[str, Any], bool], ...]  # and whether each was awaited
+    _answered: float  # when a call last succeeded, here or in a turn inside
 
     def score(
         self,
@@ -66,10 +67,13 @@ class Recorder:
         event["type"], event["ts"] = "call", time.time()
         if model is not None:
             event["model"] = model
-        if error is not None:
-            if isinstance(error, BaseException) and is_cancellation(error):
-                self._hold_cancelled(event | {k: v for k, v in fields.items() if v is not None})
-                return
+        if error is None:
+            self._answered = event["ts"]
+        elif isinstance(error, BaseException) and is_cancellation(error):
+            event |= {name: value for name, value in fields.items() if value is not None}
+            self._hold_cancelled(event, is_interrupted_wait(error))
+            return
+        else:
             event["error"] = _error_class(error)
         if self.ended is not None:
             self._warn_of_late_work()
@@ -96,7 +100,11 @@ class Recorder:
             event["result"] = xxh3_64_hexdigest(encoded)
             event["size"] = 0 if encoded in _EMPTY_RESULTS else len(encoded)
         if error is not None:
-            event["error"] = _error_class(error)
+            if status is None and isinstance(error, BaseException) and is_cancellation(error):
+                del event["status"]
+                event["cancelled"], fields["latency"] = True, None
+            else:
+                event["error"] = _error_class(error)
         if self.ended is not None:
             self._warn_of_late_work()
         self._publish(event, fields)
@@ -110,19 +118,24 @@ class Recorder:
             self._warn_of_late_work()
         self._publish({**self._labels, "ts": time.time()}, event)
 
-    def _hold_cancelled(self, call: dict[str, Any]) -> None:
+    def _hold_cancelled(self, call: dict[str, Any], awaited: bool) -> None:
         """A timeout cancels a call just as a user does. Only the turn's end tells them apart."""
-        self._cancelled_calls += (call,)
+        took = call.get("latency")
+        if isinstance(took, int | float) and self._answered > time.time() - took:
+            awaited = False  # another call answered meanwhile, so this one may have lost a race
+        self._cancelled_calls += ((call, awaited),)
         if self._held is None or len(self._cancelled_calls) >= MAX_HELD:
-            self._settle_cancelled(None)
+            self._settle_cancelled(None, is_ending=False)
 
-    def _settle_cancelled(self, outer: "Recorder | None") -> None:
+    def _settle_cancelled(self, outer: "Recorder | None", *, is_ending: bool) -> None:
+        """A turn that went on without a reply that it was waiting for has caught a timeout."""
         calls, self._cancelled_calls = self._cancelled_calls, ()
-        for call in calls:
-            if self.error == "retryable":
-                self._publish(call | {"error": self.error})
+        went_on = is_ending and not self.cancelled and not is_being_cancelled()
+        for call, awaited in calls:
+            if self.error == "retryable" or (awaited and went_on):
+                self._publish(call | {"error": "retryable"})
             elif self.cancelled and outer is not None and outer._client is self._client:
-                outer._hold_cancelled(call)  # the timeout may be in that turn
+                outer._hold_cancelled(call, awaited)  # the timeout may be in that turn
             else:
                 call.pop("latency", None)
                 self._publish(call | {"cancelled": True})

@@ -85,7 +85,7 @@ class Turn(Recorder):
         self.resamples: int | None = None
         self.error, self.cancelled, self.ended = None, False, None
         self._began = time.perf_counter()
-        self._held, self._cancelled_calls = None, ()
+        self._held, self._cancelled_calls, self._answered = None, (), 0.0
         self._in_block, self._streams = False, 0  # either keeps it open
         self._scope: GeneratorScope | None = None
         # Here and below, fields are set one by one: a loop over them is measurably slower.
@@ -156,10 +156,12 @@ class Turn(Recorder):
             self._link.declare_at = self.ended + DECLARE_EVERY
             event["knob_types"] = knob_types(self._client._defaults)
         if self._cancelled_calls:
-            self._settle_cancelled(self._outer)
+            self._settle_cancelled(self._outer, is_ending=True)
         self._publish(event)
         held, self._held = self._held, None
         open_turns, outer = self._link.open_turns, self._outer
+        if outer is not None and self._answered > outer._answered:
+            outer._answered = self._answered
         # A block has yet to restore the outer turn, and a generator's reader finds it only here.
         if not self._in_block and self._scope is None:
             self._outer = None
