@@ -62,7 +62,7 @@ def test_nested_spans_of_one_call_count_once_and_nothing_waits_for_the_root(wire
             pass
         assert [event["tokens_in"] for event in wire.events()] == [10]
     assert provider.force_flush()
-    assert len(wire.events()) == 1
+    assert [event["type"] for event in wire.events()] == ["call", "passed"]
 
 
 def test_evaluations_become_scores_and_types_can_be_left_out(wire):
@@ -72,3 +72,15 @@ def test_evaluations_become_scores_and_types_can_be_left_out(wire):
         for verdict in {"gen_ai.evaluation.score.value": 0.5}, {"error.type": "timeout"}:
             span.add_event("gen_ai.evaluation.result", {"gen_ai.evaluation.name": "tone"} | verdict)
     assert [(event["metric"], event["value"]) for event in wire.events()] == [("tone", 0.5)]
+
+
+def test_spans_that_give_no_event_are_counted_by_name(wire):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SpanProcessor(wire.tab))
+    tracer = provider.get_tracer("app")
+    for _ in range(3):
+        with tracer.start_as_current_span("GET /chat"), tracer.start_as_current_span("ask"):
+            pass
+    assert wire.events("passed")[0]["spans"] == {"ask": 1, "GET /chat": 1}
+    provider.force_flush()
+    assert sum(event["spans"]["ask"] for event in wire.events("passed")) == 3

@@ -160,3 +160,60 @@ def test_services_that_are_no_agents_leave_room_for_those_that_are():
         engine.feed({"type": "passed", "agent": f"service-{number}", "spans": {"GET": 1}})
     engine.feed({"type": "outcome", "agent": "shop"})
     assert [report.agent for report in engine.reports()] == ["service-0", "service-1", "shop"]
+
+
+def langsmith(number, kind, operation, error=None, **fields):
+    attributes = {"langsmith.span.kind": kind, "gen_ai.operation.name": operation}
+    if error:
+        raised = {"exception.type": "Exception", "exception.message": error}
+        fields |= failed() | {"events": [{"name": "exception", "attributes": pairs(raised)}]}
+    return span(number, attributes | {"gen_ai.system": "langchain"}, name=kind, **fields)
+
+
+def test_a_chain_of_langsmiths_is_a_turn_and_its_prompt_template_is_no_call():
+    report = report_of(
+        spans(
+            langsmith(2, "prompt", "chat", parent=1),
+            langsmith(3, "llm", "chat", parent=4),
+            langsmith(4, "chain", "chain", parent=1),
+            langsmith(1, "chain", "chain"),
+        )
+    )
+    assert (report.counts.turns, report.counts.calls) == (1, 1)
+    assert report.passed_over == {"prompt": 1, "chain": 1}
+
+
+@pytest.mark.parametrize(
+    ("raised", "error", "cancelled"),
+    [
+        ("RateLimitError('slow down')", "rate_limit", None),
+        ("APIStatusError('Error code: 524')", "retryable", None),
+        ("KeyError('x')", "fatal", None),
+        ("CancelledError()", None, True),
+        ("GraphInterrupt(())", None, None),
+    ],
+)
+def test_langsmith_tells_what_was_raised_only_in_the_message(raised, error, cancelled):
+    text = f"{raised}Traceback (most recent call last):\n  line 429, in wait(timeout)"
+    [call] = exported(spans(langsmith(1, "llm", "chat", text))).events
+    assert (call.error, call.cancelled) == (error, cancelled)
+
+
+def test_mlflows_values_are_json():
+    model = {"mlflow.llm.model": '"small"', "mlflow.llm.cost": '{"total_cost": 0.02}'}
+    content = {"mlflow.spanInputs": '{"sku": 7}', "mlflow.spanOutputs": "[]"}
+    call, tool, turn = exported(
+        spans(
+            span(2, {"mlflow.spanType": '"LLM"'} | model, parent=1),
+            span(3, {"mlflow.spanType": '"TOOL"'} | content, parent=1),
+            span(1, {"mlflow.spanType": '"CHAIN"'}),
+        )
+    ).events
+    assert (call.model, call.cost, tool.size, type(turn)) == ("small", 0.02, 0, Turn)
+    assert tool.args
+
+
+def test_langfuse_marks_a_failure_by_its_level():
+    said = {"type": "generation", "level": "ERROR", "status_message": "429 from the provider"}
+    attributes = {f"langfuse.observation.{name}": value for name, value in said.items()}
+    assert exported(spans(span(1, attributes))).events[0].error == "rate_limit"

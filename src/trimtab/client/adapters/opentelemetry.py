@@ -1,6 +1,7 @@
 """Events from the spans of the agent's own `TracerProvider`, published through the client."""
 
 import threading
+import time
 from collections.abc import Collection
 from typing import Any
 
@@ -13,11 +14,13 @@ from trimtab.client.transport import log
 from trimtab.client.turn import Turn, current_turn
 from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.otlp.evaluations import NoScore, evaluations_on, score_event
-from trimtab.wire.otlp.spans import span_event, span_events
+from trimtab.wire.otlp.spans import span_event, span_events, tally
 from trimtab.wire.otlp.telemetry import Span
 
 MAX_OPEN = 10_000  # spans that are followed at once; more are published alone as they end
 MAX_WARNINGS = 20  # about evaluations that give no score, each given once
+# Spans that give no event are reported as a trace ends, but not for each of a busy server's.
+PASSED_EVERY, MAX_PASSED = 1.0, 512  # seconds, and spans that are reported without waiting
 
 _SETTINGS = Otlp()
 
@@ -30,6 +33,8 @@ class SpanProcessor(sdk.SpanProcessor):
         self._open: dict[int, tuple[sdk.Span, Turn | None]] = {}
         self._waiting: dict[int, list[Span]] = {}  # by the open span that may describe them again
         self._told: set[str] = set()
+        self._passed: list[tuple[str, str]] = []  # each span's agent and name
+        self._passed_due = 0.0
         self._lock = threading.Lock()
 
     def on_start(self, span: sdk.Span, parent_context: Context | None = None) -> None:
@@ -45,6 +50,7 @@ class SpanProcessor(sdk.SpanProcessor):
             log.exception("could not read the span %r", span.name)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        self._report_passed()
         return self._client.flush(timeout_millis / 1000)
 
     def shutdown(self) -> None:
@@ -53,6 +59,8 @@ class SpanProcessor(sdk.SpanProcessor):
             waiting, self._waiting = self._waiting, {}
         for spans in waiting.values():
             self._publish(spans, None)
+        if not self._client._closed:
+            self._report_passed()
 
     def _finish(self, ended: sdk.ReadableSpan) -> None:
         own_id, span = ended.context.span_id, _convert(ended)
@@ -64,7 +72,20 @@ class SpanProcessor(sdk.SpanProcessor):
             if event and parent and _may_repeat(event, parent[0]):
                 self._waiting.setdefault(parent[0].get_span_context().span_id, []).extend(spans)
                 return
+            if event is None and any(kind != "score" for kind in self._only):
+                agent = self._client.agent or str(span.own_or_resource(_SETTINGS.agent))
+                self._passed.append((agent, span.name))
         self._publish(spans, turn)
+        if len(self._passed) >= MAX_PASSED or (not parent and time.monotonic() >= self._passed_due):
+            self._report_passed()
+
+    def _report_passed(self) -> None:
+        with self._lock:
+            passed, self._passed = self._passed, []
+        for agent in dict(passed):
+            self._passed_due = time.monotonic() + PASSED_EVERY
+            spans = tally([name for of, name in passed if of == agent])
+            self._client.emit({"type": "passed", "agent": agent, "spans": spans})
 
     def _publish(self, spans: list[Span], turn: Turn | None) -> None:
         for _, event in span_events(spans, _SETTINGS):

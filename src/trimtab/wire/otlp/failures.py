@@ -29,17 +29,29 @@ _CLASSES: dict[ErrorClass, re.Pattern[str]] = {
         r"\b40[13]\b|permission|forbidden|unauthori|authenticat|access.?denied"
     ),
     "retryable": re.compile(
-        r"\b(408|50[0234]|529)\b|time[d ]*out|connect|unavailable|overloaded|internal.?server|retry"
+        r"\b(408|50[0234]|52\d)\b|time[d ]*out|connect|unavailable|overloaded|internal.?server"
+        r"|server.?error|retry"
     ),
     "parameter": re.compile(r"\b4(00|04|13|22)\b|bad.?request|invalid|validation|unprocessable"),
 }
 _MESSAGE_READ = 500  # characters; the cause comes first, and a stack trace may follow
 
 
-def _raised(span: Span) -> str:
+def _exception(span: Span, part: str) -> str:
     exceptions = [attributes for name, attributes in span.events if name == "exception"]
-    last = exceptions[-1].get("exception.type", "") if exceptions else ""
-    return span.text("error.type") or str(last)
+    return str(exceptions[-1].get(f"exception.{part}", "")) if exceptions else ""
+
+
+def _raised(span: Span) -> str:
+    raised = span.text("error.type") or _exception(span, "type")
+    # LangSmith records a bare Exception, whose message starts with the real one's repr.
+    inner = raised == "Exception" and re.match(r"(\w+)\(", _exception(span, "message"))
+    return inner[1] if inner else raised
+
+
+def _message(span: Span) -> str:
+    said = span.message or span.text("langfuse.observation.status_message")
+    return (said or _exception(span, "message").partition("Traceback (")[0])[:_MESSAGE_READ]
 
 
 def paused(span: Span) -> bool:
@@ -50,13 +62,16 @@ def paused(span: Span) -> bool:
 def _marked_failed(span: Span) -> bool:
     """An exception event alone is no failure: the span's own code may have handled it."""
     denied = (span.text("success") or "").lower() == "false"  # Claude Code's mark
+    denied |= span.text("langfuse.observation.level") == "ERROR"
     return span.failed or denied or span.text("error.type") is not None
 
 
 def cancelled(span: Span) -> bool:
+    if span.text("langsmith.metadata.ls_run_status") in ("cancelled", "interrupted"):
+        return True
     if not _marked_failed(span):
         return False
-    message = span.message[:_MESSAGE_READ].lower()
+    message = _message(span).lower()
     if _TIMEOUT.search(message):
         return False
     # Python's SDK starts the message with the exception's name.
@@ -72,7 +87,7 @@ def error_of(span: Span) -> ErrorClass | None:
     raised = _raised(span)
     if raised.rpartition(".")[2] in _HAND_OVERS:
         return None
-    return classify(raised, _http_status(span), span.message, span.text("error") or "")
+    return classify(raised, _http_status(span), _message(span), span.text("error") or "")
 
 
 def _http_status(span: Span) -> str:

@@ -15,6 +15,7 @@ Kind = Literal["call", "tool", "turn", "workflow"]  # a workflow is a turn if it
 TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "tool_name")
 
 _OPERATION = "gen_ai.operation.name"
+_LANGSMITH = "langsmith.span.kind"
 _COMMON: dict[str, Kind] = {"llm": "call", "tool": "tool", "agent": "turn"}
 # The attributes in which a span may state its kind, and the values that are ours.
 _STATED: dict[str, dict[str, Kind]] = {
@@ -30,7 +31,7 @@ _STATED: dict[str, dict[str, Kind]] = {
     "traceloop.span.kind": _COMMON,
     "llm.request.type": {"chat": "call", "completion": "call"},
     "langfuse.observation.type": _COMMON | {"generation": "call"},
-    "langsmith.span.kind": _COMMON,
+    _LANGSMITH: _COMMON,
     "mlflow.spanType": _COMMON | {"chat_model": "call"},
     "ai.operationId": {  # Vercel's; the model calls inside these carry their model
         f"ai.{verb}{output}": "turn"
@@ -59,6 +60,10 @@ def kind_of(span: Span, langchain: dict[str, Any]) -> Kind | None:
     openinference = stated.get("openinference.span.kind")
     if openinference in ("agent", "chain") and _OPERATION not in stated:
         return "turn" if _is_whole_run(span, openinference, langchain) else None
+    if (run := stated.get(_LANGSMITH)) and run not in _COMMON:  # it calls a prompt template `chat`
+        return "workflow" if run == "chain" and not span.parent else None
+    if stated.get("mlflow.spanType") in ("chain", "workflow") and not span.parent:
+        return "workflow"
     if span.text(*TOOL_NAME) == _MERGED_TOOLS:
         return None
     for key, value in stated.items():

@@ -1,17 +1,17 @@
 """An OTLP export request as events."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from xxhash import xxh3_128
 
 from trimtab.wire.config.otlp import Otlp
-from trimtab.wire.events import MAX_NAME, MAX_PASSED_NAMES, OTHER_NAMES, AnyEvent, Passed
+from trimtab.wire.events import MAX_NAME, AnyEvent, Passed
 from trimtab.wire.otlp import json
 from trimtab.wire.otlp.evaluations import NoScore, evaluations_on, is_evaluation, score_event
-from trimtab.wire.otlp.spans import merged, span_event
+from trimtab.wire.otlp.spans import merged, span_event, tally
 from trimtab.wire.otlp.telemetry import (
     MAX_ITEMS,
     BadRequest,
@@ -85,7 +85,7 @@ def to_events(
     for span, fields in merged(spans, read):
         admit(span, fields)
     passed: list[tuple[Telemetry, str, int]] = [
-        (span, span.name or "(no name)", span.end)
+        (span, span.name, span.end)
         for span, fields in zip(spans, read, strict=True)
         if fields is None and span.scope != OWN_SCOPE
     ]
@@ -113,8 +113,7 @@ def _tallies(passed: list[tuple[Telemetry, str, int]], settings: Otlp) -> Iterat
     for item, name, time in passed:
         agent = item.own_or_resource(settings.agent)
         if agent and isinstance(agent, str) and len(agent) <= MAX_NAME:
-            by_agent[agent].append((name[:MAX_NAME], item.event_id, time))
+            by_agent[agent].append((name, item.event_id, time))
     for agent, items in by_agent.items():
-        names = Counter(dict(Counter(name for name, _, _ in items).most_common(MAX_PASSED_NAMES)))
-        names += {OTHER_NAMES: len(items) - names.total()}
+        names = tally([name for name, _, _ in items])
         yield Passed(agent=agent, id=xxh3_128(repr(items).encode()).hexdigest(), spans=names)

@@ -4,12 +4,14 @@ A span is read by itself, because its parent and children may come in other requ
 come in this one, work that is described twice is merged here. The engine does the rest.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from xxhash import xxh3_128_hexdigest, xxh32_intdigest
 
 from trimtab.wire.config.otlp import Otlp
+from trimtab.wire.events import MAX_NAME, MAX_PASSED_NAMES, OTHER_NAMES
 from trimtab.wire.nesting import Doing, Nesting
 from trimtab.wire.otlp.content import parsed_object, tool_content
 from trimtab.wire.otlp.failures import cancelled, error_of, paused
@@ -89,6 +91,13 @@ def merged(spans: Sequence[Span], read: Sequence[Fields | None]) -> Iterator[tup
         if innermost := [events[each][1] for each in inside if each not in wrappers]:
             _hand_down(events.pop(key)[1], innermost)
     return iter(events.values())
+
+
+def tally(names: Sequence[str]) -> dict[str, int]:
+    """The names of spans that gave no event, as a `passed` event holds them."""
+    counts = Counter(name[:MAX_NAME] or "(no name)" for name in names)
+    commonest = Counter(dict(counts.most_common(MAX_PASSED_NAMES)))
+    return dict(commonest + Counter({OTHER_NAMES: len(names) - commonest.total()}))
 
 
 def _call(span: Span) -> Fields:

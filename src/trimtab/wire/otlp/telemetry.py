@@ -23,6 +23,7 @@ ARGUMENTS = (
     "ai.toolCall.args",
     "input.value",
     "traceloop.entity.input",
+    "mlflow.spanInputs",
 )
 RESULTS = (
     "gen_ai.tool.call.result",
@@ -30,9 +31,12 @@ RESULTS = (
     "ai.toolCall.result",
     "output.value",
     "traceloop.entity.output",
+    "mlflow.spanOutputs",
 )
+USAGE_DETAILS = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
+COST_DETAILS = ("langfuse.observation.cost_details", "mlflow.llm.cost")
 # Arrays and maps are read only under these keys. Elsewhere they hold prompts and vectors.
-STRUCTURED = frozenset([*ARGUMENTS, *RESULTS, "metadata"])
+STRUCTURED = frozenset([*ARGUMENTS, *RESULTS, *USAGE_DETAILS, *COST_DETAILS, "metadata"])
 DEEPEST_VALUE = 32  # levels of them
 UNREAD = ()  # stands for a value that is malformed, or was not worth reading
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from trimtab.wire.otlp.content import parsed_object
-from trimtab.wire.otlp.telemetry import Fields, Span, number
+from trimtab.wire.otlp.telemetry import COST_DETAILS, USAGE_DETAILS, Fields, Span, number
 
 MODEL = (
     "gen_ai.response.model",
@@ -11,6 +11,7 @@ MODEL = (
     "llm.model_name",
     "ai.model.id",
     "langfuse.observation.model.name",
+    "mlflow.llm.model",
 )
 _TOKENS_IN = (
     "gen_ai.usage.input_tokens",
@@ -31,14 +32,14 @@ _TOKENS_OUT = (
 )
 # Claude Code gives the input in parts. Every other total includes its cached tokens.
 _PARTS_OF_INPUT = ("input_tokens", "cache_read_tokens", "cache_creation_tokens")
-_USAGE_AS_JSON = ("langfuse.observation.usage_details", "mlflow.chat.tokenUsage")
 _COST = ("gen_ai.usage.cost", "operation.cost", "llm.cost.total")
 
 
 def usage(span: Span) -> Fields:
-    cost = span.amount(*_COST)
+    if (cost := span.amount(*_COST)) is None:
+        cost = _in_json(span, COST_DETAILS, "total", "total_cost")
     return {
-        "model": span.text(*MODEL, "model"),
+        "model": (span.text(*MODEL, "model") or "").strip('"') or None,  # MLflow's is JSON
         "tokens_in": _tokens_in(span),
         "tokens_out": tokens_out(span),
         "cost": number(cost.removeprefix("$")) if isinstance(cost, str) else cost,
@@ -47,16 +48,16 @@ def usage(span: Span) -> Fields:
 
 def tokens_out(span: Span) -> Any:
     stated = span.amount(*_TOKENS_OUT)
-    return _in_json(span, "output", "output_tokens") if stated is None else stated
+    return _in_json(span, USAGE_DETAILS, "output", "output_tokens") if stated is None else stated
 
 
 def _tokens_in(span: Span) -> Any:
     if (total := span.amount(*_TOKENS_IN)) is not None:
         return total
     parts = [part for part in map(span.amount, _PARTS_OF_INPUT) if isinstance(part, int)]
-    return sum(parts) if parts else _in_json(span, "input", "input_tokens")
+    return sum(parts) if parts else _in_json(span, USAGE_DETAILS, "input", "input_tokens")
 
 
-def _in_json(span: Span, *keys: str) -> Any:
-    details = parsed_object(span.first(*_USAGE_AS_JSON))
+def _in_json(span: Span, attributes: tuple[str, ...], *keys: str) -> Any:
+    details = parsed_object(span.first(*attributes))
     return next((number(details[key]) for key in keys if key in details), None)
