@@ -64,13 +64,14 @@ class Errors(Processor[ErrorsState]):
             self._count("tools", ts, None)
 
     def on_turn(self, turn: Turn, ts: float) -> None:
-        """Turns stand in for calls until the agent sends any: both would page for one fault."""
+        """Beside calls, only failures that no step explains count: one fault pages once."""
         rates = self.state.rates
-        if "calls" not in rates:
-            if turn.error or not turn.cancelled:
-                self._count("turns", ts, turn.error and Failure(ts, turn.error, None, turn.trace))
-        elif rates.pop("turns", None):
-            self.context.alerts.resolve("ErrorRateHigh", metric="turns")
+        if turn.error:
+            steps = (rates[kind] for kind in ("calls", "tools") if kind in rates)
+            if "calls" not in rates or not any(rate.explains(turn, ts) for rate in steps):
+                self._count("turns", ts, Failure(ts, turn.error, None, turn.trace))
+        elif ("turns" in rates or "calls" not in rates) and not turn.cancelled:
+            self._count("turns", ts, None)
 
     def tick(self) -> None:
         for kind, rate in self.state.rates.items():
@@ -95,6 +96,8 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get(kind)
         if rate is None:
             rate = self.state.rates[kind] = Rate()
+            if kind == "calls" and self.state.rates.pop("turns", None):  # they stood in for calls
+                self.context.alerts.resolve("ErrorRateHigh", metric="turns")
         if failure is not None:
             rate.monitor.days = self.settings.baseline_days
         if rate.count(ts, failure, kind == "tools"):

@@ -8,6 +8,7 @@ from msgspec import Struct, field, structs
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.signals.outages import FLAKY_FOR, Outages, Spell
+from trimtab.wire.events import Turn
 
 # One task and its retries are not an incident, and nor is a blip of a second or two.
 FEWEST_FAILURES, LASTING = 10, 60.0  # failures, and seconds over which they come
@@ -73,6 +74,14 @@ class Rate(Struct):
             changed |= outages.verdict() != before
         due = failure and self.failed >= self.explain_at and (monitor.incident or outages.current)
         return changed or bool(due)
+
+    def explains(self, turn: Turn, ts: float) -> bool:
+        """Whether one of these failures may be why the turn failed."""
+        began = ts - (turn.latency or 0.0) - LASTING
+        recent = [each for each in self.failures if each.ts >= began]
+        if len(recent) == KEPT_FAILURES and (self.outages.current or self.outages.is_brewing()):
+            return True  # its own may be forgotten already
+        return any(None in (each.trace, turn.trace) or each.trace == turn.trace for each in recent)
 
     def has_lasting_rise(self) -> bool:
         incident = self.monitor.incident

@@ -219,3 +219,23 @@ class TestDepth:
         traffic = self.talk(Traffic(), 150, 0.25)
         traffic.command("accept", alert="DepthDecay")
         assert self.talk(traffic, 150, 0.25).states("DepthDecay") == ["firing", "resolved"]
+
+
+class TestTurnsBesideCalls:
+    @staticmethod
+    def tasks(traffic, n, turn_error=None, **call):
+        for _ in range(n):
+            trace = f"{traffic.now}"
+            traffic.send("call", trace=trace, after=5, **call)
+            traffic.send("turn", trace=trace, error=turn_error, after=1)
+        return [(each.labels["metric"], each.severity) for each in traffic.report().alerts]
+
+    @pytest.mark.parametrize(
+        ("call", "metric"),
+        [({}, "turns"), ({"cancelled": True}, "turns"), ({"error": "retryable"}, "calls")],
+    )
+    def test_an_outage_pages_once_whether_or_not_its_calls_fail(self, call, metric):
+        traffic = Traffic()
+        assert self.tasks(traffic, 400) == []
+        assert self.tasks(traffic, 60, "retryable", **call) == [(metric, "page")]
+        assert self.tasks(traffic, 400) == []
