@@ -75,10 +75,11 @@ def acceptable(alerts: Iterable[Alert], processors: Sequence[Processor[Any]]) ->
         is_sliced = "incident" in alert.labels  # only the slices know of it
         owners = (each for each in processors if "where" in each.selectors or not is_sliced)
         if owner := next((each for each in owners if alert.name in each.accepts), None):
-            # An empty member or version picks the alert without one, where None would pick all.
+            # An empty selector picks the alert without one, where None would pick all.
             known: dict[str, Any] = {"member": "", "version": ""} | alert.labels
-            known["where"] = (is_sliced and alert.evidence["where"]) or None
-            given: dict[str, Any] = {name: known.get(name) for name in owner.selectors}
+            known["where"] = alert.evidence["where"] if is_sliced else {}
+            names = *owner.selectors, *["where"] * ("where" in alert.evidence)
+            given: dict[str, Any] = {name: known.get(name) for name in names}
             command = Command(op="accept", agent=alert.agent, alert=alert.name, **given)
             found.append(Acceptable(alert.id, command))
     return found

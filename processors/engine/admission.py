@@ -29,6 +29,7 @@ from trimtab.wire.events import Call, Event, Score, Tool, Turn
 from trimtab.wire.reports import Horizons, Report
 
 TRACED = 200  # scores that all name their trace, after which the next are taken to do so too
+UNREAD_BYTES = 2048  # of a waiting step's attributes; 32 ordinary ones take half
 YOUNG = 1_000  # events, after which an agent that has sent no turn is taken to send none
 
 
@@ -136,7 +137,7 @@ class Admission(Processor[AdmissionState]):
         counts.tokens_out += call.tokens_out or 0
         if call.cost is None and call.model in self.settings.prices:
             call.cost = self.settings.prices[call.model].of(call.tokens_in, call.tokens_out)
-        own = b"" if call.attributes is None else bytes(call.attributes)
+        own = b"" if call.attributes is None else self._kept(bytes(call.attributes))
         used = call.model, call.cost, call.tokens_in, call.tokens_out, call.cancelled
         self._hold(call, CallStep(ts, call.member, own, failed, call.latency, *used))
 
@@ -145,7 +146,7 @@ class Admission(Processor[AdmissionState]):
         counts.tools += 1
         counts.tool_errors += failed
         if tool.status != "paused" and not tool.cancelled:  # neither has an outcome
-            own = b"" if tool.attributes is None else bytes(tool.attributes)
+            own = b"" if tool.attributes is None else self._kept(bytes(tool.attributes))
             step = ToolStep(ts, tool.member, own, failed, tool.latency, tool.tool, tool.size)
             self._hold(tool, step)
 
@@ -205,6 +206,15 @@ class Admission(Processor[AdmissionState]):
         own, dropped = read_attributes(event.attributes)
         self.context.counts.dropped_attributes += dropped
         return inherited | own if inherited else own
+
+    def _kept(self, attributes: bytes) -> bytes:
+        """A step may wait for an hour, so a whole prompt among its attributes is dropped now."""
+        if len(attributes) <= UNREAD_BYTES:
+            return attributes
+        usable, dropped = read_attributes(attributes)
+        if self.context.counts.turns:  # or the slices read them from the event itself
+            self.context.counts.dropped_attributes += dropped
+        return json.encode(usable)
 
     def _note_version(self, name: str, ts: float) -> None:
         versions = self.state.versions

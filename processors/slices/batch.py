@@ -84,9 +84,11 @@ class Rows:
         cells: list[tuple[int, int]],
         streams: list[str],
         talks: dict[str, dict[int, int]],
+        now: float,
     ) -> None:
         self._batch, self._groups = copy(batch), np.frombuffer(batch.groups, _GROUP)
-        self.ts, self.settings = self._groups["ts"], self._groups["setting"]
+        self.ts = np.minimum(self._groups["ts"], now)  # the clock may have been put back since
+        self.settings = self._groups["setting"]
         self.blocks = list(self._blocks(np.array(cells).T, tuple(streams), talks))
 
     def trace(self, group: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
-from trimtab.alerts.lifecycle import Condition
+from trimtab.alerts.lifecycle import DEEPER, Condition
 from trimtab.processors.monitor.history import Floats
 from trimtab.processors.seams.context import Context
 from trimtab.processors.slices.batch import Rows, tally
@@ -17,8 +17,8 @@ from trimtab.processors.slices.directory import WHOLE, Directory
 from trimtab.processors.slices.explain import explain
 from trimtab.processors.slices.incident import GONE, Figures, Incident
 from trimtab.processors.slices.scan import STRICTNESS, Finding, log_odds
-from trimtab.processors.slices.signals import ONE_STORY, UNJUDGED, VOLUME, signal_of
-from trimtab.processors.slices.table import EPSILON, KNOWN, Table, Usual
+from trimtab.processors.slices.signals import ONE_STORY, UNJUDGED, VOLUME, key_of, signal_of
+from trimtab.processors.slices.table import EPSILON, KNOWN, LAG, Table, Usual, moments
 
 MOST_INCIDENTS = 16
 ACCEPTED_Z = 2.0  # an accepted incident moves the baseline of each cell that it moved this surely
@@ -29,6 +29,7 @@ class CasesState(Struct):
     incidents: list[Incident] = []  # oldest first
     opened: int = 0
     explained: dict[str, int] = {}  # signals whose monitor only repeats an incident; its sign
+    accepted: dict[str, tuple[float, float]] = {}  # a slice's effect on the whole, and until when
 
 
 class Cases:
@@ -53,7 +54,11 @@ class Cases:
             if incident.follow(figures, newest, start, end) and incident.number:
                 self._recover(table, incident, figures)
                 continue
-            if incident.calm_since is None:
+            if incident.accepted:
+                self._watch_accepted(table, incident, figures)
+                if incident not in self.state.incidents:
+                    continue
+            elif incident.calm_since is None:
                 was = incident.cell
                 self._describe(incident, figures, rows)
                 if incident.cell not in (was, WHOLE):
@@ -61,7 +66,8 @@ class Cases:
             incident.keep(figures.arrays)
             if incident.cell != WHOLE:
                 inside = block.cells[incident.cell] & ~np.isnan(values) & (weights > 0)
-                values[inside] = np.nan if incident.mix else figures.expected[incident.cell]
+                usual = figures.stand_ins(incident.cell, block.cells[:, inside])
+                values[inside] = np.nan if incident.mix else usual
 
     def take(self, table: Table, finding: Finding, rows: Rows | None) -> None:
         """A cell has been found to have changed."""
@@ -129,7 +135,7 @@ class Cases:
                     state.incidents.remove(incident)
             elif self.context.clock.now - incident.last_seen > GONE and not alerts.state.muted:
                 self.end(incident)
-            elif not incident.echo:
+            elif not (incident.echo or incident.accepted):
                 depth = abs(incident.evidence["shift"])
                 evidence, labels = incident.evidence, _labels(incident)
                 alerts.fire(
@@ -138,16 +144,49 @@ class Cases:
         for key in list(state.explained):
             if not alerts.holds(signal_of(key).alert, **signal_of(key).labels):
                 del state.explained[key]
+        now = self.context.clock.now
+        state.accepted = {key: each for key, each in state.accepted.items() if now < each[1]}
 
-    def accept(self, table: Table, incident: Incident) -> None:
-        figures, row = incident.figures(table.cells), table.row(incident.signal)
-        n, variance = figures.tally[0], figures.usual.variance
-        moved = incident.sign * figures.shift * np.sqrt(n) > ACCEPTED_Z * np.sqrt(variance)
-        moved[[WHOLE, incident.cell]] = True
-        table.adopt(row, moved & (n > 0), figures.tally)
-        table.clear(row, incident.onset)
-        self.state.explained[incident.signal] = incident.sign
-        self.end(incident)
+    def end_orphans(self) -> None:
+        """An undo takes back the incidents that opened after its accept, but not their alerts."""
+        alerts, state = self.context.alerts, self.state
+        known = {(each.signal, str(each.number)) for each in state.incidents}
+        for held in list(alerts.state.holding.values()):
+            signal, number = key_of(held.name, held.labels), held.labels.get("incident")
+            if signal and number and (signal, number) not in known:
+                alerts.resolve(held.name, **held.labels)
+
+    def with_echoes(self, taken: list[Incident]) -> list[Incident]:
+        """These, and those that have been silent only because one of these told their story."""
+        left = [i for i in self.state.incidents if i not in taken and not i.accepted]
+        echoes = (each for each in left if each.echo and _is_told(each, taken))
+        return taken + [each for each in echoes if not _is_told(each, left)]
+
+    def accept(self, table: Table, incident: Incident, alone: bool) -> None:
+        """A slice stays set aside for now, until it is known how much of each cell is in it.
+
+        If it is accepted `alone`, the monitor of the whole keeps the old baseline.
+        """
+        state, figures, now = self.state, incident.figures(table.cells), self.context.clock.now
+        if alone:
+            cell = WHOLE if incident.mix else incident.cell
+            effect = float(figures.shift[cell] * figures.share[cell])
+            state.accepted[incident.signal] = effect, now + self.context.settings.baseline
+        if incident.cell == WHOLE or incident.mix:
+            self._adopt(table, incident, figures)
+        else:
+            if incident.number:
+                self.context.alerts.resolve(signal_of(incident.signal).alert, **_labels(incident))
+            else:
+                incident.number = state.opened = state.opened + 1
+            incident.accepted = now, abs(float(figures.shift[incident.cell]))
+        if not self.carried(incident.signal):
+            state.explained[incident.signal] = incident.sign
+
+    def is_accepted(self, signal: str, shift: float) -> bool:
+        """Whether a monitor may only have caught up with a slice that was accepted before."""
+        effect, _ = self.state.accepted.get(signal, (0.0, 0.0))
+        return effect * shift > 0 and abs(shift) < 2 * abs(effect) + signal_of(signal).least
 
     def end(self, incident: Incident) -> None:
         self.state.incidents.remove(incident)
@@ -173,7 +212,7 @@ class Cases:
     def _open(self, table: Table, incident: Incident) -> None:
         if incident.cell != WHOLE:
             table.clear(table.row(incident.signal), incident.onset)
-        incident.echo = self._is_told(incident)
+        incident.echo = _is_told(incident, self.state.incidents)
         self.state.incidents.append(incident)
         self._explain(incident, incident.figures(table.cells))
 
@@ -182,11 +221,37 @@ class Cases:
             incident.locate(figures, self._directory)
         if rows and (found := rows.column(incident.signal)):
             incident.note_examples(rows, *found)
-        incident.echo = incident.echo and self._is_told(incident)
+        incident.echo = incident.echo and _is_told(incident, self.state.incidents)
         self._explain(incident, figures)
 
     def _explain(self, incident: Incident, figures: Figures) -> None:
         explain(incident, figures, self._directory.where(incident.cell), self.context.agent)
+
+    def _watch_accepted(self, table: Table, incident: Incident, figures: Figures) -> None:
+        assert incident.accepted
+        (since, size), cell = incident.accepted, incident.cell
+        further = incident.sign * figures.shift[cell] - size
+        if further > max(size * (DEEPER - 1), signal_of(incident.signal).least):
+            incident.accepted, incident.echo = None, _is_told(incident, self.state.incidents)
+            self._explain(incident, figures)
+        elif incident.last_seen - since > LAG:
+            self._adopt(table, incident, figures)
+
+    def _adopt(self, table: Table, incident: Incident, figures: Figures) -> None:
+        """Move every baseline that the incident has moved."""
+        row, cell, n = table.row(incident.signal), incident.cell, figures.tally[0]
+        if cell == WHOLE or incident.mix:
+            effect = moments(figures.tally)[0][WHOLE] - table.usual().mean[row, WHOLE]
+        else:
+            effect = figures.shift[cell] * figures.share[cell]
+        # Unless its own values say otherwise, a cell has as much of the slice as the whole has.
+        shifts = effect * (n[WHOLE] > 0) * self._directory.overlapping(cell)
+        error = np.abs(figures.shift - shifts) * np.sqrt(n)
+        moved = error > ACCEPTED_Z * np.sqrt(figures.usual.variance)
+        self.end(incident)
+        moved[[each.cell for each in self.of(incident.signal)]] = False
+        moved[cell], moved[WHOLE] = True, False
+        table.adopt(row, shifts, moved & (n > 0), figures.tally)
 
     def _recover(self, table: Table, incident: Incident, figures: Figures) -> None:
         signal = signal_of(incident.signal)
@@ -194,16 +259,6 @@ class Cases:
             size = min(abs(figures.shift[incident.cell]), HABIT * signal.least)
             table.add_habit(table.row(incident.signal), incident.cell, size)
         self.end(incident)
-
-    def _is_told(self, incident: Incident) -> bool:
-        alert, where = signal_of(incident.signal).alert, incident.evidence["where"].items()
-        return alert in ONE_STORY and any(
-            signal_of(other.signal).alert == alert
-            and other.signal != incident.signal
-            and not other.echo
-            and (where <= (theirs := other.evidence["where"].items()) or theirs <= where)
-            for other in self.state.incidents
-        )
 
     def _is_a_canarys(self, incident: Incident) -> bool:
         """A version that differs from the baseline has an alert of its own."""
@@ -227,6 +282,17 @@ class Cases:
         odds = odds * (finding.sign * (now - usual.mean) > signal.least)
         reach = int(np.argmax(odds))
         return table.state.stretches[-1 - reach].start if odds[reach] > STRICTNESS else None
+
+
+def _is_told(incident: Incident, others: list[Incident]) -> bool:
+    alert, where = signal_of(incident.signal).alert, incident.evidence["where"].items()
+    return alert in ONE_STORY and any(
+        signal_of(other.signal).alert == alert
+        and other.signal != incident.signal
+        and not (other.echo or other.accepted)
+        and (where <= (theirs := other.evidence["where"].items()) or theirs <= where)
+        for other in others
+    )
 
 
 def _labels(incident: Incident) -> dict[str, Any]:

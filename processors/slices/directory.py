@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 from msgspec import Struct, field
 
-from trimtab.processors.monitor.history import Floats
+from trimtab.processors.monitor.history import Floats, Mask
 
 WHOLE = 0  # the cell of all traffic, and the id of no value
 BUILT_IN = ("segment", "version", "member", "model", "tool")
@@ -80,6 +80,12 @@ class Directory(dict[tuple[str, str | None], int]):
             for cell, (a, b) in enumerate(self.state.cells)
             if a and not b and self.names[a][0] in dimensions
         ]
+
+    def overlapping(self, cell: int) -> Mask:
+        """False for each cell that has another value of one of this cell's dimensions."""
+        where = self.where(cell)
+        rivals = [each for each, (name, v) in self.names.items() if where.get(name, v) != v]
+        return np.asarray(~np.isin(self.state.cells, rivals).any(axis=1))
 
     def review(self, shares: Floats, pinned: Collection[int], evict: bool) -> list[int]:
         """Drop idle values and pair the largest. Gives the old places of the cells that stay.

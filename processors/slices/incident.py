@@ -22,6 +22,7 @@ STANDING = 2.0  # log-odds in favour of what was last said
 MOSTLY = 0.5  # of a shift must be due to a change of share, for it to be called one of mix
 STILL_MOSTLY = 0.4
 EVERYWHERE = 0.7  # of a cell's shift, once the rest shows which the change is not the cell's
+UNUSUAL_Z = 3.0  # by which a cell's baseline must differ from the whole's, among hundreds
 CALM_STRICTNESS = 5.0  # log-odds for ending
 CALM_HOLD = 900.0  # seconds
 GONE = 3 * DAY  # without traffic in its slice, an incident ends
@@ -50,6 +51,17 @@ class Figures:
     def share(self) -> Floats:
         return np.asarray(self.tally[0] / max(self.tally[0, WHOLE], EPSILON))
 
+    def stand_ins(self, cell: int, rows: Mask) -> Floats:
+        """What each of `cell`'s rows would usually be: the mean of its most unusual cell.
+
+        With one value for all, a fast tool's share of the slice would seem to have slowed.
+        """
+        usual = self.usual
+        doubt = UNUSUAL_Z * np.sqrt(usual.variance / np.maximum(usual.weight, EPSILON))
+        unusual = (np.abs(usual.mean - usual.mean[WHOLE]) - doubt) * (usual.weight >= KNOWN)
+        unusual[cell] = max(unusual[cell], EPSILON)
+        return np.asarray(self.expected[np.argmax(rows * unusual[:, None], axis=0)])
+
 
 class Incident(Struct):
     signal: str
@@ -62,6 +74,7 @@ class Incident(Struct):
     mix: bool = False  # the cell's share has grown, and its own level has not moved
     sure: bool = False  # the cell would have raised an alert by itself
     echo: bool = False  # another signal's alert tells the same story
+    accepted: tuple[float, float] | None = None  # when, and at what shift; it has no alert then
     settles_at: float = 0.0
     calm_since: float | None = None
     examples: list[tuple[float, str]] = []  # the worst first

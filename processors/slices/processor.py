@@ -14,6 +14,7 @@ from trimtab.processors.slices.breakdown import breakdown
 from trimtab.processors.slices.cases import Cases
 from trimtab.processors.slices.directory import Directory
 from trimtab.processors.slices.explain import in_words
+from trimtab.processors.slices.incident import Incident
 from trimtab.processors.slices.knobs import EFFORT_LEVELS
 from trimtab.processors.slices.recorder import Recorder
 from trimtab.processors.slices.scan import Finding, scan
@@ -48,6 +49,7 @@ class Slices(Processor[SlicesState]):
         self._streams: dict[tuple[str, str, str | None], int] = {}
         self._settings: dict[tuple[str | None, float | None, str], int] = {}
         self._reported: tuple[Breakdown | None, dict[str, AmountReport]] | None = None
+        self._reported_for: list[tuple[str, int, float]] = []
         self._rows: Rows | None = None  # while the monitors of the last batch are announced
         context.alerts.place = self._place
 
@@ -84,24 +86,29 @@ class Slices(Processor[SlicesState]):
         self._catch_up(self.context.clock.now)
         if state.cases.incidents or state.cases.explained:
             self._cases.announce()
+        if self.context.alerts.state.holding:
+            self._cases.end_orphans()
 
     def command(self, command: Command) -> str | None:
         if command.op != "accept":
             return None
-        alerts, done = self.context.alerts, []
+        alerts, cases, done = self.context.alerts, self._cases, []
+        taken = cases.with_echoes([i for i in cases.state.incidents if _picks(command, i)])
+        carried = {each.signal for each in taken if not each.number}
+        heard = {*cases.state.explained}  # signals whose monitor has fired, unannounced
         for key, whole in self.state.wholes.items():
-            if not command.where and _names(command, key) and whole.monitor.accept():
+            is_named = not command.where and (key in carried or _names(command, key))
+            if is_named and whole.monitor.accept():
                 whole.announce(UNJUDGED[key], self.context.agent, alerts)
                 done.append(UNJUDGED[key].words)
-        for incident in list(self._tallied.cases.incidents):
+        for incident in taken:
             signal, where = signal_of(incident.signal), incident.evidence["where"]
-            if not _names(command, incident.signal) or (command.where or where) != where:
-                continue
             if incident.number or command.where:
                 done.append(f"{signal.words} for {in_words(where)}" if where else signal.words)
             elif alerts.holds(signal.alert, **signal.labels):
                 continue  # the processor whose alert carries it has not taken the command
-            self._cases.accept(self._tallier.table(), incident)
+            alone = bool(command.where or (incident.number and incident.signal not in heard))
+            cases.accept(self._tallier.table(), incident, alone)
             self._tallied.reviewed_at = 0.0  # so that an undo finds more than one field changed
         self._reported = None
         return (
@@ -111,7 +118,9 @@ class Slices(Processor[SlicesState]):
 
     def report(self, report: Report) -> None:
         state = self._tallied
-        if self._reported is None:  # nothing in it changes between tallies
+        open_now = [(each.signal, each.cell, each.onset) for each in state.cases.incidents]
+        if self._reported is None or open_now != self._reported_for:  # else it has not changed
+            self._reported_for = open_now
             amounts = {key: whole.report(UNJUDGED[key]) for key, whole in self.state.wholes.items()}
             self._reported = (
                 breakdown(self._tallier.table(), self._directory, state.cases.incidents),
@@ -181,8 +190,17 @@ class Slices(Processor[SlicesState]):
             cases.end(carried)
         if not cases.carried(key) and self._tallied.cases.explained.get(key) != sign:
             rows = self._tally() if self._tallied.batch.size else self._rows
+            if cases.is_accepted(key, evidence.get("shift", 0.0)):
+                cases.state.explained[key] = sign
             cases.hear(self._tallier.table(), Finding(key, evidence["onset"], sign), rows)
         return cases.placed(key, condition)
+
+
+def _picks(command: Command, incident: Incident) -> bool:
+    """An empty `where` picks the alert about the whole signal, wherever that has been placed."""
+    where = command.where
+    is_there = where in (None, incident.evidence["where"]) or not (where or incident.number)
+    return is_there and not incident.accepted and _names(command, incident.signal)
 
 
 def _names(command: Command, key: str) -> bool:

@@ -52,7 +52,7 @@ class Recorder:
                 batch.calls += PACK_CALL(group, own, 0, failed, latency)
                 cost += step.cost or 0.0
                 tokens += (step.tokens_in or 0) + (step.tokens_out or 0)
-                reply = step.tokens_out or nan
+                reply = step.tokens_out or reply  # an embedding after the reply writes nothing
             batch.failures += failed
         batch.rows += 1 + len(work.steps)
         if turn is None or turn.cancelled:
@@ -112,7 +112,7 @@ class Recorder:
             batch.ids.append(ids["member", event.member])
         batch.groups += PACK_GROUP(ts, source, len(batch.ids), len(batch.traces), setting)
         if not batch.size:
-            batch.since = ts
+            batch.since = max(ts, batch.since)  # a late judge must not make every batch overdue
         batch.size += 1
         return batch.size - 1
 

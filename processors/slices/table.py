@@ -146,9 +146,12 @@ class Table:
                 arrays[:, row] = 0
                 stretch.packed = Arrays.of(arrays, STRETCH_BITS)
 
-    def adopt(self, row: int, cells: Mask, tally: Floats) -> None:
-        """Make one signal's `tally` the baseline of these cells."""
+    def adopt(self, row: int, shifts: Floats, cells: Mask, tally: Floats) -> None:
+        """Make one signal's `tally` the baseline of `cells`, and move the others' by `shifts`."""
+        self.clear(row, -math.inf)  # or the days before the change would be learnt after it
         baseline = self._baseline()
+        baseline[1, row] += shifts
+        baseline[2, row] = np.maximum(baseline[2, row], moments(tally)[1])
         baseline[:3, row, cells] = np.array([tally[0], *moments(tally)])[:, cells]
         self.state.baseline = Arrays.of(baseline, BASELINE_BITS)
 

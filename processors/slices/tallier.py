@@ -55,7 +55,7 @@ class Tallier:
     def tally(self) -> Rows:
         """Empties the batch."""
         state, table, known = self._state, self.table(), self._state.directory
-        rows = Rows(state.batch, known.cells, state.streams, state.talks)
+        rows = Rows(state.batch, known.cells, state.streams, state.talks, self._context.clock.now)
         state.batch.clear()
         state.tallies += 1
         if state.tallies >= FIRST_TALLIES:
@@ -73,6 +73,7 @@ class Tallier:
         if not late.all():
             ts = rows.ts[~late]
             table.add(float(ts.min()), float(ts.max()), self._tallied(table, rows, ~late), memory)
+        state.batch.since = stretches[-1].end
         return rows
 
     def review(self) -> None:

@@ -16,6 +16,7 @@ from trimtab.cli import main
 from trimtab.core.clock import CLOCK
 from trimtab.processors.engine.partition import UNSIGNED
 from trimtab.streams.service import reloading
+from trimtab.streams.service.tickets import Tickets
 from trimtab.wire.commands import Command, sign
 from trimtab.wire.config.loader import ConfigFile
 from trimtab.wire.outputs import Audit
@@ -76,14 +77,22 @@ def test_a_worker_whose_file_is_not_the_one_in_force_says_so(tmp_path, monkeypat
     elsewhere.now = CLOCK.now()
     elsewhere.score(0.9)
     runtime, reports = SimpleNamespace(partitions={}), {"a": elsewhere.report()}
+    alerts = []
+    tickets = Tickets(file.load().defaults, {"worker": "w"}, alerts.append)
 
     async def problems():
         reloader = reloading.Reloader(runtime, reports, SECRET, file.load(), file)
         await reloader._compare()
         assert f"in force is {reports['a'].config} in partitions [0]" in reloader.problem
+        tickets.review_config(reloader.config.defaults, reloader.problem)
+        assert [(each.name, each.severity, each.summary) for each in alerts] == [
+            ("ConfigsDiffer", "ticket", reloader.problem)
+        ]
         path.write_text("defaults: {floor: 0.50}  # the same")
         await reloader._compare()
         assert (reloader.problem, reloader.config.defaults.floor) == (None, 0.5)
+        tickets.review_config(reloader.config.defaults, reloader.problem)
+        assert [each.state for each in alerts] == ["firing", "resolved"]
 
     asyncio.run(problems())
 

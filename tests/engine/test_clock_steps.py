@@ -126,3 +126,14 @@ def test_the_steady_clock_follows_only_a_step_that_lasts(monkeypatch):
     assert [error_after(1, DAY), error_after(4, DAY), steady.step()] == [0, 0, DAY]
     assert [error_after(1, 0), steady.step()] == [0, 0]
     assert [error_after(100, -HOUR), error_after(44, -HOUR), error_after(2, -HOUR)] == [0, 0, -HOUR]
+
+
+def test_slices_keep_no_moment_from_a_clock_that_was_put_back():
+    bench = Bench()
+    bench.now += 30 * DAY
+    bench.score(0.8, attributes={"tenant": "t"})
+    bench.now -= 30 * DAY
+    for _ in range(200):
+        bench.score(0.8, attributes={"tenant": "t"}, after=2)
+        bench.append(TICK_RECORD)
+    assert bench.report().slices.until <= bench.now

@@ -7,9 +7,13 @@ from tests.support.engine import HOUR, Bench
 from trimtab.processors.slices.table import Table, TableState, moments
 
 
-def directory(bench):
+def tallied(bench):
     (slices,) = (each for each in bench.partition.agents["a"].processors if each.key == "slices")
-    return slices.state.tallied.directory
+    return slices.state.tallied
+
+
+def directory(bench):
+    return tallied(bench).directory
 
 
 def send(bench, count, attributes):
@@ -64,3 +68,19 @@ def test_the_table_agrees_with_numpy_through_merging_and_learning():
     assert np.ravel([recent[0], *moments(recent)]) == pytest.approx(
         [new.size, new.mean(), new.var()], rel=0.01
     )
+
+
+def test_a_late_judge_does_not_make_a_tally_of_every_turn():
+    bench = Bench()
+    for _ in range(200):
+        bench.score(0.8, ts=bench.now - 2 * HOUR)
+        bench.send("turn", after=0.01)
+    assert tallied(bench).tallies < 5
+
+
+def test_a_waiting_call_keeps_no_oversized_attribute():
+    bench = Bench()
+    bench.send("turn")
+    bench.send("call", turn="n", attributes={"prompt": "x" * 50_000, "tenant": "t"})
+    (step,) = bench.partition.agents["a"].admission.state.open.waiting["n"]
+    assert (step.attributes, bench.report().counts.dropped_attributes) == (b'{"tenant":"t"}', 1)

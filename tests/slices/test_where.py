@@ -1,9 +1,10 @@
+import random
 import re
 
 import msgspec
 import pytest
 
-from tests.support.engine import DAY, HOUR
+from tests.support.engine import DAY, HOUR, Bench
 from tests.support.tenants import Tenants
 
 
@@ -137,3 +138,13 @@ def test_a_lasting_improvement_is_no_ticket_and_its_loss_is_one():
     agent = Tenants(per_day=100, judged=False).live(8)
     assert agent.strike({}, 6, latency=0.15).opened() == []
     assert agent.strike({}, 1, latency=1).firing() == [("LatencyDrift", {})]
+
+
+def test_unlike_parts_of_an_incident_s_slice_raise_no_second_one():
+    bench, rng = Bench(), random.Random(0)
+    for number in range(3000):
+        region, (tool, usual) = rng.choice(["us", "eu"]), rng.choice([("get", 0.05), ("make", 20)])
+        slow = 30 if number > 2500 and region == "eu" else 1
+        latency = slow * usual * rng.lognormvariate(0, 0.4)
+        bench.send("tool", tool=tool, latency=latency, attributes={"region": region}, after=240)
+    assert {alert.labels.get("incident") for alert in bench.alerts("LatencyDrift")} == {"1"}

@@ -36,7 +36,7 @@ class Command(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tr
     metric: Name | None = None
     # An `accept` with one of these reaches only the processors that list it in `selectors`.
     version: Name | None = None  # empty: the alert that names no version
-    where: dict[Name, Name] | None = None  # a slice, as attribute and value
+    where: dict[Name, Name] | None = None  # a slice; empty: the alert about the whole
     step: Literal["start", "promote", "abort"] | None = None  # of a rollout
     plan: RolloutPlan | None = None  # to start
     name: Name | None = None  # of the rollout or fallback to promote or abort; unset: the latest
