@@ -8,7 +8,7 @@ from trimtab.wire.outputs import Severity
 class Entry(NamedTuple):
     severity: Severity
     meaning: str
-    steps: tuple[str, ...]
+    steps: tuple[str, ...]  # the console hides one that begins "`CAUSE` means" under another cause
 
 
 CATALOGUE = {
@@ -53,8 +53,9 @@ CATALOGUE = {
         "The agent has lastingly got worse, and the controller is hiding that with more effort. "
         "It is a ticket until the scores prove a fall.",
         (
-            "Read `cause`. `fell` is proven. `unproven` may be only knobs that do little: a "
-            "holdout settles it. `setpoint` means that the setpoint was never met at `start`.",
+            "Read `cause`. `fell` means that the scores prove a fall.",
+            "`unproven` means that it may be only knobs that do little: a holdout settles it.",
+            "`setpoint` means that the setpoint was never met at `start`.",
             "Scores may look healthy, but cost is up and there is less effort left in reserve.",
             "Find what changed when the disturbance rose: a release, a model, a tool, the inputs.",
             "Do not pause the controller first: that takes away what is holding quality up.",
@@ -65,8 +66,9 @@ CATALOGUE = {
         "page",
         "A group's members disagree more than their baseline.",
         (
-            "Check the model, prompt and tools of the member that the alert names.",
-            "If none is named, the questions have probably got harder: read the example rounds.",
+            "Read `cause`. `member` means that the alert names one: check its model, prompt and "
+            "tools.",
+            "`group` means that the questions have probably got harder: read the example rounds.",
             "If the change is intended, adopt it with `trimtab accept AGENT`.",
         ),
     ),

@@ -50,12 +50,14 @@ def test_the_slice_at_fault_stands_against_the_rest_and_signals_against_bands(pa
 
 
 def test_a_rollout_is_charted_and_so_is_any_row_that_names_a_chart(page, tmp_path, monkeypatch):
-    row = Figure("turns_seen", "counts.turns", "Turns so far.", chart="turns seen")
-    monkeypatch.setattr(figures, "_PLAIN", [*figures._PLAIN, row])
-    monkeypatch.setattr(views, "CHARTS", figures.charts_of([*figures.FIGURES, row]))
+    level = Figure("turns_seen", "counts.turns", "Turns so far.", chart="turns seen")
+    edges = [({"bound": "low"}, 100), ({"bound": "expected"}, 500), ({"bound": "high"}, 900)]
+    rows = [level, level._replace(name="turns_usual", source=lambda report: edges)]
+    monkeypatch.setattr(figures, "_LABELLED", [*figures._LABELLED, *rows])
+    monkeypatch.setattr(views, "CHARTS", figures.charts_of([*figures.FIGURES, *rows]))
     agent = Talker({"rollout": PLAN}, noise=0.15)
     page.goto(recorded(agent, (agent.talk(20) for _ in range(40)), tmp_path))
-    assert lines(page, "Turns seen over time")["Turns seen"][-1] == 800
+    assert [line[-1] for line in lines(page, "Turns seen over time").values()] == [800, 100, 900]
     assert lines(page, "Rollout: share")["Rollout: share"][-1] == pytest.approx(agent.rollout.share)
     drawn = lines(page, "Rollout: quality")
     assert drawn["Band, low"][-1] < drawn["Difference"][-1] < drawn["Band, high"][-1]

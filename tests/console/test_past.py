@@ -2,11 +2,14 @@
 
 import random
 
+import msgspec
 import pytest
 
 from tests.support.engine import DAY, HOUR, START, Bench
+from trimtab.offline.trace import TracePicker
 from trimtab.processors.engine import trail
 from trimtab.processors.engine.past import Past
+from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Alert, Audit
 
 CONTROL = {"setpoint": 0.85, "knobs": {"examples": {"from": 1, "to": 10}}}
@@ -93,3 +96,10 @@ def test_loaded_history_is_charted_by_its_own_time_with_its_band_and_its_gaps():
     points.remove(gap)
     assert all(p.low < p.mean < p.high for p in points if p.ts < START - 2.5 * DAY)
     assert {p.mean < 0.55 < p.low for p in points if p.ts > START - 1.5 * DAY} == {True}
+
+
+def test_a_round_opens_like_a_trace():
+    picker, vote = TracePicker("r2", "a"), {"type": "vote", "agent": "a", "answer": "B"}
+    votes = [vote | {"round": f"r{n // 3}", "member": f"m{n}", "trace": f"t{n}"} for n in range(12)]
+    picker.add(Logged.of(0, 0, START, msgspec.json.encode(votes)))
+    assert [step.event.member for step in picker.timeline().steps] == ["m6", "m7", "m8"]

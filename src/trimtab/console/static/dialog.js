@@ -31,7 +31,7 @@ function confirm(agent, { verb, title = verb, effect, fields, command }) {
   const submit = h("button.primary", verb);
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const closing = new AbortController();
-  let isSending = false;
+  let [isSending, attempt] = [false, null];
 
   function tell(text, verbNow, sending) {
     isSending = sending;
@@ -48,8 +48,9 @@ function confirm(agent, { verb, title = verb, effect, fields, command }) {
     if (given.has("token")) token.set(given.get("token").trim(), false);
     localStorage.setItem(OPERATOR, given.get("by"));
     const said = { by: given.get("by") || undefined, reason: given.get("reason") || undefined };
-    let isOver = false;
-    const onSilence = () => isOver || tell(SILENCE, "Send again", false);
+    attempt = event;
+    const onSilence = (why) =>
+      attempt === event && tell([SILENCE, why && ` (${why})`], "Send again", false);
     setTimeout(onSilence, SLOW);
     update(problem);
     tell("Sending…", verb, true);
@@ -61,7 +62,7 @@ function confirm(agent, { verb, title = verb, effect, fields, command }) {
     } catch (error) {
       update(problem, h("p.error", error.message), error.wantsToken && tokenField());
     }
-    isOver = true;
+    attempt = null;
     tell(null, verb, false);
   }
 

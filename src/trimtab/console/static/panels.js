@@ -110,11 +110,17 @@ function stream(mean, canaries) {
 
 function rolloutPanels([from, to], lines) {
   const margins = lines("margin");
+  // The first intervals are so wide that they would hide the margin.
+  const reach = (line) => {
+    const latest = [line, ...margins].map((each) => Math.abs(known(each).at(-1) ?? 0));
+    return Math.max(Math.ceil(3 * Math.max(...latest) * 10) / 10, 0.1);
+  };
   const difference = (line) => ({
     title: ["Rollout: quality", line.name].filter(Boolean).join(", "),
     note: "the candidate’s, less the usual",
     format: signed,
-    least: 0.1,
+    from: -reach(line),
+    to: reach(line),
     band: line.band && { ...line.band, label: "Interval" },
     minor: !line.points.some(({ x, y }) => y !== null && x >= from && x <= to),
     lines: [
@@ -200,10 +206,13 @@ function knobPanel(line, { report, action }) {
 
 function signalPanels({ report }, lines) {
   const amounts = report.signals?.amounts ?? {};
+  const isSteered = report.knobs.some(({ value }) => value !== undefined);
+  const failures = lines("errors").filter((line) => known(line).some(Boolean));
   const names = lines("amount").map(({ name }) => name);
   const main = ["turn_latency", "call_latency"].find((name) => names.includes(name));
   const amount = (line) => ({
     title: words(line.name),
+    note: isSteered && "less what the knobs have done to it",
     format: formatOf(line.name),
     from: 0,
     minor:
@@ -236,11 +245,12 @@ function signalPanels({ report }, lines) {
       format: percent,
       from: 0,
       least: 0.1,
-      lines: several(lines("errors").filter((line) => known(line).some(Boolean))),
+      band: failures.length === 1 && failures[0].band,
+      lines: several(failures),
     },
     ...lines("amount").map(amount),
-    window("latency", "median of the window", duration, Boolean(main)),
-    window("cost", "mean of the window", number, names.includes("cost")),
+    window("latency", "median of the window", duration, Boolean(main) && !isSteered),
+    window("cost", "mean of the window", number, names.includes("cost") && !isSteered),
     {
       title: "Traffic",
       note: `${report.signals?.traffic?.unit} in an hour`,

@@ -82,7 +82,11 @@ function standing({ state, share, reason, eta, measures }, open) {
       meter(share),
       ` ${percent(share)} of traffic`,
     ),
-    h("p", sentence(words(reason)), eta > 0 && h("span.muted", ` (about ${duration(eta)} more)`)),
+    h(
+      "p",
+      sentence(reason.replace(/^./, (first) => first.toUpperCase())),
+      eta > 0 && h("span.muted", ` (about ${duration(eta)} more)`),
+    ),
     rows.length > 0 &&
       h(
         "details.evidence",

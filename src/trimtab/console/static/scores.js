@@ -7,6 +7,8 @@ import { card, meter, table, time } from "./parts.js";
 
 const DISTRIBUTIONS = 3; // on show; the others are a click away
 
+const LABEL_WIDTH = 104; // pixels; left to itself, Chart.js cuts the labels of a narrow chart
+
 const hasMoved = (stream) => !["normal", "learning"].includes(stream.state);
 
 export function shiftCards({ drift }) {
@@ -111,7 +113,9 @@ export function splitChart(split, cause) {
   const config = {
     type: "bar",
     data: {
-      labels: parts.map(([name, part]) => [name, signed(part.size)]),
+      labels: parts.map(([name, { size }]) =>
+        split.judge ? `${name}  ${signed(size)}` : [name, signed(size)],
+      ),
       datasets: [
         {
           ...bars,
@@ -143,7 +147,7 @@ export function splitChart(split, cause) {
         y: axis({
           grid: { display: false },
           ticks: { color: colour("text"), font: { size: 12, lineHeight: 1.1 }, autoSkip: false },
-          afterFit: (scale) => Object.assign(scale, { width: split.judge ? 56 : 104 }),
+          afterFit: (scale) => Object.assign(scale, { width: LABEL_WIDTH }),
         }),
       },
       plugins: {

@@ -22,8 +22,7 @@ export function send(verb, given, { onSilence, signal }) {
   const command = earlier?.command ?? { ...given, id: newId() };
   unanswered.set(command.id, { verb, command });
   return new Promise((resolve, reject) => {
-    const waiter = { resolve, reject };
-    waiters.set(command.id, waiter);
+    waiters.set(command.id, { resolve, reject });
     signal.addEventListener("abort", () => {
       waiters.delete(command.id);
       show();
@@ -33,13 +32,15 @@ export function send(verb, given, { onSilence, signal }) {
   });
 }
 
+/** Gives the error's message, if one came that leaves the outcome open. */
 async function post(command, isRepeat) {
   try {
     const answer = await source.command(command);
     if ("applied" in answer) settle(answer);
   } catch (error) {
     // Only the service's own refusal is final. A proxy's error, or none, says nothing.
-    if (!(error.status < 500) || error.status === 408) return;
+    if (!error.status) return;
+    if (error.status >= 500 || error.status === 408) return error.message;
     waiters.get(command.id)?.reject(error);
     if (!isRepeat) settle({ id: command.id, applied: false, result: error.message });
   }

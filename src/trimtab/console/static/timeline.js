@@ -94,7 +94,7 @@ function thinning({ times }, [from, to]) {
   const gaps = times.slice(1).map((ts, at) => (ts > from && times[at] < to ? ts - times[at] : 0));
   const widest = Math.max(0, ...gaps);
   return widest > UNTHINNED
-    ? `Older reports are thinned, so some lines here have points up to ${duration(widest)} apart. `
+    ? `Older reports are thinned, and in this range are up to ${duration(widest)} apart. `
     : "";
 }
 

@@ -30,7 +30,7 @@ export function trailCard(redraw) {
     h(
       "details",
       { ontoggle: () => (opened.add(alert.id), redraw()) },
-      h("summary", sentence(alert.summary)),
+      h("summary", sentence(alert.summary, alert.ts)),
       opened.has(alert.id) && evidence(alert),
     );
 
@@ -135,13 +135,17 @@ function commandEntries({ commands }) {
     title: `${words(command.step ?? command.op)}${applied ? "" : " refused"}`,
     body: () =>
       [
-        sentence(result),
+        keeping(command.reason, result, ts),
         ...[command.by && `by ${command.by}`, command.reason].filter(
           (said) => said && !result.includes(said),
         ),
       ].join(" · "),
   }));
 }
+
+/** An operator's own words stay as they were typed. */
+const keeping = (own, text, ts) =>
+  (own ? text.split(own) : [text]).map((part) => sentence(part, ts)).join(own);
 
 /** An action that only carries out a command is told by that command's entry. */
 function changeEntries({ changes, commands }) {
@@ -153,6 +157,6 @@ function changeEntries({ changes, commands }) {
       key: `a${seq}`,
       ts,
       title: shadow ? "Shadow action" : "Action",
-      body: () => sentence(reason),
+      body: () => sentence(reason, ts),
     }));
 }

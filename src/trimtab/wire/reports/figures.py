@@ -113,13 +113,11 @@ FIGURES = (
         "signal_level",
         "signals.amounts.{signal}.current",
         "Latency, cost or behaviour now, in its own unit.",
-        chart="amount",
     ),
     Figure(
         "signal_usual",
         _fields("signals.amounts.{signal}", "bound", low="low", expected="usual", high="high"),
         "The same signal's baseline, and the band that it is usually in.",
-        chart="amount",
     ),
     Figure(
         "traffic_last_hour",
