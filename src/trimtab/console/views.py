@@ -57,14 +57,15 @@ def constants() -> dict[str, Any]:
     return {"runbook": runbook, "charts": CHARTS}
 
 
-def _rank(report: Report) -> tuple[int, int, float, str]:
-    """Pages, then tickets, then the shortfall from the agent's own target: scales differ."""
+def _rank(report: Report) -> tuple[int, int, bool, float, str]:
+    """Pages, tickets, holds, and then the shortfall from the agent's own target: scales differ."""
     severities = [alert.severity for alert in report.alerts]
     target = _target(report)
     shortfall = 0.0 if target is None or report.quality is None else target[1] - report.quality
     # In steps of 0.05, so that noise does not shuffle the rows under the reader's eye.
     steps = max(shortfall, 0.0) // 0.05
-    return -severities.count("page"), -severities.count("ticket"), -steps, report.agent
+    pages, tickets = severities.count("page"), severities.count("ticket")
+    return -pages, -tickets, not report.holds, -steps, report.agent
 
 
 def _target(report: Report) -> tuple[str, float] | None:

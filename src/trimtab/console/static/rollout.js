@@ -39,7 +39,9 @@ function rolloutCard(agent, rollout) {
   return card(
     `Rollout ${name}`,
     [knobList(knobs), saved > 0 && ` · has saved ${number(saved)}`],
-    hold && h("p", h("b", "Held"), `: ${hold}`),
+    hold &&
+      !lanes.some(([, { reason }]) => reason.includes(hold)) &&
+      h("p", h("b", "Held"), `: ${hold}`),
     lanes.map(([value, lane]) => [by && h("h3", h("bdi", title(value))), standing(lane, !by)]),
     isLive &&
       h(

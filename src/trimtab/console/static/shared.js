@@ -40,7 +40,7 @@ function agentList(links) {
   const list = (some) =>
     h(
       "ul.traces",
-      some.map(([name, href]) => h("li", h("a", { href }, h("bdi", name)))),
+      some.map(([name, href]) => h("li", h("a", { href }, h("code", h("bdi", name))))),
     );
   const others = links.slice(NAMED_AGENTS);
   return [
