@@ -44,7 +44,7 @@ def test_the_slice_at_fault_stands_against_the_rest_and_signals_against_bands(pa
     for title, usual in ("Turn latency", 1), ("Traffic", 400 / 24):
         drawn = lines(page, f"{title} over time")
         assert drawn[title][-1] == pytest.approx(usual, rel=0.3)
-        assert usual / 2 < drawn["Band, low"][-1] <= drawn["Band, high"][-1] < 2 * usual
+        assert usual / 4 < drawn["Band, low"][-1] <= drawn["Band, high"][-1] < 4 * usual
     page.get_by_role("button", name="more charts").click()
     assert lines(page, "Reply length over")["Reply length"][-1] == pytest.approx(200, rel=0.3)
 

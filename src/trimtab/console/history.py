@@ -16,7 +16,7 @@ from trimtab.wire.reports import Report
 FIGURE_ROWS = 400  # at a `detail` of 1; a row costs 8 bytes, and 4 more for each line
 ALERT_BYTES = 16_000
 COMMAND_BYTES = 32_000
-CHANGE_BYTES = 8_000
+CHANGE_BYTES = 5_000
 
 
 class AgentHistory:
