@@ -27,7 +27,7 @@ DOUBT = 2.0  # standard errors
 SETTLED = 500  # calm scores; with fewer, the start of a slide has flattened their line
 
 
-class Sums(Struct, array_like=True, gc=False):
+class LineSums(Struct, array_like=True, gc=False):
     """Of scores and their efforts: enough to fit a line."""
 
     since: float = 0.0
@@ -41,8 +41,8 @@ class Sums(Struct, array_like=True, gc=False):
     def of(cls, since: float, effort: float, n: float, total: float) -> Self:
         return cls(since, n, n * effort, total, n * effort * effort, total * effort)
 
-    def __add__(self, later: Self) -> "Sums":
-        return Sums(
+    def __add__(self, later: Self) -> "LineSums":
+        return LineSums(
             self.since,
             self.n + later.n,
             self.effort + later.effort,
@@ -51,8 +51,8 @@ class Sums(Struct, array_like=True, gc=False):
             self.product + later.product,
         )
 
-    def faded(self, keep: float) -> "Sums":
-        return Sums(self.since, *[keep * part for part in astuple(self)[1:]])
+    def faded(self, keep: float) -> "LineSums":
+        return LineSums(self.since, *[keep * part for part in astuple(self)[1:]])
 
     def spread(self) -> float:
         return self.effort_squared - self.effort**2 / self.n
@@ -100,9 +100,9 @@ class Fall(NamedTuple):
 class Change(Struct):
     """One metric's scores in calm times, and since the loop began to suspect a disturbance."""
 
-    calm: Sums = field(default_factory=Sums)
-    lately: list[Sums] = []  # the last calm steps, which may be what raises a suspicion
-    blocks: list[Sums] = []
+    calm: LineSums = field(default_factory=LineSums)
+    lately: list[LineSums] = []  # the last calm steps, which may be what raises a suspicion
+    blocks: list[LineSums] = []
     steps: int = 0  # in the newest block
     jiggles: Jiggles = field(default_factory=Jiggles)
 
@@ -110,7 +110,7 @@ class Change(Struct):
         """`calm` must not depend on these scores. What was learnt fades to `keep` of its weight."""
         if self.calm.n >= FOUND_ITS_LEVEL:
             self.jiggles.add(effort, n, total - n * self.calm.score / self.calm.n, keep)
-        step = Sums.of(now, effort, n, total)
+        step = LineSums.of(now, effort, n, total)
         if calm or self.calm.n < FEWEST:
             self.blocks = []
             self.lately.append(step)
@@ -142,7 +142,7 @@ class Change(Struct):
 
     def unsteered(self, start: float, noise: float) -> tuple[float, float]:
         """Quality at the effort `start`, by the gain of calm times: then, and at the worst now."""
-        calm, newest = self.calm, sum(self.blocks[-3:], Sums())
+        calm, newest = self.calm, sum(self.blocks[-3:], LineSums())
         if not (calm.n and newest.n):
             return 1.0, 0.0
         spread = calm.spread() + NO_SPREAD
@@ -155,15 +155,15 @@ class Change(Struct):
         lift = newest.effort / newest.n - start
         return then, now - DOUBT * noise * math.sqrt(1 / newest.n + lift * lift / spread)
 
-    def _windows(self) -> Iterator[Sums]:
+    def _windows(self) -> Iterator[LineSums]:
         """Each run of blocks that ends now: a slide has no one moment at which it began."""
-        window = Sums()
+        window = LineSums()
         for block in reversed(self.lately + self.blocks):
             window = block + window
             if window.n >= BLOCK_STEPS:
                 yield window
 
-    def _fall(self, window: Sums, gain: Gain, noise: float) -> Fall:
+    def _fall(self, window: LineSums, gain: Gain, noise: float) -> Fall:
         calm = self.calm
         lift = window.effort / window.n - calm.effort / calm.n
         size = calm.score / calm.n - window.score / window.n + gain.value * lift

@@ -18,12 +18,12 @@ INFLATION = 1.5  # times the tolerance: beyond what a wrong gain makes of a tole
 SURELY = 2.0  # standard deviations
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     high: bool
     gone: bool  # between the two, an alert stays as it is
 
 
-class Usual(Struct, array_like=True):
+class Undisturbed(Struct, array_like=True):
     """The mean effort and quality while the disturbance was tolerable."""
 
     effort: float = 0.0
@@ -36,14 +36,14 @@ class Usual(Struct, array_like=True):
         self.effort += (effort - self.effort) / self.steps
         self.quality += (quality - self.quality) / self.steps
 
-    def judge(self, belief: Belief, start: float, excess: float, tolerance: float) -> Verdict:
+    def judge(self, belief: Belief, start: float, excess: float, tolerance: float) -> Assessment:
         known = self.steps >= USUAL_STEPS
         fall = self.quality - belief.quality(self.effort - start) if known else 0.0
         is_new = fall > tolerance / 2
         doubt = SURELY * math.sqrt(belief.variance(0.0))
         is_sure = excess > min(tolerance + doubt, INFLATION * tolerance)
         self.sure_at_first = excess > tolerance and (self.sure_at_first or (is_sure and not known))
-        return Verdict(
+        return Assessment(
             high=is_sure or (excess > tolerance and (is_new or self.sure_at_first)),
             gone=excess < tolerance / 2 or (known and fall < tolerance / 4 and not is_sure),
         )

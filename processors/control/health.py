@@ -9,7 +9,7 @@ from trimtab.core.wording import moment
 from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.adaptive import USEFUL_GAIN, buys_nothing
 from trimtab.processors.control.change import Fall
-from trimtab.processors.control.disturbance import Usual
+from trimtab.processors.control.disturbance import Undisturbed
 from trimtab.processors.control.observer import Belief
 from trimtab.processors.control.sensor import Sensor
 from trimtab.processors.drift.explain import version_changes
@@ -86,7 +86,7 @@ class HealthState(Struct):
     onset: float | None = None  # of the disturbance that is now building or lasting
     examples: Examples = field(default_factory=Examples)  # since the onset
     suspected: int = 0  # steps since the onset at which it seemed high
-    usual: Usual = field(default_factory=Usual)
+    usual: Undisturbed = field(default_factory=Undisturbed)
     accepted: float = 0.0  # the disturbance that an operator has adopted as normal
 
 

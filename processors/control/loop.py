@@ -10,7 +10,7 @@ from trimtab.processors.control.actuator import Actuator, ActuatorState
 from trimtab.processors.control.adaptive import PROBE_AFTER, AdaptiveLaw, effort_for
 from trimtab.processors.control.ceilings import Governor
 from trimtab.processors.control.classical import ClassicalLaw
-from trimtab.processors.control.disturbance import Usual
+from trimtab.processors.control.disturbance import Undisturbed
 from trimtab.processors.control.health import ALERTS, HealthState, LoopHealth, Vitals
 from trimtab.processors.control.sensor import Sensor, SensorState
 from trimtab.processors.seams.digests import digest
@@ -55,7 +55,7 @@ class Loop:
         state, start, knobs = self.state, self.control.start, digest(self.control.knobs)
         self.sensor.reconfigure(start - state.start, knobs != state.knobs)
         if knobs != state.knobs:
-            state.health.usual = Usual()
+            state.health.usual = Undisturbed()
             self.sensor.forget_calm()
         state.start, state.knobs, state.why = start, knobs, "the config has changed"
         self.let_go()
@@ -72,7 +72,7 @@ class Loop:
         state = self.state
         if not state.health.disturbed.on or state.disturbance is None:
             return None
-        state.health.accepted, state.health.usual = state.disturbance, Usual()
+        state.health.accepted, state.health.usual = state.disturbance, Undisturbed()
         self.sensor.forget_calm()
         self.health.clear("DisturbanceHigh")
         return f"a disturbance of {state.disturbance:.2f} is now normal for {self.health.subject}"

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.actions.proposer import ProposerContext
-from trimtab.processors.control.change import FEWEST, Change, Fall, Sums
+from trimtab.processors.control.change import FEWEST, Change, Fall, LineSums
 from trimtab.processors.control.feed import Feed
 from trimtab.processors.control.observer import Belief, Observer
 from trimtab.processors.seams.admitted import Scored
@@ -225,7 +225,7 @@ class Sensor:
             mean = self.context.readings.baseline_means.get(metric, {}).get(feed.judge)
             if mean is not None:
                 effort = next(iter(feed.pool))
-                feed.change.calm = Sums.of(0.0, effort, BASELINE_WORTH, BASELINE_WORTH * mean)
+                feed.change.calm = LineSums.of(0.0, effort, BASELINE_WORTH, BASELINE_WORTH * mean)
 
     def _admit(self, score: Scored, effort: float) -> Feed | None:
         """The feed for a judge that has none. Judges are never pooled, so a metric has only one."""

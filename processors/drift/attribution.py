@@ -8,7 +8,7 @@ agent = within-segment shift - judge
 import math
 from typing import NamedTuple
 
-from trimtab.processors.drift.segments import Tallies, Tally
+from trimtab.processors.drift.segments import SegmentTally, Tallies
 from trimtab.wire.reports.drift import Size, Split
 
 NAMING_Z = 2.58  # standard errors: a 99% interval
@@ -76,7 +76,7 @@ def by_segment(
     `shared` is the variance of what moves all segments together, such as a bad day.
     """
     old_n, new_n = (sum(tally.n for tally in side.values()) for side in (before, now))
-    known = [name for name in now if before.get(name, Tally()).n >= KNOWN_SEGMENT]
+    known = [name for name in now if before.get(name, SegmentTally()).n >= KNOWN_SEGMENT]
     if 2 * sum(now[name].n for name in known) <= new_n:
         return None
     old_mean = sum(tally.total for tally in before.values()) / old_n

@@ -5,7 +5,7 @@ from typing import Any
 
 from trimtab.core.units import HOUR
 from trimtab.core.wording import moment
-from trimtab.processors.drift.segments import Tallies, Tally
+from trimtab.processors.drift.segments import SegmentTally, Tallies
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.monitor.baseline import LEVEL
 from trimtab.processors.seams.versions import Versions
@@ -35,12 +35,12 @@ def version_changes(onset: float, versions: Versions) -> list[dict[str, Any]]:
 
 def worst_segments(before: Tallies, now: Tallies, sign: float) -> list[dict[str, Any]]:
     """Those that add most to a shift of this sign, by their scores or by their share."""
-    old, new = sum(before.values(), Tally()), sum(now.values(), Tally())
+    old, new = sum(before.values(), SegmentTally()), sum(now.values(), SegmentTally())
     if not old.n or not new.n:
         return []
     rows: list[dict[str, Any]] = []
     for name in {**now, **before}:
-        was, current = before.get(name, Tally()), now.get(name, Tally())
+        was, current = before.get(name, SegmentTally()), now.get(name, SegmentTally())
         excess = [tally.total - tally.n * old.mean for tally in (was, current)]
         rows.append(
             {

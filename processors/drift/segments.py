@@ -20,13 +20,13 @@ PACK = struct.Struct("<df").pack
 _SCORE = np.dtype([("ts", "<f8"), ("value", "<f4")])
 
 
-class Tally(Struct, array_like=True, gc=False):
+class SegmentTally(Struct, array_like=True, gc=False):
     n: float = 0.0
     total: float = 0.0
     squares: float = 0.0
 
     @classmethod
-    def of(cls, values: Floats) -> "Tally":
+    def of(cls, values: Floats) -> "SegmentTally":
         return cls(float(values.size), float(values.sum()), float(values @ values))
 
     @property
@@ -37,11 +37,13 @@ class Tally(Struct, array_like=True, gc=False):
     def variance(self) -> float:
         return max(self.squares / self.n - self.mean**2, 0.0)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.n + other.n, self.total + other.total, self.squares + other.squares)
+    def __add__(self, other: "SegmentTally") -> "SegmentTally":
+        return SegmentTally(
+            self.n + other.n, self.total + other.total, self.squares + other.squares
+        )
 
 
-Tallies = dict[str, Tally]
+Tallies = dict[str, SegmentTally]
 
 
 class _Day(Struct, array_like=True):
@@ -64,12 +66,12 @@ class _Day(Struct, array_like=True):
                 add_to(tallies, OTHER, tallies.pop(name))
 
 
-def add_to(tallies: Tallies, name: str, tally: Tally, cap: float = math.inf) -> None:
+def add_to(tallies: Tallies, name: str, tally: SegmentTally, cap: float = math.inf) -> None:
     name = name if name in tallies or len(tallies) < cap else OTHER
     tallies[name] = tallies[name] + tally if name in tallies else tally
 
 
-class Ledger(Struct):
+class SegmentLedger(Struct):
     """To add a score, append PACK(ts, value) to its segment in `recent`, and count it."""
 
     recent: dict[str, bytearray] = {}
@@ -95,7 +97,7 @@ class Ledger(Struct):
                 own = old[numbers == number]
                 first, last = float(own["ts"].min()), float(own["ts"].max())
                 day = self.open.setdefault(int(number), _Day())
-                day.add(first, last, {name: Tally.of(own["value"].astype(float))}, cap)
+                day.add(first, last, {name: SegmentTally.of(own["value"].astype(float))}, cap)
             if new.size:
                 self.recent[name] = bytearray(new.tobytes())
                 self.count += new.size
@@ -111,7 +113,7 @@ class Ledger(Struct):
         tallies: Tallies = {}
         for name, scores in self._recent():
             if (chosen := scores[wanted(scores["ts"], scores["ts"])]).size:
-                tallies[name] = Tally.of(chosen["value"].astype(float))
+                tallies[name] = SegmentTally.of(chosen["value"].astype(float))
         for day in *self._sealed().values(), *self.open.values():
             if wanted(np.array([day.first]), np.array([day.last]))[0]:
                 for name, tally in day.tallies.items():

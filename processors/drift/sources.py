@@ -23,8 +23,8 @@ STANDING_HOURS, STANDING_HOURS_ALONE = 24, 6
 STANDING_SCORES = 2_000  # or once it has sent more in a sitting than any person would
 
 
-class Source(Struct, array_like=True, gc=False):
-    arrival: int  # the value of `Sources.passing` that it brought about
+class Sitting(Struct, array_like=True, gc=False):
+    arrival: int  # the value of `Sittings.passing` that it brought about
     hour: float  # when the hour of its newest score starts
     # Of this sitting:
     n: int
@@ -37,9 +37,9 @@ class Source(Struct, array_like=True, gc=False):
     standing: bool = False
 
 
-class Sources(Struct):
-    new: dict[str, Source] = {}
-    old: dict[str, Source] = {}
+class Sittings(Struct):
+    new: dict[str, Sitting] = {}
+    old: dict[str, Sitting] = {}
     passing: int = 0  # sources since the last that proved to be standing; a score with no id is one
 
     def weigh(self, name: str, ts: float, value: float, tame: tuple[float, float]) -> float | None:
@@ -48,7 +48,7 @@ class Sources(Struct):
         if source is None:
             self.passing += 1
             wild = int(not tame[0] <= value <= tame[1])
-            self.new[name] = Source(self.passing, ts - ts % HOUR, 1, value, 1, value, wild)
+            self.new[name] = Sitting(self.passing, ts - ts % HOUR, 1, value, 1, value, wild)
             return value
         if source.standing:
             return value
@@ -80,7 +80,7 @@ class Sources(Struct):
         [first] = self.new.values()
         return first.n == count and not first.standing
 
-    def _recall(self, name: str) -> Source | None:
+    def _recall(self, name: str) -> Sitting | None:
         """Makes room in `new`, which does not hold this name."""
         source = self.old.pop(name, None)
         if len(self.new) >= KEPT_SOURCES:
@@ -89,7 +89,7 @@ class Sources(Struct):
             self.new[name] = source
         return source
 
-    def _age(self, source: Source, ts: float) -> None:
+    def _age(self, source: Sitting, ts: float) -> None:
         away, alone = ts - source.hour, source.arrival == self.passing
         source.hour, source.hours = ts - ts % HOUR, source.hours + 1
         hours = STANDING_HOURS_ALONE if alone else STANDING_HOURS

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from trimtab.processors.drift.sources import Sources
+from trimtab.processors.drift.sources import Sittings
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.monitor.monitor import NEWS
@@ -26,7 +26,7 @@ class Stream(Struct):
     tidied: tuple[int, float] = (0, 0.0)  # the scores so far, and when they last grew
     judge_versions: dict[str, float] = {}  # when each was first seen
     judge_bias: float = 0.0  # how much of the judge's known bias is already in the baseline
-    sources: Sources = field(default_factory=Sources)
+    sources: Sittings = field(default_factory=Sittings)
     scale: tuple[float, float] | None = None  # that the newest score stated
 
     def tracks(self) -> list[tuple[str | None, Track]]:

@@ -10,9 +10,9 @@ from trimtab.processors.drift.segments import (
     KEPT_SCORES,
     OTHER,
     PACK,
-    Ledger,
+    SegmentLedger,
+    SegmentTally,
     Tallies,
-    Tally,
     add_to,
 )
 from trimtab.processors.monitor import Examples, Incident, Monitor, summarise
@@ -29,7 +29,7 @@ SELECTION_DOUBT = 2.0  # extra variance of the triggering scores, as a multiple 
 
 class Track(Struct):
     monitor: Monitor = field(default_factory=Monitor)
-    ledger: Ledger = field(default_factory=Ledger)
+    ledger: SegmentLedger = field(default_factory=SegmentLedger)
     examples: Examples = field(default_factory=Examples)
     usual: tuple[float, float] = (0.0, 0.0)  # scores within this range make poor examples
     tame: tuple[float, float] = (0.0, 1.0)  # and those outside this one are wild
@@ -73,7 +73,7 @@ class Track(Struct):
         if self.cause is None:
             return self.monitor.observe(ts, value)
         if segmented and ts >= self.onset:
-            add_to(self.after, name, Tally(1.0, value, value * value), cap)
+            add_to(self.after, name, SegmentTally(1.0, value, value * value), cap)
         return self.monitor.observe(ts, value) or self.count >= self.explain_at
 
     def begin(self, incident: Incident, whole: "Track") -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
+from trimtab.processors.feedback.tallies import BadRun, Sums, ratio, section
 from trimtab.processors.seams.processor import Processor
 from trimtab.wire.events import Call, Tool
 from trimtab.wire.reports import Report
@@ -32,8 +32,8 @@ class Injection(Sums, gc=False):
 class CutsState(Struct):
     capture: Capture = field(default_factory=Capture)
     injection: Injection = field(default_factory=Injection)
-    cut_results: Spell = field(default_factory=Spell)
-    cut_calls: Spell = field(default_factory=Spell)
+    cut_results: BadRun = field(default_factory=BadRun)
+    cut_calls: BadRun = field(default_factory=BadRun)
     cut_tools: list[str] = []
 
 
@@ -100,7 +100,7 @@ class Cuts(Processor[CutsState]):
                 silent_truncation_rate=calls.silent / calls.n,
             )
 
-    def _note(self, spell: Spell, seen: int, trace: str | None) -> None:
+    def _note(self, spell: BadRun, seen: int, trace: str | None) -> None:
         limit = self.settings.feedback.truncated_limit
         if spell.add(seen, limit, trace, self.context.clock.watched):
             self._check()

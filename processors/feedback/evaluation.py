@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from trimtab.core.units import DAY
 from trimtab.core.wording import duration
-from trimtab.processors.feedback.tallies import Spell, Sums, ratio, section
+from trimtab.processors.feedback.tallies import BadRun, Sums, ratio, section
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
 from trimtab.processors.seams.room import JUDGES
@@ -24,7 +24,7 @@ class Scores(Sums, gc=False):
     confidence: float = 0.0
 
 
-class JudgeSpell(Spell):
+class JudgeSpell(BadRun):
     scores: int = 0
     version: str | None = None  # of the latest stale score
     lateness: float = 0.0

@@ -26,7 +26,7 @@ class Sums(Struct, gc=False):
                 setattr(self, name, getattr(self, name) * kept)
 
 
-class Spell(Struct):
+class BadRun(Struct):
     """A CUSUM of bad events over a limit. The good ones between are counted in one step."""
 
     excess: float = 0.0

@@ -5,7 +5,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from trimtab.processors.fleet.notes import Source
-from trimtab.processors.fleet.pooling import Cell, Estimate, Reading, pool, read, worst_first
+from trimtab.processors.fleet.pooling import Cell, CellReading, Estimate, pool, read, worst_first
 from trimtab.processors.fleet.signals import SCALES, SPANS
 from trimtab.wire.reports.sources import Kind, Signal
 
@@ -54,7 +54,9 @@ def suspect(
     return None
 
 
-def place(source: Source, readings_of: Callable[[Source], list[Reading]]) -> dict[Kind, str] | None:
+def place(
+    source: Source, readings_of: Callable[[Source], list[CellReading]]
+) -> dict[Kind, str] | None:
     """What to name: the source, with any that it cannot be told from. None while time will tell."""
     ours, where = readings_of(source), dict([source])
     rivals = dict.fromkeys(each for r in ours for each in r.key.sources() if each != source)
@@ -70,7 +72,7 @@ def place(source: Source, readings_of: Callable[[Source], list[Reading]]) -> dic
     return dict(sorted(where.items(), reverse=True))
 
 
-def told_apart(readings: dict[Source, list[Reading]]) -> Source | None:
+def told_apart(readings: dict[Source, list[CellReading]]) -> Source | None:
     """Which of two sources that were named together is at fault, once other agents show it."""
     for source, rival in permutations(readings):
         if _is_clear_of(source, rival, readings[source], readings[rival], SURE_ALONE):
@@ -79,7 +81,7 @@ def told_apart(readings: dict[Source, list[Reading]]) -> Source | None:
 
 
 def _is_clear_of(
-    source: Source, rival: Source, ours: list[Reading], theirs: list[Reading], sure: float
+    source: Source, rival: Source, ours: list[CellReading], theirs: list[CellReading], sure: float
 ) -> bool:
     """It is down where the rival has no part, or else the rival is well wherever else it is."""
     whole, only_ours = pool(ours), _without(ours, rival)
@@ -89,6 +91,6 @@ def _is_clear_of(
     return is_within and _without(theirs, source).is_short_of(whole.shift, SURE_ALONE)
 
 
-def _without(readings: list[Reading], source: Source) -> Estimate:
+def _without(readings: list[CellReading], source: Source) -> Estimate:
     kind, name = source
     return pool(each for each in readings if getattr(each.key, kind) != name)

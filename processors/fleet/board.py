@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet.blame import FEWEST_AGENTS, Suspicion, place, suspect, told_apart
-from trimtab.processors.fleet.incident import Incident
-from trimtab.processors.fleet.notes import Finding, Key, Source, Tallies, Tally, Verdict
-from trimtab.processors.fleet.pooling import Cell, Reading, read
+from trimtab.processors.fleet.incident import SharedIncident
+from trimtab.processors.fleet.notes import CommonCause, Key, Source, Tallies, Tally, Verdict
+from trimtab.processors.fleet.pooling import Cell, CellReading, read
 from trimtab.processors.fleet.signals import SPANS
 from trimtab.processors.fleet.weather import SAMPLE_EVERY, Weather
 from trimtab.wire.reports.sources import Kind, Signal
@@ -30,8 +30,8 @@ Cells: TypeAlias = dict[Subject, list[Cell]]
 class Board(Struct):
     tallies: dict[tuple[str, Key], tuple[Tally, float]] = {}  # with the watched time it came at
     weather: dict[Subject, Weather] = {}
-    incidents: list[Incident] = []
-    ended: list[tuple[Incident, float]] = []  # kept while a window can reach back into them
+    incidents: list[SharedIncident] = []
+    ended: list[tuple[SharedIncident, float]] = []  # kept while a window can reach back into them
     told: dict[str, list[tuple[Signal, dict[Kind, str]]]] = {}
     touched: dict[Subject, None] = {}  # since the last review
     due: float = NEVER
@@ -73,7 +73,7 @@ class Board(Struct):
         self.due = self.repeat_at if self.incidents else now + UNHEARD if self.tallies else NEVER
         return verdicts
 
-    def _follow(self, incident: Incident, cells: Cells, now: float) -> None:
+    def _follow(self, incident: SharedIncident, cells: Cells, now: float) -> None:
         if len(incident.where) > 1 and not incident.recovered:
             for span in incident.spans(now):
                 seen = {
@@ -86,7 +86,7 @@ class Board(Struct):
             self.incidents.remove(incident)
             self.ended.append((incident, now))
 
-    def _find(self, subjects: list[Subject], cells: Cells, now: float) -> Incident | None:
+    def _find(self, subjects: list[Subject], cells: Cells, now: float) -> SharedIncident | None:
         """The plainest cause of what no other incident explains."""
         suspicions: list[tuple[Suspicion, Subject]] = []
         for subject in subjects:
@@ -98,7 +98,7 @@ class Board(Struct):
                     suspicions.append((suspicion, subject))
         for (z, span, size), (signal, source) in sorted(suspicions, reverse=True):
             if where := place(source, partial(self._readings, cells, signal, span, now)):
-                incident = Incident(signal, where, now - SPANS[span], now, span, size, z)
+                incident = SharedIncident(signal, where, now - SPANS[span], now, span, size, z)
                 covered = _covered(incident, cells)
                 if not incident.is_history(covered, now) and incident.follow(covered, now):
                     return incident
@@ -106,7 +106,7 @@ class Board(Struct):
 
     def _readings(
         self, cells: Cells, signal: Signal, span: int, now: float, source: Source
-    ) -> list[Reading]:
+    ) -> list[CellReading]:
         return read(self._unexplained(cells[signal, source], span), span, now)
 
     def _unexplained(self, cells: list[Cell], span: int) -> list[Cell]:
@@ -117,7 +117,7 @@ class Board(Struct):
         return cells
 
     def _verdicts(self, now: float) -> list[Verdict]:
-        findings: dict[str, list[Finding]] = defaultdict(list)
+        findings: dict[str, list[CommonCause]] = defaultdict(list)
         for incident in self.incidents:
             peers = sorted({agent for agent, key in self.tallies if key.signal == incident.signal})
             finding = incident.finding(peers, now)
@@ -134,12 +134,12 @@ class Board(Struct):
         return [Verdict(agent, findings[agent]) for agent in agents]
 
 
-def _covered(incident: Incident, cells: Cells) -> list[Cell]:
+def _covered(incident: SharedIncident, cells: Cells) -> list[Cell]:
     source = next(iter(incident.where.items()))
     return [cell for cell in cells[incident.signal, source] if incident.covers(cell[1].key)]
 
 
-def _uncovered(cells: list[Cell], incidents: list[Incident]) -> list[Cell]:
+def _uncovered(cells: list[Cell], incidents: list[SharedIncident]) -> list[Cell]:
     for incident in incidents:
         cells = [cell for cell in cells if not incident.covers(cell[1].key)]
     return cells

@@ -1,7 +1,7 @@
 """The words of `SharedCause`."""
 
 from trimtab.core.wording import duration
-from trimtab.processors.fleet.notes import Finding
+from trimtab.processors.fleet.notes import CommonCause
 from trimtab.wire.reports.sources import Kind
 
 _CHANGES = {
@@ -24,7 +24,7 @@ def subject(where: dict[Kind, str]) -> str:
     return " or ".join(f"{kind} {name}" for kind, name in where.items())
 
 
-def summary(finding: Finding) -> str:
+def summary(finding: CommonCause) -> str:
     evidence, where = finding.evidence, finding.where
     who, agents = subject(where), _agents(evidence["affected_count"])
     who = who[0].upper() + who[1:]

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet.blame import SURE_ALONE
-from trimtab.processors.fleet.notes import Finding, Key
+from trimtab.processors.fleet.notes import CommonCause, Key
 from trimtab.processors.fleet.pooling import (
     Cell,
+    CellReading,
     Estimate,
-    Reading,
     by_agent,
     pool,
     read,
@@ -28,7 +28,7 @@ SURE_STRUCK = 2.0  # of one agent, once the cause is known
 LINGER = DAY  # seconds for which a recovered cause waits for its agents' own alerts to end
 
 
-class Incident(Struct):
+class SharedIncident(Struct):
     signal: Signal
     where: dict[Kind, str]
     onset: float
@@ -69,7 +69,7 @@ class Incident(Struct):
         waiting = any(tally.alarmed for agent, tally in struck if agent in self.affected)
         return waiting and now - self.recovered < LINGER
 
-    def finding(self, peers: Sequence[str], now: float) -> Finding:
+    def finding(self, peers: Sequence[str], now: float) -> CommonCause:
         """`peers` are all the agents that have this signal, from whatever source."""
         sign = 1 if self.signal == "quality" else -1
         rows = sorted(self.affected.values(), key=lambda row: sign * (row["shift"] or 0.0))
@@ -83,7 +83,7 @@ class Incident(Struct):
         }
         # At first its window is partly from before it, so that it would seem to deepen.
         settled = now - self.opened >= max(self.opened - self.onset, SPANS[CALM])
-        return Finding(self.signal, self.where, self.onset, evidence, self.size, settled)
+        return CommonCause(self.signal, self.where, self.onset, evidence, self.size, settled)
 
     def is_history(self, cells: Sequence[Cell], now: float) -> bool:
         """Whether it was over before it was found, as in a backfill."""
@@ -96,7 +96,7 @@ class Incident(Struct):
         in_use = (tally.windows[IN_USE].n or tally.alarmed for _, tally in cells)
         return self.signal != "quality" and not any(in_use)
 
-    def _calm(self, cells: Sequence[Cell], now: float) -> list[Reading] | None:
+    def _calm(self, cells: Sequence[Cell], now: float) -> list[CellReading] | None:
         """The readings that show a recovery in all but one agent, if there are any."""
         at_least = self.size * (1 - 1 / self.surest)  # luck helps to find it, and so enlarges it
         # One that was too small to count but for its agents' alerts is over when they are.
@@ -145,7 +145,7 @@ class Incident(Struct):
             return [agent for agent in others if agent in struck]  # it has hit only part of them
         return [a for a, each in others.items() if not each.is_short_of(self.size, SURE_SPARED)]
 
-    def _figures(self, readings: Sequence[Reading]) -> dict[str, Any]:
+    def _figures(self, readings: Sequence[CellReading]) -> dict[str, Any]:
         if not (n := sum(each.n for each in readings)):
             return {"n": 0, "baseline": None, "current": None, "shift": None}
         usual = sum(each.n * each.usual for each in readings) / n

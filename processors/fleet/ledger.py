@@ -28,7 +28,7 @@ K = TypeVar("K", str, Scoring)
 V = TypeVar("V", Calls, Series)
 
 
-class Ledger(Struct):
+class SourceLedger(Struct):
     models: dict[str, Calls] = {}
     tools: dict[str, Calls] = {}
     scores: dict[Scoring, Series] = {}

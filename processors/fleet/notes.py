@@ -60,7 +60,7 @@ class Gone(Struct, tag="gone"):
     agent: str
 
 
-class Finding(Struct):
+class CommonCause(Struct):
     """One shared cause."""
 
     signal: Signal
@@ -75,7 +75,7 @@ class Verdict(Struct, tag="verdict"):
     """Every shared cause that now affects an agent."""
 
     agent: str
-    findings: list[Finding]
+    findings: list[CommonCause]
 
 
 AnyNote: TypeAlias = Tallies | Gone | Verdict

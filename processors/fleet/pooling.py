@@ -13,7 +13,7 @@ COIN = 0.25  # the most variance that one failure or success can have
 Cell = tuple[str, Tally]  # an agent, and one of its tallies
 
 
-class Reading(NamedTuple):
+class CellReading(NamedTuple):
     """One cell over one span."""
 
     agent: str
@@ -37,7 +37,9 @@ class Estimate(NamedTuple):
         return self.shift < size / 3 and (size - self.shift) * math.sqrt(self.weight) >= sure
 
 
-def read(cells: Iterable[Cell], span: int, now: float, fresh_only: bool = False) -> list[Reading]:
+def read(
+    cells: Iterable[Cell], span: int, now: float, fresh_only: bool = False
+) -> list[CellReading]:
     """An agent speaks up when it is doing badly, so a stale window counts as a usual one.
 
     Leaving it out would pool only the unlucky. Silence proves no recovery, hence `fresh_only`.
@@ -56,7 +58,7 @@ def read(cells: Iterable[Cell], span: int, now: float, fresh_only: bool = False)
     least = min(total / n, COIN) if signal == "failures" else 0.0
     own = SCALES[signal].own_wander ** 2
     return [
-        Reading(
+        CellReading(
             agent,
             tally.key,
             window.n,
@@ -68,7 +70,7 @@ def read(cells: Iterable[Cell], span: int, now: float, fresh_only: bool = False)
     ]
 
 
-def pool(readings: Iterable[Reading | Estimate]) -> Estimate:
+def pool(readings: Iterable[CellReading | Estimate]) -> Estimate:
     weight = total = 0.0
     for each in readings:
         weight += each.weight
@@ -76,13 +78,13 @@ def pool(readings: Iterable[Reading | Estimate]) -> Estimate:
     return Estimate(total / weight, weight) if weight else Estimate()
 
 
-def by_agent(readings: Iterable[Reading]) -> dict[str, list[Reading]]:
-    grouped: dict[str, list[Reading]] = defaultdict(list)
+def by_agent(readings: Iterable[CellReading]) -> dict[str, list[CellReading]]:
+    grouped: dict[str, list[CellReading]] = defaultdict(list)
     for each in readings:
         grouped[each.agent].append(each)
     return grouped
 
 
-def worst_first(readings: Sequence[Reading]) -> list[Estimate]:
+def worst_first(readings: Sequence[CellReading]) -> list[Estimate]:
     """One estimate for each agent."""
     return sorted(map(pool, by_agent(readings).values()), key=Estimate.z, reverse=True)

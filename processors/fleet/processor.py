@@ -6,8 +6,8 @@ from msgspec import Struct, field
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet import explain
-from trimtab.processors.fleet.ledger import Ledger
-from trimtab.processors.fleet.notes import Finding, Key, Tallies, Tally, Window
+from trimtab.processors.fleet.ledger import SourceLedger
+from trimtab.processors.fleet.notes import CommonCause, Key, Tallies, Tally, Window
 from trimtab.processors.fleet.series import Series
 from trimtab.processors.fleet.signals import SCALES, figure
 from trimtab.processors.seams.admitted import Scored
@@ -30,8 +30,8 @@ FOR_EVER = 1e18  # seconds
 
 
 class SourcesState(Struct):
-    ledger: Ledger = field(default_factory=Ledger)
-    findings: list[Finding] = []
+    ledger: SourceLedger = field(default_factory=SourceLedger)
+    findings: list[CommonCause] = []
     heard: float = 0.0  # watched time of the last verdict
     accepted: list[tuple[Signal, float]] = []  # findings, by their onset
 
@@ -96,7 +96,7 @@ class Sources(Processor[SourcesState]):
         starts = range(0, len(tallies), TALLIES_PER_NOTE)
         return [Tallies(context.agent, tallies[n : n + TALLIES_PER_NOTE], urgent) for n in starts]
 
-    def hear(self, findings: list[Finding]) -> None:
+    def hear(self, findings: list[CommonCause]) -> None:
         state, clock = self.state, self.context.clock
         state.accepted = [each for each in map(_identity, findings) if each in state.accepted]
         state.findings = [each for each in findings if _identity(each) not in state.accepted]
@@ -181,14 +181,14 @@ class Sources(Processor[SourcesState]):
             return labels.get("judge") in ({key.judge} if key.judge else self._blameless)
         return name in ("QualityLow", "DisturbanceHigh")
 
-    def _finding_of(self, key: Key) -> Finding | None:
+    def _finding_of(self, key: Key) -> CommonCause | None:
         findings = self.state.findings
         return next((f for f in findings if f.signal == key.signal and key.is_of(f.where)), None)
 
     def _announce(self) -> None:
         """One alert for each source, about the gravest thing that is wrong with it."""
         context, findings = self.context, self.state.findings
-        leading: dict[str, Finding] = {}
+        leading: dict[str, CommonCause] = {}
         for finding in sorted(findings, key=lambda each: list(SCALES).index(each.signal)):
             leading.setdefault(explain.label(finding.where), finding)
         wanted = [{"shared": shared, "signal": each.signal} for shared, each in leading.items()]
@@ -212,7 +212,7 @@ class Sources(Processor[SourcesState]):
         context.readings.blamed_judges = blamed
 
 
-def _identity(finding: Finding) -> tuple[Signal, float]:
+def _identity(finding: CommonCause) -> tuple[Signal, float]:
     return finding.signal, finding.onset
 
 

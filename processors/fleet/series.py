@@ -24,7 +24,7 @@ SPREAD_SAMPLES = 300  # enough to know a variance to about a tenth
 CLUSTERING = 3.0  # a cautious guess at how many values in a row say the same thing
 
 
-class Baseline(Struct, array_like=True, gc=False):
+class SeriesBaseline(Struct, array_like=True, gc=False):
     """Fading sums of settled buckets. Their scatter shows how alike neighbouring values are."""
 
     n: float = 0.0
@@ -49,7 +49,7 @@ class Baseline(Struct, array_like=True, gc=False):
         return min(blend, 3 * guess)
 
 
-class Spread(Struct, array_like=True, gc=False):
+class Jitter(Struct, array_like=True, gc=False):
     """The variance of single values, from differences, which a change of level hardly moves."""
 
     variance: float = 0.0
@@ -72,8 +72,8 @@ class Series(Struct, array_like=True):
     n: int = 0
     total: float = 0.0
     closed: Doubles = field(default_factory=Doubles)  # start, n, total, and so on, oldest first
-    baseline: Baseline = field(default_factory=Baseline)
-    spread: Spread = field(default_factory=Spread)  # of each bucket's first value
+    baseline: SeriesBaseline = field(default_factory=SeriesBaseline)
+    spread: Jitter = field(default_factory=Jitter)  # of each bucket's first value
     first: float | None = None  # the oldest bucket's start
     incident: tuple[float, float] = (0.0, 0.0)  # a stretch that is kept out of the baseline
     alarmed: float | None = None

@@ -36,7 +36,7 @@ def regime_of(entropies: list[float], before: Regime) -> Regime:
     return "low" if level < max(mean - sd, LOW_BITS) else before
 
 
-class Finding(NamedTuple):
+class Divergent(NamedTuple):
     moved: list[str]  # the members that stand out, worst first
     summary: str
     evidence: dict[str, Any]
@@ -76,7 +76,9 @@ class Divergence(Struct):
             for monitor in monitors:
                 monitor.restart(min(onsets))
 
-    def explain(self, agent: str, voters: Mapping[str, Voter], blamed: list[str]) -> Finding | None:
+    def explain(
+        self, agent: str, voters: Mapping[str, Voter], blamed: list[str]
+    ) -> Divergent | None:
         """None unless there is cause to page. The `blamed` stay so until they recover."""
         firing = [(each.incident, each) for each in self.monitors(voters) if each.incident]
         if not firing or self.monitor.baseline is None:
@@ -115,7 +117,7 @@ class Divergence(Struct):
             "rounds": [name for name, _ in self.examples],
             "traces": [trace for _, trace in self.examples if trace],
         }
-        return Finding(moved, summary, facts)
+        return Divergent(moved, summary, facts)
 
 
 def _dissent_table(voters: Mapping[str, Voter], rounds: int) -> dict[str, tuple[float, float]]:

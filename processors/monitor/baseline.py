@@ -9,7 +9,7 @@ import numpy as np
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor import noise
-from trimtab.processors.monitor.history import BINS, GRID, Floats, Rows
+from trimtab.processors.monitor.history import BINS, GRID, Floats, Histograms
 from trimtab.processors.monitor.noise import Noise, Prior
 from trimtab.processors.store.packed import Doubles
 
@@ -46,7 +46,7 @@ class Feature(msgspec.Struct, frozen=True, array_like=True):
         total: float = sum(map(mul, self.cycle, _WAVES[int(ts // HOUR) % _WEEK]))
         return total
 
-    def residuals(self, rows: Rows) -> Floats:
+    def residuals(self, rows: Histograms) -> Floats:
         expected = _waves(rows.start // HOUR, len(self.cycle)) @ self.cycle
         return np.asarray(rows.counts @ self.table - rows.counts.sum(axis=1) * expected)
 
@@ -67,7 +67,7 @@ class Baseline(msgspec.Struct, frozen=True):
 
 
 def fit(
-    rows: Rows, watch: Watch, full_days: int, prior: Prior, least: float = MIN_EFFECT
+    rows: Histograms, watch: Watch, full_days: int, prior: Prior, least: float = MIN_EFFECT
 ) -> Baseline:
     counts = rows.counts.sum(axis=0)
     values = float(counts.sum())
@@ -100,7 +100,7 @@ def fit(
 class _Hours:
     """The baseline's rows on a regular grid of hours, with empty days closed up."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Histograms) -> None:
         days, rank = np.unique(rows.start // DAY, return_inverse=True)
         self.rows = rows
         self.slot = rank * 24 + (rows.start % DAY // HOUR).astype(int)

@@ -25,15 +25,15 @@ _COLUMNS = 1 + BINS  # of a stored hour: its number, then its counts
 _ROW_BYTES = 4 * _COLUMNS
 
 
-class Rows(NamedTuple):
+class Histograms(NamedTuple):
     """Histograms of stretches of time, in order. None crosses the end of an hour."""
 
     start: Floats
     end: Floats
     counts: Floats
 
-    def where(self, mask: Mask | slice) -> "Rows":
-        return Rows(self.start[mask], self.end[mask], self.counts[mask])
+    def where(self, mask: Mask | slice) -> "Histograms":
+        return Histograms(self.start[mask], self.end[mask], self.counts[mask])
 
 
 class History(msgspec.Struct):
@@ -53,14 +53,14 @@ class History(msgspec.Struct):
         if len(self.block_times) == 2 * KEPT_BLOCKS:
             self._fold(KEPT_BLOCKS)
 
-    def rows(self) -> Rows:
+    def rows(self) -> Histograms:
         hours = self._hours()
         starts = hours[:, 0] * float(HOUR)
         start = np.concatenate([starts, self.block_times])
         end = np.concatenate([starts + HOUR, self.block_times])
         counts = np.concatenate([hours[:, 1:], self._blocks(len(self.block_times))])
         order = np.argsort(start, kind="stable")
-        return Rows(start[order], end[order], counts[order].astype(float))
+        return Histograms(start[order], end[order], counts[order].astype(float))
 
     def days(self) -> set[int]:
         return {*(self._hours()[:, 0] // 24).tolist(), *(int(t // DAY) for t in self.block_times)}

@@ -11,7 +11,7 @@ import numpy as np
 from trimtab.alerts.lifecycle import DEEPER
 from trimtab.core.units import DAY
 from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD, Baseline
-from trimtab.processors.monitor.history import Rows
+from trimtab.processors.monitor.history import Histograms
 
 Kind = Literal["rose", "fell", "widened", "narrowed"]
 KINDS: tuple[Kind, ...] = ("rose", "fell", "widened", "narrowed")  # by side
@@ -143,7 +143,7 @@ class Incident(msgspec.Struct):
             self.size, self.deeper = 1.0, None
 
 
-def begin(baseline: Baseline, lane: int, rows: Rows) -> Incident:
+def begin(baseline: Baseline, lane: int, rows: Histograms) -> Incident:
     """The incident that `lane` has found among `rows`, from its most likely onset."""
     side = baseline.sides[lane]
     residuals = [feature.residuals(rows) for feature in baseline.features]

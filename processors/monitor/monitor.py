@@ -7,7 +7,7 @@ import numpy as np
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor.baseline import LEVEL, MIN_EFFECT, SPREAD, Baseline, Watch, fit
-from trimtab.processors.monitor.history import STEPS, Floats, History, Mask, Rows
+from trimtab.processors.monitor.history import STEPS, Floats, Histograms, History, Mask
 from trimtab.processors.monitor.incident import KINDS, Incident, Run, begin
 from trimtab.processors.monitor.noise import BURSTY, STEADY
 
@@ -193,7 +193,7 @@ class Monitor(msgspec.Struct):
         lasting = self.habitual and incident.calm.since - incident.onset > LAG_DAYS * DAY
         return lasting and abs(incident.shift()) < HABIT_SHIFT
 
-    def _unproven(self, baseline: Baseline) -> Rows:
+    def _unproven(self, baseline: Baseline) -> Histograms:
         """The stretches in which a new incident can have begun."""
         rows = self.history.rows()
         since = max(baseline.until, self.excluded[-1][1] if self.excluded else 0.0)
@@ -221,7 +221,7 @@ class Monitor(msgspec.Struct):
         if frozen:
             self.refit_after += int(REFIT_GROWTH * rows.counts.sum())
 
-    def _normal(self, rows: Rows, present: float) -> Mask:
+    def _normal(self, rows: Histograms, present: float) -> Mask:
         """Which rows are old enough, and clear enough of incidents, to be baseline."""
         clear = self.clear(rows.start, rows.end) & (rows.start <= present)
         if not clear.any():

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from trimtab.core.units import DAY
 from trimtab.processors.rollouts.blame import Blame
-from trimtab.processors.rollouts.tally import CLUSTERS, Gap, Tally, weighted
+from trimtab.processors.rollouts.tally import CLUSTERS, BothSides, Gap, weighted
 from trimtab.processors.seams.admitted import CallStep, Scored, Work
 from trimtab.processors.seams.processor import EXAMPLES
 from trimtab.wire.config.agent import Settings
@@ -40,8 +40,8 @@ class Sample(NamedTuple):
 
 class Comparison(Struct):
     stages: list[Stage] = []
-    work: dict[str, Tally] = {}
-    scores: dict[tuple[str, str], Tally] = {}  # by metric and judge
+    work: dict[str, BothSides] = {}
+    scores: dict[tuple[str, str], BothSides] = {}  # by metric and judge
     blame: Blame = field(default_factory=Blame)
     worst: list[tuple[float, str]] = []  # the candidate's lowest scores and failures, with traces
     turns: int = 0  # the candidate's
@@ -89,7 +89,7 @@ class Comparison(Struct):
             if stream not in self.scores:
                 if len(self.scores) >= STREAMS:
                     return False
-                self.scores[stream] = Tally()
+                self.scores[stream] = BothSides()
             self._add(self.scores[stream], stage, sample, value)
             self._note_example(sample, value)
         return True
@@ -121,8 +121,8 @@ class Comparison(Struct):
         stage = next((stage for stage in reversed(self.stages) if stage.since < ts), None)
         return stage if stage and 0 < stage.share < 1 else None
 
-    def _tally(self, name: str) -> Tally:
-        return self.work.get(name) or self.work.setdefault(name, Tally())
+    def _tally(self, name: str) -> BothSides:
+        return self.work.get(name) or self.work.setdefault(name, BothSides())
 
     def _add_turn(self, turn: Turn, stage: Stage, sample: Sample, in_arms: float) -> None:
         is_due = sample.point < stage.share if sample.is_hashed else sample.is_candidate
@@ -139,7 +139,7 @@ class Comparison(Struct):
             self._note_example(sample, -1.0)
 
     def _add(
-        self, tally: Tally, stage: Stage, sample: Sample, value: float, count: float = 1.0
+        self, tally: BothSides, stage: Stage, sample: Sample, value: float, count: float = 1.0
     ) -> None:
         self.added += 1
         cluster, weight = int(sample.point * 2**32) % CLUSTERS, 1.0

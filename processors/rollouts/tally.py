@@ -83,7 +83,7 @@ class Side(Struct, array_like=True):
         return Spread(scatter / n * filled / (filled - 1), conversations, length / (n + length))
 
 
-class Tally(Struct, array_like=True):
+class BothSides(Struct, array_like=True):
     candidate: Side = field(default_factory=Side)
     usual: Side = field(default_factory=Side)
 

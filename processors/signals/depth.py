@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from trimtab.processors.drift.segments import Tally
+from trimtab.processors.drift.segments import SegmentTally
 from trimtab.processors.monitor import Examples
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
@@ -29,12 +29,12 @@ _WIDTHS = [end - first for first, end in zip(FIRST_TURNS, (*FIRST_TURNS[1:], 200
 class Fall(NamedTuple):
     sure: float  # the fall, less its margin of error
     band: int  # the first of the deep side
-    early: Tally
-    deep: Tally
+    early: SegmentTally
+    deep: SegmentTally
 
 
 class Profile(Struct):
-    bands: list[Tally] = field(default_factory=lambda: [Tally() for _ in FIRST_TURNS])
+    bands: list[SegmentTally] = field(default_factory=lambda: [SegmentTally() for _ in FIRST_TURNS])
     check_in: int = CHECK_EVERY  # scores
     deep_from: int | None = None  # a band, while the alert holds
     accepted: float = 0.0  # a fall that an operator has called normal
@@ -42,7 +42,7 @@ class Profile(Struct):
     last: float = 0.0  # watched time
 
     def fall(self, band: int) -> Fall | None:
-        early, deep = sum(self.bands[:band], Tally()), sum(self.bands[band:], Tally())
+        early, deep = sum(self.bands[:band], SegmentTally()), sum(self.bands[band:], SegmentTally())
         # The turns of a conversation move together, so each conversation counts once.
         reached = [tally.n / width for tally, width in zip(self.bands, _WIDTHS, strict=True)]
         few, fewer = max(reached[:band]), max(reached[band:])
@@ -122,7 +122,9 @@ class DepthDecay(Processor[DepthState]):
         tallied = sum(tally.n for tally in profile.bands)
         profile.check_in = max(int(CHECK_GROWTH * tallied), CHECK_EVERY)
         if tallied >= MEMORY:
-            profile.bands = [Tally(t.n / 2, t.total / 2, t.squares / 2) for t in profile.bands]
+            profile.bands = [
+                SegmentTally(t.n / 2, t.total / 2, t.squares / 2) for t in profile.bands
+            ]
         line, fall = SMALLEST_FALL + profile.accepted, profile.surest_fall()
         if fall is None or fall.sure <= line:
             if profile.deep_from is None:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift.explain import deepening, version_changes
-from trimtab.processors.drift.segments import Tally
+from trimtab.processors.drift.segments import SegmentTally
 from trimtab.processors.monitor import Examples, Incident, Monitor, evidence, summarise
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.processor import Processor
@@ -30,7 +30,9 @@ REFRESH = 20  # outcomes between refreshes of the evidence, at the least
 class OutcomesState(Struct):
     monitor: Monitor | None = None
     examples: Examples = field(default_factory=Examples)
-    scores: Tally = field(default_factory=Tally)  # less their baselines, while outcomes are down
+    scores: SegmentTally = field(
+        default_factory=SegmentTally
+    )  # less their baselines, while outcomes are down
     check_at: int = FEWEST_SCORES
     fell_at: float | None = None  # when the fall was seen
     refresh_in: int = 0  # outcomes
@@ -66,7 +68,7 @@ class Outcomes(Processor[OutcomesState]):
         usual = readings.baseline_means.get(score.metric, {}).get(score.judge)
         if usual is not None and score.part is None and ts >= incident.onset:
             change = score.value - judge_offset(readings, score.metric, score.judge) - usual
-            state.scores += Tally(1.0, change, change**2)
+            state.scores += SegmentTally(1.0, change, change**2)
             if state.scores.n >= state.check_at:
                 state.check_at += max(FEWEST_SCORES, int(state.scores.n) // 10)
                 self._update(state.monitor)
@@ -94,7 +96,7 @@ class Outcomes(Processor[OutcomesState]):
     def _update(self, monitor: Monitor) -> None:
         state, alerts, incident = self.state, self.context.alerts, monitor.incident
         if incident is None:
-            state.scores, state.check_at = Tally(), FEWEST_SCORES
+            state.scores, state.check_at = SegmentTally(), FEWEST_SCORES
             state.fell_at, state.urgent = None, False
             alerts.resolve("OutcomeGap")
             return

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trimtab.core.units import DAY
 from trimtab.processors.slices.directory import WHOLE, Directory
-from trimtab.processors.slices.incident import Incident
+from trimtab.processors.slices.incident import SliceIncident
 from trimtab.processors.slices.signals import VOLUME, signal_of
 from trimtab.processors.slices.table import KNOWN, Table, moments
 from trimtab.wire.reports.slices import Breakdown, Level, SliceReport
@@ -14,7 +14,7 @@ FEWEST = 2  # of volume: a value that was seen once is an id
 
 
 def breakdown(
-    table: Table, directory: Directory, incidents: Sequence[Incident]
+    table: Table, directory: Directory, incidents: Sequence[SliceIncident]
 ) -> Breakdown | None:
     state = table.state
     if not state.stretches or not directory.names:

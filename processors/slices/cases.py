@@ -15,7 +15,7 @@ from trimtab.processors.seams.context import Context
 from trimtab.processors.slices.batch import Rows, tally
 from trimtab.processors.slices.directory import WHOLE, Directory
 from trimtab.processors.slices.explain import explain
-from trimtab.processors.slices.incident import GONE, Figures, Incident
+from trimtab.processors.slices.incident import GONE, Figures, SliceIncident
 from trimtab.processors.slices.scan import STRICTNESS, Finding, log_odds
 from trimtab.processors.slices.signals import ONE_STORY, UNJUDGED, VOLUME, key_of, signal_of
 from trimtab.processors.slices.table import EPSILON, KNOWN, LAG, Table, Usual, moments
@@ -26,7 +26,7 @@ HABIT = 2.0  # least shifts; no incident counts for more than this as wander
 
 
 class CasesState(Struct):
-    incidents: list[Incident] = []  # oldest first
+    incidents: list[SliceIncident] = []  # oldest first
     opened: int = 0
     explained: dict[str, int] = {}  # signals whose monitor only repeats an incident; its sign
     accepted: dict[str, tuple[float, float]] = {}  # a slice's effect on the whole, and until when
@@ -36,10 +36,10 @@ class Cases:
     def __init__(self, context: Context, state: CasesState, directory: Directory) -> None:
         self.context, self.state, self._directory = context, state, directory
 
-    def of(self, signal: str) -> list[Incident]:
+    def of(self, signal: str) -> list[SliceIncident]:
         return [each for each in self.state.incidents if each.signal == signal]
 
-    def carried(self, signal: str) -> Incident | None:
+    def carried(self, signal: str) -> SliceIncident | None:
         return next((each for each in self.of(signal) if not each.number), None)
 
     def follow(self, table: Table, rows: Rows) -> None:
@@ -156,13 +156,13 @@ class Cases:
             if signal and number and (signal, number) not in known:
                 alerts.resolve(held.name, **held.labels)
 
-    def with_echoes(self, taken: list[Incident]) -> list[Incident]:
+    def with_echoes(self, taken: list[SliceIncident]) -> list[SliceIncident]:
         """These, and those that have been silent only because one of these told their story."""
         left = [i for i in self.state.incidents if i not in taken and not i.accepted]
         echoes = (each for each in left if each.echo and _is_told(each, taken))
         return taken + [each for each in echoes if not _is_told(each, left)]
 
-    def accept(self, table: Table, incident: Incident, alone: bool) -> None:
+    def accept(self, table: Table, incident: SliceIncident, alone: bool) -> None:
         """A slice stays set aside for now, until it is known how much of each cell is in it.
 
         If it is accepted `alone`, the monitor of the whole keeps the old baseline.
@@ -188,19 +188,21 @@ class Cases:
         effect, _ = self.state.accepted.get(signal, (0.0, 0.0))
         return effect * shift > 0 and abs(shift) < 2 * abs(effect) + signal_of(signal).least
 
-    def end(self, incident: Incident) -> None:
+    def end(self, incident: SliceIncident) -> None:
         self.state.incidents.remove(incident)
         if incident.number:
             self.context.alerts.resolve(signal_of(incident.signal).alert, **_labels(incident))
 
-    def _begin(self, table: Table, finding: Finding, number: int, rows: Rows | None) -> Incident:
+    def _begin(
+        self, table: Table, finding: Finding, number: int, rows: Rows | None
+    ) -> SliceIncident:
         row, volume = table.row(finding.signal), table.row(VOLUME)
         usual, seen = table.usual(), table.since(finding.onset)[:, row]
         figures = Figures(
             np.array([*seen, *0 * seen, *(a[row] for a in usual), usual.mean[volume]])
         )
         last = table.state.stretches[-1].end if table.state.stretches else finding.onset
-        incident = Incident(
+        incident = SliceIncident(
             finding.signal, number, finding.onset, finding.sign, last, cell=finding.cell
         )
         incident.mix = finding.mix
@@ -209,14 +211,14 @@ class Cases:
         incident.keep(figures.arrays)
         return incident
 
-    def _open(self, table: Table, incident: Incident) -> None:
+    def _open(self, table: Table, incident: SliceIncident) -> None:
         if incident.cell != WHOLE:
             table.clear(table.row(incident.signal), incident.onset)
         incident.echo = _is_told(incident, self.state.incidents)
         self.state.incidents.append(incident)
         self._explain(incident, incident.figures(table.cells))
 
-    def _describe(self, incident: Incident, figures: Figures, rows: Rows | None) -> None:
+    def _describe(self, incident: SliceIncident, figures: Figures, rows: Rows | None) -> None:
         if figures.usual.weight[WHOLE] >= KNOWN:
             incident.locate(figures, self._directory)
         if rows and (found := rows.column(incident.signal)):
@@ -224,10 +226,10 @@ class Cases:
         incident.echo = incident.echo and _is_told(incident, self.state.incidents)
         self._explain(incident, figures)
 
-    def _explain(self, incident: Incident, figures: Figures) -> None:
+    def _explain(self, incident: SliceIncident, figures: Figures) -> None:
         explain(incident, figures, self._directory.where(incident.cell), self.context.agent)
 
-    def _watch_accepted(self, table: Table, incident: Incident, figures: Figures) -> None:
+    def _watch_accepted(self, table: Table, incident: SliceIncident, figures: Figures) -> None:
         assert incident.accepted
         (since, size), cell = incident.accepted, incident.cell
         further = incident.sign * figures.shift[cell] - size
@@ -237,7 +239,7 @@ class Cases:
         elif incident.last_seen - since > LAG:
             self._adopt(table, incident, figures)
 
-    def _adopt(self, table: Table, incident: Incident, figures: Figures) -> None:
+    def _adopt(self, table: Table, incident: SliceIncident, figures: Figures) -> None:
         """Move every baseline that the incident has moved."""
         row, cell, n = table.row(incident.signal), incident.cell, figures.tally[0]
         if cell == WHOLE or incident.mix:
@@ -253,21 +255,21 @@ class Cases:
         moved[cell], moved[WHOLE] = True, False
         table.adopt(row, shifts, moved & (n > 0), figures.tally)
 
-    def _recover(self, table: Table, incident: Incident, figures: Figures) -> None:
+    def _recover(self, table: Table, incident: SliceIncident, figures: Figures) -> None:
         signal = signal_of(incident.signal)
         if signal.scale != "score":
             size = min(abs(figures.shift[incident.cell]), HABIT * signal.least)
             table.add_habit(table.row(incident.signal), incident.cell, size)
         self.end(incident)
 
-    def _is_a_canarys(self, incident: Incident) -> bool:
+    def _is_a_canarys(self, incident: SliceIncident) -> bool:
         """A version that differs from the baseline has an alert of its own."""
         signal, version = signal_of(incident.signal), incident.evidence["where"].get("version")
         return bool(version) and self.context.alerts.holds(
             signal.alert, version=version, **signal.labels
         )
 
-    def _rest_is_calm(self, incident: Incident) -> bool:
+    def _rest_is_calm(self, incident: SliceIncident) -> bool:
         told = incident.evidence["slice"]
         return bool(incident.sign * told["rest_shift"] < signal_of(incident.signal).least / 2)
 
@@ -284,7 +286,7 @@ class Cases:
         return table.state.stretches[-1 - reach].start if odds[reach] > STRICTNESS else None
 
 
-def _is_told(incident: Incident, others: list[Incident]) -> bool:
+def _is_told(incident: SliceIncident, others: list[SliceIncident]) -> bool:
     alert, where = signal_of(incident.signal).alert, incident.evidence["where"].items()
     return alert in ONE_STORY and any(
         signal_of(other.signal).alert == alert
@@ -295,5 +297,5 @@ def _is_told(incident: Incident, others: list[Incident]) -> bool:
     )
 
 
-def _labels(incident: Incident) -> dict[str, Any]:
+def _labels(incident: SliceIncident) -> dict[str, Any]:
     return {**signal_of(incident.signal).labels, "incident": str(incident.number)}

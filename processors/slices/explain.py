@@ -5,7 +5,7 @@ from typing import Any
 
 from trimtab.core.wording import moment
 from trimtab.processors.slices.directory import WHOLE
-from trimtab.processors.slices.incident import Figures, Incident
+from trimtab.processors.slices.incident import Figures, SliceIncident
 from trimtab.processors.slices.scan import rest_shift
 from trimtab.processors.slices.signals import Signal, signal_of
 from trimtab.processors.slices.table import EPSILON, KNOWN, moments
@@ -14,7 +14,7 @@ UNCHANGED = 0.25  # of the slice's shift, under which the rest is said not to ha
 DIGITS = 4
 
 
-def explain(incident: Incident, figures: Figures, where: dict[str, str], agent: str) -> None:
+def explain(incident: SliceIncident, figures: Figures, where: dict[str, str], agent: str) -> None:
     signal, cell, usual = signal_of(incident.signal), incident.cell, figures.usual
     means, variances = moments(figures.tally)
     before, now, share = figures.expected[cell], means[cell], figures.share[cell]
@@ -57,7 +57,7 @@ def in_words(where: dict[str, str]) -> str:
     return " and ".join(f"{name} {value}" for name, value in where.items())
 
 
-def _as_for_the_whole(incident: Incident, figures: Figures, variance: float) -> dict[str, Any]:
+def _as_for_the_whole(incident: SliceIncident, figures: Figures, variance: float) -> dict[str, Any]:
     """The keys that this alert has when a monitor raises it. Counts are of independent values."""
     signal, usual = signal_of(incident.signal), figures.usual
     cell, told = WHOLE if incident.mix else incident.cell, incident.evidence["slice"]

@@ -63,7 +63,7 @@ class Figures:
         return np.asarray(self.expected[np.argmax(rows * unusual[:, None], axis=0)])
 
 
-class Incident(Struct):
+class SliceIncident(Struct):
     signal: str
     number: int  # labels an alert of its own; 0 if the alert about the whole signal carries it
     onset: float

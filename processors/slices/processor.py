@@ -14,9 +14,9 @@ from trimtab.processors.slices.breakdown import breakdown
 from trimtab.processors.slices.cases import Cases
 from trimtab.processors.slices.directory import Directory
 from trimtab.processors.slices.explain import in_words
-from trimtab.processors.slices.incident import Incident
+from trimtab.processors.slices.incident import SliceIncident
 from trimtab.processors.slices.knobs import EFFORT_LEVELS
-from trimtab.processors.slices.recorder import Recorder
+from trimtab.processors.slices.recorder import RowWriter
 from trimtab.processors.slices.scan import Finding, scan
 from trimtab.processors.slices.signals import UNJUDGED, key_of, score_key, signal_of
 from trimtab.processors.slices.tallier import FIRST_TALLIES, MOST_STREAMS, SlicesState, Tallier
@@ -43,7 +43,7 @@ class Slices(Processor[SlicesState]):
         super().__init__(context, state)
         self._tallied = state.tallied
         self._directory = Directory(state.tallied.directory, self.settings.limits.names)
-        self._recorder = Recorder(state.tallied.batch, self._directory, context.counts)
+        self._recorder = RowWriter(state.tallied.batch, self._directory, context.counts)
         self._cases = Cases(context, state.tallied.cases, self._directory)
         self._tallier = Tallier(context, state, self._directory, self._cases)
         self._streams: dict[tuple[str, str, str | None], int] = {}
@@ -196,7 +196,7 @@ class Slices(Processor[SlicesState]):
         return cases.placed(key, condition)
 
 
-def _picks(command: Command, incident: Incident) -> bool:
+def _picks(command: Command, incident: SliceIncident) -> bool:
     """An empty `where` picks the alert about the whole signal, wherever that has been placed."""
     where = command.where
     is_there = where in (None, incident.evidence["where"]) or not (where or incident.number)

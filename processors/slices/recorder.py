@@ -19,7 +19,7 @@ from trimtab.wire.events import Call, Event, Tool
 from trimtab.wire.reports import Counts
 
 
-class Recorder:
+class RowWriter:
     def __init__(self, batch: Batch, directory: Directory, counts: Counts) -> None:
         self.batch, self._ids, self._counts = batch, directory, counts
 

@@ -8,7 +8,7 @@ from tests.support.engine import DAY, HOUR, START
 from tests.support.traffic import Traffic
 from trimtab import Engine
 from trimtab.processors.drift.attribution import Parts, Shift
-from trimtab.processors.drift.sources import Sources
+from trimtab.processors.drift.sources import Sittings
 
 SEEDS = range(3)
 
@@ -159,7 +159,7 @@ def test_ids_that_are_always_there_count_in_full(ids):
 
 
 def test_what_counts_of_a_sitting_has_its_mean_and_not_that_of_its_first_scores():
-    sources = Sources(passing=5)
+    sources = Sittings(passing=5)
     counted = [sources.weigh("u", START, value, (0, 1)) for value in [0.5] * 2 + [0.75, 1] * 50]
     counted = [value for value in counted if value is not None]
     assert len(counted) == 6

@@ -3,12 +3,12 @@ import random
 import pytest
 
 from trimtab.processors.rollouts.blame import Blame
-from trimtab.processors.rollouts.tally import CLUSTERS, Tally
+from trimtab.processors.rollouts.tally import CLUSTERS, BothSides
 
 
 def looks(seed, conversations, draw):
     """Conversations of uneven length, alike within themselves, under a share that changes."""
-    chance, tally = random.Random(seed), Tally()
+    chance, tally = random.Random(seed), BothSides()
     for number in range(conversations):
         stage = min(number // 100, 2)
         side = tally.candidate if chance.random() < (0.1, 0.25, 0.5)[stage] else tally.usual
