@@ -96,7 +96,8 @@ class Errors(Processor[ErrorsState]):
         rate = self.state.rates.get(kind)
         if rate is None:
             rate = self.state.rates[kind] = Rate()
-            if kind == "calls" and self.state.rates.pop("turns", None):  # they stood in for calls
+            if kind == "calls" and "turns" in self.state.rates:  # they stood in for calls
+                del self.state.rates["turns"]
                 self.context.alerts.resolve("ErrorRateHigh", metric="turns")
         if failure is not None:
             rate.monitor.days = self.settings.baseline_days

@@ -57,12 +57,12 @@ class RowWriter:
         batch.rows += 1 + len(work.steps)
         if turn is None or turn.cancelled:
             return
-        # Turns stand in for calls until the agent sends any: both would page for one fault.
-        failure = nan if counts.calls else turn.error is not None
         if turn.error is None:
             amounts = turn.latency or nan, cost, tokens, reply, tools if counts.tools else nan
-            batch.turns += PACK_TURN(shared, model, 0, failure, *amounts)
+            batch.turns += PACK_TURN(shared, model, 0, 0.0, *amounts)
         else:
+            # If a step has failed too, both would page for one fault.
+            failure = nan if counts.calls and any(step.failed for step in work.steps) else 1.0
             batch.turns += PACK_TURN(shared, model, 0, failure, nan, nan, nan, nan, nan)
             batch.failures += 1
 

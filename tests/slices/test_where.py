@@ -148,3 +148,13 @@ def test_unlike_parts_of_an_incident_s_slice_raise_no_second_one():
         latency = slow * usual * rng.lognormvariate(0, 0.4)
         bench.send("tool", tool=tool, latency=latency, attributes={"region": region}, after=240)
     assert {alert.labels.get("incident") for alert in bench.alerts("LatencyDrift")} == {"1"}
+
+
+@pytest.mark.parametrize(("call_error", "metric"), [(None, "turns"), ("fatal", "calls")])
+def test_failing_turns_are_placed_unless_their_calls_explain_them(agent, call_error, metric):
+    for number in range(60):
+        agent.live(3 / agent.per_day)
+        agent.send("call", turn=f"bad{number}", error=call_error)
+        agent.send("turn", id=f"bad{number}", error="fatal", attributes={"tenant": "t3"})
+    found = [(each.labels["metric"], each.evidence["where"]) for each in agent.report().alerts]
+    assert found == [(metric, {"tenant": "t3"})]
