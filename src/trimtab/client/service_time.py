@@ -12,6 +12,7 @@ from trimtab.client.transport import log
 from trimtab.core.clock import uptime
 
 AGREE = 5.0  # seconds; clocks that are closer than this are left alone
+CHECKED = 1.0  # seconds around a `ts` that was found right, in which others are taken to be
 JUST_NOW = 600.0  # seconds from this machine's present within which a `ts` was read off its clock
 
 
@@ -20,6 +21,7 @@ class ServiceTime:
         self._origin = time.time() - uptime()
         self._warned = False
         self.is_known = False
+        self.right_from = self.right_until = 0.0  # such a `ts` needs no `correct`
 
     def now(self) -> float:
         return self._origin + uptime()
@@ -38,12 +40,13 @@ class ServiceTime:
                     own - self._origin,
                 )
             self._warned = True
-        self.is_known = True
+        self.is_known, self.right_until = True, 0.0
 
     def correct(self, event: dict[str, Any]) -> None:
         """Restate a `ts` of this machine's present in the service's time. A turn tells the skew."""
-        ts = event.get("ts")
-        if type(ts) is not float or -AGREE <= ts - self._origin - uptime() <= AGREE:
+        ts = event["ts"]
+        if -AGREE <= ts - self.now() <= AGREE:
+            self.right_from, self.right_until = ts - CHECKED, ts + CHECKED
             return
         skew = (own := time.time()) - self.now()
         if abs(skew) > AGREE and abs(ts - own) < min(abs(ts - own + skew), JUST_NOW):
