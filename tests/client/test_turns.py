@@ -11,9 +11,11 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import trimtab
 from tests.support.client import action
+from trimtab.client import service_time
 from trimtab.client.client import connect
 from trimtab.client.errors import ToolError, classify
 from trimtab.client.turn import current_turn
+from trimtab.core.clock import uptime
 from trimtab.wire.outputs import Arm, MemberSetting
 
 DEFAULTS = {"examples": 3, "model": "small"}
@@ -57,9 +59,9 @@ def test_a_repeat_of_an_earlier_action_does_not_shorten_read_only(wire, monkeypa
     first = action(seq=1, ttl=5, mode="read_only", mode_until=now + 10)
     for each in first, action(seq=2, ttl=5, mode="read_only", mode_until=now + 60), first:
         wire.deliver(each)
-    monkeypatch.setattr(time, "time", lambda: now + 59)
+    monkeypatch.setattr(service_time, "uptime", lambda: uptime() + 59)
     assert (wire.tab.action, wire.tab.mode) == (None, "read_only")
-    monkeypatch.setattr(time, "time", lambda: now + 61)
+    monkeypatch.setattr(service_time, "uptime", lambda: uptime() + 61)
     assert wire.tab.mode == "normal"
 
 

@@ -43,7 +43,7 @@ class Link:
         # Until a close or a fork; it spares a turn's events the system call for the process id.
         # A new turn still makes that call, since a server written in C may fork without the hooks.
         self.is_running = False
-        self._time = time_at(str(transport))
+        self.clock = time_at(str(transport))
         self.outbox = Outbox(transport, capacity, block)
         self.follower = Follower(transport, inherited)
         self.open_turns: dict[str, OpenTurn] = {}  # by id, and the latest of each trace by trace
@@ -70,7 +70,7 @@ class Link:
         if not isinstance(agent, str):
             self.outbox.reject("agent: must be text, given in the event or to connect")
             return
-        ts, clock = fields.get("ts"), self._time
+        ts, clock = fields.get("ts"), self.clock
         if type(ts) is float and not clock.right_from < ts < clock.right_until:
             clock.correct(fields)
         try:

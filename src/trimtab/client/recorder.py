@@ -152,7 +152,11 @@ class Recorder:
         """The join would supply the echo, but only while the engine remembers the turn."""
         event = self._labels.copy()
         event["type"], event["ts"] = "score", self.ended or time.time()
-        self._echo(event)
+        event["arm"] = self.arm
+        if self.effort is not None:
+            event["effort"] = self.effort
+        if self.index is not None:
+            event["index"] = self.index
         if self.ended is not None and self.attributes:
             event["attributes"] = self.attributes
         return event
@@ -164,13 +168,6 @@ class Recorder:
                     event[name] = value
         link = self._link if self._link.is_running else self._client._link()  # as after a fork
         link.publish(event)
-
-    def _echo(self, fields: dict[str, Any]) -> None:
-        fields["arm"] = self.arm
-        if self.effort is not None:
-            fields["effort"] = self.effort
-        if self.index is not None:
-            fields["index"] = self.index
 
     def _hold(self, score: bytes) -> bool:
         """A score must follow its turn in the log, or the engine cannot join the two."""

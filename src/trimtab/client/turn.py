@@ -73,8 +73,8 @@ class Turn(Recorder):
         self.trace: str = str(trace or (_SPANS in sys.modules and _active_trace()) or digits[16:])
         self.conversation: str | None = conversation
         self.member, self.index = member, index
-        self.action = link.follower.action()
-        newest, key = self.action or link.follower.newest, conversation or self.trace
+        newest, key = link.follower.newest, conversation or self.trace
+        self.action = newest if newest and link.clock.now() < newest.ts + newest.ttl else None
         if newest is None or newest.rollout is None:
             chosen = apply_action(self.action, client._defaults, member, key)
         else:
@@ -143,7 +143,11 @@ class Turn(Recorder):
             event["cancelled"] = True  # and no latency: that is how long the user chose to wait
         else:
             event["latency"] = time.perf_counter() - self._began
-        self._echo(event)
+        event["arm"] = self.arm
+        if self.effort is not None:
+            event["effort"] = self.effort
+        if self.index is not None:
+            event["index"] = self.index
         if self.attributes:
             event["attributes"] = self.attributes
         if self.error is not None:
@@ -157,7 +161,7 @@ class Turn(Recorder):
             event["knob_types"] = knob_types(self._client._defaults)
         if self._cancelled_calls:
             self._settle_cancelled(self._outer, is_ending=True)
-        self._publish(event)
+        (self._link if self._link.is_running else self._client._link()).publish(event)
         held, self._held = self._held, None
         open_turns, outer = self._link.open_turns, self._outer
         if outer is not None and self._answered > outer._answered:
@@ -196,7 +200,9 @@ class Turn(Recorder):
         self._finish(GeneratorExit() if self._streams else None)
 
     def __enter__(self) -> Self:
-        self._open()
+        if self.ended is None and self._held is None:  # `_open`, less the cost of a call
+            self._held = []
+            self._link.open_turns[self.id] = self._link.open_turns[self.trace] = self
         self._in_block, self._scope = True, scope_of_block()
         _current.set(self)
         return self
