@@ -1,6 +1,6 @@
 """Turns events into rows. This is all that slices cost for each event."""
 
-from math import nan
+from math import isnan, nan
 from zlib import crc32
 
 from trimtab.core.units import HOUR
@@ -17,6 +17,8 @@ from trimtab.processors.slices.directory import Directory
 from trimtab.wire.attributes import read_attributes
 from trimtab.wire.events import Call, Event, Tool
 from trimtab.wire.reports import Counts
+
+EMPTY_REPLY = 0.5  # tokens, since zero has no logarithm
 
 
 class RowWriter:
@@ -52,12 +54,16 @@ class RowWriter:
                 batch.calls += PACK_CALL(group, own, 0, failed, latency)
                 cost += step.cost or 0.0
                 tokens += (step.tokens_in or 0) + (step.tokens_out or 0)
-                reply = step.tokens_out or reply  # an embedding after the reply writes nothing
+                if step.tokens_out:
+                    reply = step.tokens_out
+                elif step.tokens_out == 0 and isnan(reply):  # else an embedding, after the reply
+                    reply = EMPTY_REPLY
             batch.failures += failed
         batch.rows += 1 + len(work.steps)
         if turn is None or turn.cancelled:
             return
         if turn.error is None:
+            cost = cost or work.cost or nan  # calls that come late are billed to the next turn
             amounts = turn.latency or nan, cost, tokens, reply, tools if counts.tools else nan
             batch.turns += PACK_TURN(shared, model, 0, 0.0, *amounts)
         else:

@@ -26,6 +26,7 @@ def test_healthy_days_raise_nothing(warm):
         ({}, {"prompt": 10}, "CostDrift"),
         ({"model": "alder"}, {"reply": 0.1}, "BehaviourDrift"),
         ({}, {"skipped": 1}, "BehaviourDrift"),
+        ({"tenant": "t1"}, {"reply": 0}, "BehaviourDrift"),
     ],
     ids=str,
 )
