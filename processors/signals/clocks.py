@@ -17,6 +17,7 @@ QUIET = 900.0  # seconds with no sign of it that end the ticket, since only some
 
 class ClocksState(Struct):
     lead: float = -math.inf  # the most by which an event was ahead of its arrival, since a tick
+    led_to: float = 0.0  # that event's time
     told: float = 0.0  # the skew that a client has corrected for, since a tick
     delay: tuple[float, float] | None = None  # a steady one: its size, and since when it is watched
     seen: float | None = None  # watched time
@@ -37,11 +38,11 @@ class Clocks(Processor[ClocksState]):
         if turn.skew:
             self.state.told = turn.skew
         if (lead := ts - self._clock.now) > self.state.lead:
-            self.state.lead = lead
+            self.state.lead, self.state.led_to = lead, ts
 
     def on_score(self, score: Scored, ts: float) -> None:
         if (lead := ts - self._clock.now) > self.state.lead:
-            self.state.lead = lead
+            self.state.lead, self.state.led_to = lead, ts
 
     def tick(self) -> None:
         state, watched = self.state, self._clock.watched
@@ -58,7 +59,8 @@ class Clocks(Processor[ClocksState]):
         if abs(state.told) > WRONG:
             error = f"{duration(abs(state.told))} {'fast' if state.told > 0 else 'slow'}"
             return f"The clock of {agent} is {error}. Its client makes up for that."
-        if state.lead > WRONG:
+        # After an outage our own clock lags until a tick vouches for the gap, and then catches up.
+        if state.lead > WRONG and state.led_to > self._clock.now:
             return f"The clock of {agent} is {duration(state.lead)} fast, so it may drop actions."
         if state.lead > -FRESH:
             state.delay = None
