@@ -1,14 +1,15 @@
-"""`ScoreDrift` and `JudgeDrift`: each judge's scores against their baseline, and who moved them."""
+"""`ScoreDrift`: each judge's scores against their baseline, and who moved them."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct, structs, to_builtins
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.core.wording import moment
 from trimtab.processors.drift import explain
-from trimtab.processors.drift.anchors import STALE, AnchorScores
-from trimtab.processors.drift.attribution import UNKNOWN, Shift
+from trimtab.processors.drift.anchors import AnchorScores
+from trimtab.processors.drift.attribution import UNKNOWN
+from trimtab.processors.drift.judges import Anchors, Judges, Key
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.drift.track import Track
 from trimtab.processors.monitor import evidence, summarise
@@ -17,21 +18,18 @@ from trimtab.processors.seams.processor import Processor
 from trimtab.processors.seams.room import JUDGES, Use, too_many
 from trimtab.wire.commands import Command
 from trimtab.wire.reports import Report
-from trimtab.wire.reports.drift import AnchorReport, DriftReport
-
-Key: TypeAlias = tuple[str, str, str | None]  # metric, judge, member
+from trimtab.wire.reports.drift import DriftReport
 
 EXPLAIN_GROWTH = 0.1  # the cause is worked out again once an incident has this many more scores
 FEWEST_SCORES, MOST_SCORES = 10, 500  # the bounds on that
 RECOVERING_SCORES = 40  # with this many calm scores, an incident's figures are no longer its own
-FLEET_DOUBT = 0.2  # of a shift in the fleet: how far this agent's share of it may differ
 TIDY_EVERY = 6 * HOUR
 ANCHORS_PER_TICK, ANCHORS_AT_ONCE = 8, 50  # new anchor scores that are worth a check
 
 
 class DriftState(Struct):
     streams: dict[Key, Stream] = {}
-    anchors: dict[tuple[str, str], AnchorScores] = {}  # by metric and judge
+    anchors: Anchors = {}
     tidied: float = 0.0
     blamed: list[str] = []  # judges, as the fleet had them at the last tick
 
@@ -132,11 +130,15 @@ class Drift(Processor[DriftState]):
                 **_labels(key, version),
                 cause=track.cause,
                 split=track.split,
-                anchors=self._anchor_report(key),
+                anchors=self._judges.report(key),
             )
             for key, stream in self.state.streams.items()
             for version, track in stream.tracks()
         ]
+
+    @property
+    def _judges(self) -> Judges:
+        return Judges(self.context, self.state.streams, self.state.anchors)
 
     def _count_refused(self, track: Track) -> None:
         self.context.counts.overflow += 1
@@ -186,8 +188,8 @@ class Drift(Processor[DriftState]):
         incident, context = track.monitor.incident, self.context
         assert incident
         (metric, judge, member), onset = key, incident.onset
-        elsewhere = self._shift_elsewhere(key) if incident.kind != "rose" else None
-        track.attribute(elsewhere or self._judge_part(key, onset))
+        elsewhere = self._judges.shift_elsewhere(key) if incident.kind != "rose" else None
+        track.attribute(elsewhere or self._judges.shift_since(key, onset))
         if elsewhere and track.cause == UNKNOWN:
             track.cause = "judge"
         more = min(max(int(EXPLAIN_GROWTH * incident.shifted.n), FEWEST_SCORES), MOST_SCORES)
@@ -201,14 +203,16 @@ class Drift(Processor[DriftState]):
             "cause": track.cause,
             "split": to_builtins(track.split),
             "version_changes": changes,
-            "judge_version_changes": self._judge_versions(metric, judge, onset),
+            "judge_version_changes": self._judges.version_changes(metric, judge, onset),
             "segments": explain.worst_segments(track.before, track.after, sign),
             "traces": track.examples.of(incident),
         }
-        found |= explain.in_own_scale(self._scale(key), found) | explain.deepening(track.monitor)
+        found |= explain.in_own_scale(self._judges.scale(key), found) | explain.deepening(
+            track.monitor
+        )
         if elsewhere:
             found["shared"] = True
-        if self._is_human(judge):
+        if self._judges.is_human(judge):
             found["human"] = True
         whose = " ".join(filter(None, (context.agent, member, version and f"version {version}")))
         if (setpoint := self._steered_to(key, track)) is not None:
@@ -222,13 +226,6 @@ class Drift(Processor[DriftState]):
             depth=0.0 if incident.kind == "rose" else incident.depth,
             **_labels(key, version),
         )
-
-    def _scale(self, key: Key) -> tuple[float, float] | None:
-        configured = self.settings.judges.get(key[1])
-        return self.state.streams[key].scale or (configured.scale if configured else None)
-
-    def _is_human(self, judge: str) -> bool:
-        return judge in self.settings.judges and self.settings.judges[judge].human
 
     def _was_promoted_to(self, track: Track) -> bool:
         """Whether scores fell as a rollout was promoted, and only by the loss that it had shown."""
@@ -248,68 +245,20 @@ class Drift(Processor[DriftState]):
         weighted = key[0] in self.settings.metric_weights
         return control.setpoint if weighted and track.rests_at(control.setpoint) else None
 
-    def _judge_part(self, key: Key, onset: float) -> Shift | None:
-        stream, anchors = self.state.streams[key], self._fresh_anchors(key)
-        if self._is_human(key[1]):
-            return Shift(0.0)  # what people think is the truth, so a change in it is the agent's
-        if anchors is None:
-            return None
-        shift = anchors.since(onset)
-        return shift and shift.minus(Shift(stream.judge_bias - anchors.offset))
-
-    def _fresh_anchors(self, key: Key) -> AnchorScores | None:
-        anchors, newest = (
-            self.state.anchors.get(key[:2]),
-            self.state.streams[key].whole.monitor.newest,
-        )
-        return anchors if anchors and anchors.last_seen >= newest - STALE else None
-
-    def _shift_elsewhere(self, key: Key) -> Shift | None:
-        """The judge's, across the fleet. This agent's own anchors know better."""
-        size = self.context.readings.blamed_judges.get(key[1])
-        return (
-            Shift(size, FLEET_DOUBT * abs(size)) if size and not self._fresh_anchors(key) else None
-        )
-
     def _follow_fleet(self) -> None:
         state, blamed = self.state, list(self.context.readings.blamed_judges)
         changed, state.blamed = {*state.blamed} ^ {*blamed}, blamed
         for key, stream in state.streams.items():
             for version, track in stream.tracks() if key[1] in changed else ():
                 self._update(key, version, track)
-        self._tell_judges()
-
-    def _judge_versions(self, metric: str, judge: str, onset: float) -> list[dict[str, Any]]:
-        seen: dict[str, float] = {}
-        for _, stream in self._streams_of(metric, judge):
-            seen |= stream.judge_versions
-        return explain.changes_near(onset, seen, "judge_version")
-
-    def _streams_of(self, metric: str, judge: str) -> list[tuple[Key, Stream]]:
-        return [item for item in self.state.streams.items() if item[0][:2] == (metric, judge)]
+        self._judges.tell()
 
     def _check_judge(self, metric: str, judge: str) -> None:
-        anchors, context = self.state.anchors[metric, judge], self.context
-        anchors.checked = context.clock.now
-        context.counts.overflow += anchors.check()
-        if anchors.onset is None:
-            context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
-        elif anchors.shift:
-            shift = Shift(*anchors.shift).interval()
-            found = {
-                "onset": anchors.onset,
-                "shift": shift.size,
-                "interval": [shift.low, shift.high],
-                "items": anchors.items,
-                "judge_version_changes": self._judge_versions(metric, judge, anchors.onset),
-            }
-            found |= explain.in_own_scale(self._scale((metric, judge, None)), found)
-            summary = explain.judge_summary(f"the {metric} of {context.agent}", judge, found)
-            context.alerts.fire("JudgeDrift", summary, found, metric=metric, judge=judge)
-        for key, stream in self._streams_of(metric, judge):
+        self._judges.check(metric, judge)
+        for key, stream in self._judges.streams_of(metric, judge):
             for version, track in stream.tracks():
                 self._update(key, version, track)
-        self._tell_judges()
+        self._judges.tell()
 
     def _accept(self, key: Key, version: str | None, track: Track) -> str | None:
         incident, anchors = track.monitor.incident, self.state.anchors.get(key[:2])
@@ -328,7 +277,7 @@ class Drift(Processor[DriftState]):
             return None
         self.context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
         shift = anchors.recalibrate()
-        for key, stream in self._streams_of(metric, judge):
+        for key, stream in self._judges.streams_of(metric, judge):
             for version, track in stream.tracks():
                 if "agent" in (track.cause or ""):
                     continue  # a new judge does not excuse the agent
@@ -337,23 +286,8 @@ class Drift(Processor[DriftState]):
                     track.monitor.restart(track.monitor.newest)
                     stream.judge_bias = anchors.offset
             stream.drop_quiet_canaries()
-        self._tell_judges()
+        self._judges.tell()
         return f"judge {judge} is recalibrated on {metric} by {-shift:+.3f}"
-
-    def _tell_judges(self) -> None:
-        readings, known = self.context.readings, self.state.anchors.items()
-        drifting = {key[1] for key, each in known if each.onset is not None}
-        readings.judge_offsets, readings.judge_shifts = {}, {}
-        for key in self.state.streams:
-            if elsewhere := self._shift_elsewhere(key):
-                drifting.add(key[1])
-                readings.judge_shifts.setdefault(key[0], {})[key[1]] = elsewhere.size
-        readings.drifting_judges = sorted(drifting)
-        for (metric, judge), anchors in known:
-            if anchors.offset:
-                readings.judge_offsets.setdefault(metric, {})[judge] = anchors.offset
-            if anchors.onset is not None:
-                readings.judge_shifts.setdefault(metric, {})[judge] = anchors.bias - anchors.offset
 
     def _tidy(self, now: float) -> None:
         """Follow the config, drop what the monitors have dropped, and forget idle judges."""
@@ -375,17 +309,10 @@ class Drift(Processor[DriftState]):
         if member is None:
             self.state.anchors.pop((metric, judge), None)
             self.context.alerts.resolve("JudgeDrift", metric=metric, judge=judge)
-            self._tell_judges()
+            self._judges.tell()
             means = self.context.readings.baseline_means
             if means.get(metric, {}).pop(judge, None) is not None and not means[metric]:
                 del means[metric]
-
-    def _anchor_report(self, key: Key) -> AnchorReport | None:
-        if (anchors := self.state.anchors.get(key[:2])) is None:
-            return None
-        shift = Shift(*anchors.shift).interval() if anchors.shift else None
-        drifting = anchors.onset is not None
-        return AnchorReport(anchors.items, anchors.last_seen, drifting, shift, anchors.offset)
 
 
 def _labels(key: Key, version: str | None) -> dict[str, Any]:
