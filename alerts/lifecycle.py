@@ -83,7 +83,8 @@ class Lifecycle:
 
         `depth` says how bad it is, in any unit in which 0 is healthy. Each time that it grows by
         half, people are told again, unless it is not `sure`: noise alone could move it so far.
-        Either way, the resolved alert has the `traces` of the deepest moment.
+        Either way, the resolved alert has the `traces` of the deepest moment. A condition that
+        many agents share gives `WORSENED` in its evidence instead, so that all count alike.
         """
         evidence = self._circumstances() | evidence
         key, given = _key(name, labels), {k: v for k, v in labels.items() if v}
@@ -148,11 +149,10 @@ class Lifecycle:
             return
         if was:
             wanted.since, wanted.id, wanted.ts = was.since, was.id, was.ts
-        worse = self._deepen(key, condition)
-        if times := worse + (was.evidence.get(WORSENED, 0) if was else 0):
-            wanted.evidence = wanted.evidence | {WORSENED: times}
-        told = ("cause", "where", *state.remarks)
-        if was is None or worse or _told(wanted, told) != _told(was, told):
+        if times := self._deepen(key, condition) + (was.evidence.get(WORSENED, 0) if was else 0):
+            wanted.evidence = {WORSENED: times} | wanted.evidence
+        told = ("cause", "where", WORSENED, *state.remarks)
+        if was is None or _told(wanted, told) != _told(was, told):
             self._publish(wanted)
         state.announced[key] = wanted
 

@@ -46,6 +46,13 @@ inhibit_rules:
   - source_matchers: [alertname = SharedCause, severity = page, signal = failures, 'shared =~ "tool=.*"']
     target_matchers: [alertname = ErrorRateHigh, metric = tools, 'incident = ""']
     equal: [env, agent]
+  # An alert that began in one model's or tool's slice names it, as the shared cause does.
+  - source_matchers: [alertname = SharedCause, severity = page, 'signal =~ "quality|failures"']
+    target_matchers: [alertname = ScoreDrift]
+    equal: [env, agent, shared]
+  - source_matchers: [alertname = SharedCause, severity = page, signal = failures]
+    target_matchers: [alertname = ErrorRateHigh]
+    equal: [env, agent, shared]
   - source_matchers: [alertname = SharedCause, 'signal =~ "latency|failures"']
     target_matchers: [alertname = LatencyDrift, severity = ticket]
     equal: [env, agent]

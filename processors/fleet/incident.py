@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from trimtab.alerts.lifecycle import DEEPER, WORSENED
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet.blame import SURE_ALONE
 from trimtab.processors.fleet.notes import CommonCause, Key
@@ -39,6 +40,8 @@ class SharedIncident(Struct):
     affected: dict[str, dict[str, Any]] = {}  # each agent's figures
     figures: dict[str, Any] = {}
     recovered: float | None = None
+    told: float = 0.0  # its size once it had settled, or when it last worsened
+    worsened: int = 0  # counted here, so that an agent that joins late has the same label
 
     def covers(self, key: Key) -> bool:
         return key.signal == self.signal and key.is_of(self.where)
@@ -59,6 +62,7 @@ class SharedIncident(Struct):
             self.recovered = None
             if now > self.opened:
                 self._find_span(struck, now)
+                self._deepen(now)
             self._measure(cells, now)
             return bool(self.affected)
         # Were it to end before its agents' own alerts, each of those would then page.
@@ -81,9 +85,9 @@ class SharedIncident(Struct):
             "unaffected_count": len(unaffected),
             "recovered": self.recovered,
         }
-        # At first its window is partly from before it, so that it would seem to deepen.
-        settled = now - self.opened >= max(self.opened - self.onset, SPANS[CALM])
-        return CommonCause(self.signal, self.where, self.onset, evidence, self.size, settled)
+        if self.worsened:
+            evidence[WORSENED] = self.worsened
+        return CommonCause(self.signal, self.where, self.onset, evidence, self.size)
 
     def is_history(self, cells: Sequence[Cell], now: float) -> bool:
         """Whether it was over before it was found, as in a backfill."""
@@ -122,6 +126,14 @@ class SharedIncident(Struct):
         self.span = max(spans, key=lambda span: pooled[span].z())
         if (plainest := pooled[self.span]).z() > self.surest:
             self.surest, self.size = plainest.z(), plainest.shift
+
+    def _deepen(self, now: float) -> None:
+        # At first its window is partly from before it, so that it would seem to deepen.
+        if now - self.opened < max(self.opened - self.onset, SPANS[CALM]):
+            return
+        if self.size >= DEEPER * self.told:
+            self.worsened += self.told > 0
+            self.told = self.size
 
     def _measure(self, cells: Sequence[Cell], now: float) -> None:
         seen = by_agent(read(cells, self.span, now))

@@ -68,7 +68,6 @@ class CommonCause(Struct):
     onset: float
     evidence: dict[str, Any]
     size: float  # of the shift, as it is tallied
-    is_settled: bool
 
 
 class Verdict(Struct, tag="verdict"):

@@ -173,8 +173,13 @@ class Sources(Processor[SourcesState]):
         name, labels = alert.name, alert.labels
         if key.signal == "latency":
             return name == "LatencyDrift"
-        if alert.severity != "page" or "incident" in labels:
+        if alert.severity != "page":
             return False
+        if "incident" in labels:
+            is_here = labels.get("shared") in (explain.label(dict([s])) for s in key.sources())
+            return is_here and name == (
+                "ScoreDrift" if key.signal == "quality" else "ErrorRateHigh"
+            )
         if key.signal == "failures":
             return name == "ErrorRateHigh" and (labels.get("metric") == "tools") == bool(key.tool)
         if name == "ScoreDrift":
@@ -199,7 +204,6 @@ class Sources(Processor[SourcesState]):
                 explain.summary(finding),
                 {"where": finding.where, "onset": finding.onset} | finding.evidence,
                 severity="ticket" if finding.signal == "latency" else None,
-                depth=finding.size * finding.is_settled,
                 shared=shared,
                 signal=finding.signal,
             )

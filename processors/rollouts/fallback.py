@@ -78,7 +78,7 @@ class Fallback:
     def review(self, hold: str | None) -> str | None:
         """`hold` keeps more traffic from moving to the spare."""
         state, now = self.state, self.context.clock.now
-        page = next(filter(_calls_for_spare, self.context.alerts.firing()), None)
+        page = next(filter(self._calls_for_spare, self.context.alerts.firing()), None)
         if state.state == "standby":
             return self._consider(page, hold)
         if state.spare != self.context.settings.fallback:
@@ -102,6 +102,16 @@ class Fallback:
     def abort(self, signature: str) -> str:
         self.state.aborted = True
         return self._stand_by(f"aborted {signature}")
+
+    def _calls_for_spare(self, alert: Alert) -> bool:
+        """No spare can cure a judge, and none is needed for a fault that is over."""
+        evidence = alert.evidence
+        if alert.name == "SharedCause":
+            return list(evidence.get("where", ())) != ["judge"] and not evidence.get("recovered")
+        if alert.name == "QualityLow" and self.context.readings.drifting_judges:
+            return False  # it knows no cause; a fall of the agent's own is a ScoreDrift too
+        is_page = alert.name in PAGES and alert.severity == "page"
+        return is_page and EASED not in evidence and evidence.get("cause") != "judge"
 
     def _consider(self, page: Alert | None, hold: str | None) -> str | None:
         state, spare, now = self.state, self.context.settings.fallback, self.context.clock.now
@@ -179,14 +189,6 @@ class Fallback:
         remark = f"Fallback {name} {words} ({moment(self.context.clock.now)})."
         self.context.alerts.remark("fallback", PAGES, remark)
         return f"fallback {name} {words}"
-
-
-def _calls_for_spare(alert: Alert) -> bool:
-    """No spare can cure a judge."""
-    if alert.name == "SharedCause":
-        return list(alert.evidence.get("where", ())) != ["judge"]
-    is_page = alert.name in PAGES and alert.severity == "page"
-    return is_page and EASED not in alert.evidence and alert.evidence.get("cause") != "judge"
 
 
 def _surely(gaps: dict[str, Gap], sign: int, by_failed_turns: bool) -> str | None:

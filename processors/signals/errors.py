@@ -75,7 +75,12 @@ class Errors(Processor[ErrorsState]):
 
     def tick(self) -> None:
         for kind, rate in self.state.rates.items():
-            if rate.monitor.settle():
+            changed = rate.monitor.settle()
+            if (outage := rate.outages.current) and outage.eased and self._is_shared(kind):
+                # That page covers a relapse. It waits for this one, and hides others meanwhile.
+                rate.outages.close()
+                changed = True
+            if changed:
                 self._update(kind, rate)
 
     def command(self, command: Command) -> str | None:
@@ -91,6 +96,15 @@ class Errors(Processor[ErrorsState]):
     def report(self, report: Report) -> None:
         for kind, rate in self.state.rates.items():
             section(report).errors[kind] = summarise(rate.monitor)
+
+    def _is_shared(self, kind: str) -> bool:
+        """Whether a `SharedCause` has paged for these failures."""
+        return any(
+            (alert.name, alert.severity) == ("SharedCause", "page")
+            and alert.labels["signal"] == "failures"
+            and ("tool" in alert.evidence["where"]) == (kind == "tools")
+            for alert in self.context.alerts.firing()
+        )
 
     def _count(self, kind: str, ts: float, failure: Failure | None) -> None:
         rate = self.state.rates.get(kind)

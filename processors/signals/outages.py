@@ -129,4 +129,8 @@ class Outages(Struct):
             return
         outage.eased = not raised
         if ts - outage.last >= (RELAPSE if raised else outage.hold):
+            self.close()
+
+    def close(self) -> None:
+        if outage := self.current:
             self.current, self.ended = None, outage.last

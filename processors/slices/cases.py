@@ -81,12 +81,13 @@ class Cases:
         vague = next((each for each in others if each.cell == WHOLE), None)
         if vague and vague.sign == incident.sign and self._rest_is_calm(incident):
             state.incidents.remove(vague)  # it was this, before it could be placed
-            incident.number = vague.number
+            incident.number, incident.shared = vague.number, vague.shared
         elif len(state.incidents) >= MOST_INCIDENTS:
             self.context.counts.overflow += 1
             return
         else:
             state.opened += 1
+            incident.shared = _source(incident.evidence["where"])
         self._open(table, incident)
 
     def hear(self, table: Table, finding: Finding, rows: Rows | None) -> None:
@@ -298,4 +299,10 @@ def _is_told(incident: SliceIncident, others: list[SliceIncident]) -> bool:
 
 
 def _labels(incident: SliceIncident) -> dict[str, Any]:
-    return {**signal_of(incident.signal).labels, "incident": str(incident.number)}
+    own = {"incident": str(incident.number), "shared": incident.shared}
+    return {**signal_of(incident.signal).labels, **own}
+
+
+def _source(where: dict[str, str]) -> str | None:
+    """As a `SharedCause` would name it, so that routes can tell that the two are one incident."""
+    return next((f"{kind}={where[kind]}" for kind in ("tool", "model") if kind in where), None)

@@ -80,6 +80,7 @@ class SliceIncident(Struct):
     examples: list[tuple[float, str]] = []  # the worst first
     summary: str = ""
     evidence: dict[str, Any] = {}
+    shared: str | None = None  # a label: the tool or model that it began in, as `model=birch`
 
     def figures(self, cells: int) -> Figures:
         stored = np.frombuffer(self.arrays, "<f4").reshape(11, -1)

@@ -132,3 +132,17 @@ def test_what_a_shared_cause_does_not_explain_is_still_heard(pager):
     [ticket] = (body["attachments"][0] for body in pager.received["/slack"])
     assert ticket["title"].startswith("SharedCause, model=&lt;!here&gt;")
     assert "Agents: d, e, f\n" in ticket["text"] and "|Silence>" in ticket["text"]
+
+
+def test_a_shared_cause_speaks_for_its_own_slice_and_no_other(pager):
+    def sliced(name, agent, model):
+        return alert(name, agent, incident="1", shared=f"model={model}")
+
+    pager.post(
+        *(alert("SharedCause", agent, shared="model=birch", signal="failures") for agent in "abc"),
+        sliced("ErrorRateHigh", "a", "birch"),
+        sliced("ScoreDrift", "b", "birch"),
+        sliced("ErrorRateHigh", "c", "alder"),
+    )
+    heard = sorted(page["payload"]["summary"].partition("] ")[2] for page in pager.settled(2))
+    assert heard == ["ErrorRateHigh: About c.", "SharedCause: About a. Agents: a, b, c"]
