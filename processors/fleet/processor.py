@@ -176,7 +176,7 @@ class Sources(Processor[SourcesState]):
         if alert.severity != "page":
             return False
         if "incident" in labels:
-            is_here = labels.get("shared") in (explain.label(dict([s])) for s in key.sources())
+            is_here = labels.get("shared") in [explain.label(dict([s])) for s in key.sources()]
             return is_here and name == (
                 "ScoreDrift" if key.signal == "quality" else "ErrorRateHigh"
             )

@@ -38,7 +38,7 @@ class Rollouts(Proposer[RolloutsState]):
     key = "rollouts"
     State = RolloutsState
     writes = ("candidates", "promotion")
-    reads = ("drifting_judges", "blamed_judges", "judge_offsets")
+    reads = ("drifting_judges", "judge_offsets")
     hears_candidates = True
     accepts = (ALERT,)
     selectors = ()
@@ -66,7 +66,7 @@ class Rollouts(Proposer[RolloutsState]):
 
     def on_score(self, score: Scored, ts: float) -> None:
         context, rollout = self.context, self.state.releases.current
-        if score.part is not None or score.judge in self._drifting_judges:
+        if score.part is not None or score.judge in context.readings.drifting_judges:
             return
         if score.arm is None and not score.joined:
             if rollout and ts >= rollout.since:
@@ -123,11 +123,6 @@ class Rollouts(Proposer[RolloutsState]):
     def _releases(self) -> Releases:
         return Releases(self.context, self.state.releases)
 
-    @property
-    def _drifting_judges(self) -> list[str]:
-        """By this agent's anchors, or by what the fleet has in common."""
-        return self.context.readings.drifting_judges or [*self.context.readings.blamed_judges]
-
     def _is_for_fallback(self, command: Command) -> bool:
         spare = self.settings.fallback
         if command.step == "start" or spare is None:
@@ -178,7 +173,7 @@ class Rollouts(Proposer[RolloutsState]):
         """Why the rollout may not grow."""
         if self.state.fallback.state != "standby":
             return "the fallback has the traffic"
-        if drifting := self._drifting_judges:
+        if drifting := self.context.readings.drifting_judges:
             return f"judge {drifting[0]} has drifted"
         return self._overridden(knobs) or self.context.arbiter.ramp_hold()
 

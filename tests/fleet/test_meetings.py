@@ -2,7 +2,7 @@
 
 from tests.fleet.cluster import Cluster
 from tests.support.engine import DAY, HOUR
-from tests.support.rollouts import SPARE
+from tests.support.rollouts import PLAN, SPARE
 from trimtab.client.rollouts import apply_rollout
 from trimtab.wire.outputs import Action
 
@@ -78,17 +78,23 @@ def test_fallbacks_serve_through_a_shared_outage_and_hand_back_after_each():
         assert fleet.states() == {"serving"}
         assert fleet.named() == dict.fromkeys(THREE, "model=birch")
         assert "Fallback spare takes" in fleet.firing()["a0"].summary
-        fleet.run(6 * HOUR, 600, turns=50)
+        fleet.run(12 * HOUR, 600, turns=50)
         assert (fleet.states(), fleet.named()) == ({"standby"}, {})
+    assert fleet.run(HOUR / 2, 30, failing, turns=6).action("a0").rollout.state == "serving"
+    fleet.command("forget", "a0")
+    assert fleet.action("a0").rollout is None
+    fleet.agents = {agent: THREE[agent] for agent in ("a1", "a2")}
+    assert fleet.run(600, 60, failing, turns=6).named().keys() == fleet.agents.keys()
 
 
-def test_a_judge_that_the_fleet_blames_calls_for_no_spare_though_quality_is_low():
+def test_a_judge_that_the_fleet_blames_holds_a_ramp_and_calls_for_no_spare():
     agents = {f"a{n}": (f"m{n}", "critic") for n in range(4)}
-    config = {"agents": {"a0": {"fallback": SPARE, "floor": 0.7}}}
+    config = {"agents": {"a0": {"fallback": SPARE, "floor": 0.7}, "a1": {"rollout": PLAN}}}
     fleet = Cluster(agents, config=config).run(2 * DAY, HOUR, turns=4)
     fleet.run(8 * HOUR, HOUR / 4, lambda *_: {"quality": 0.5}, turns=4)
     assert fleet.named()["a0"] == "judge=critic" and fleet.firing("QualityLow")
     assert fleet.report("a0").fallback.state == "standby"
+    assert fleet.report("a1").rollout.hold == "judge critic has drifted"
 
 
 def test_an_agent_that_joins_after_it_has_worsened_is_in_the_same_notification():
