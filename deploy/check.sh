@@ -19,6 +19,11 @@ trap clean_up EXIT
 
 free_port() { python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'; }
 get() { curl -fsS --noproxy '*' --retry 300 --retry-all-errors --retry-delay 1 "$@" 2>/dev/null; }
+expect() {
+  local said
+  said=$("${@:2}" 2>&1) || true
+  [[ $said == *"$1"* ]] || { echo "Expected '$1' from ${*:2}, and got: $said"; exit 1; }
+}
 build() { buildah --root "$work/images" --runroot "$work/run" --storage-driver vfs "$@"; }
 
 check_image() {
@@ -26,7 +31,8 @@ check_image() {
   # The base has this machine's package sources, and pip gets its settings and authorities.
   local tar=${BASE_TAR:-$work/base.tar} policy=--signature-policy=$work/policy.json base container port
   [[ -f $tar ]] || mmdebstrap --quiet --variant=essential \
-    --include=python3-venv,python-is-python3,passwd bookworm "$tar" /etc/apt/sources.list.d/debian.sources
+    --include=python3-venv,python-is-python3,passwd,libstdc++6 \
+    bookworm "$tar" /etc/apt/sources.list.d/debian.sources
   # By default buildah asks for more than a process in a container may have.
   local limits=(--ulimit nofile=4096:4096 --ulimit nproc=4096:4096)
   # Only the images that are made here may be used.
@@ -45,16 +51,16 @@ check_image() {
   container=$(build from "$policy" "${limits[@]}" --pull=never localhost/trimtab)
   read -ra entry <<<"$(build inspect --format \
     '{{range .Docker.Config.Entrypoint}}{{.}} {{end}}{{range .Docker.Config.Cmd}}{{.}} {{end}}' "$container")"
-  [[ $(build run "$container" -- id -u) == 10001 ]]
-  [[ $(build run "$container" -- "${entry[@]}" 2>&1 || true) == *"open to other machines"* ]]
+  expect 10001 build run "$container" -- id -u
+  expect "open to other machines" build run "$container" -- "${entry[@]}"
   port=$(free_port)
   buildah --root "$work/images" --runroot "$work/run" --storage-driver vfs run \
     --env "TRIMTAB_LISTEN=127.0.0.1:$port" "$container" -- "${entry[@]}" &
   started+=($!)
   get "http://127.0.0.1:$port/readyz"
   get "http://127.0.0.1:$port/v1/events" -d '{"type": "score", "agent": "a", "value": 1}'
-  get "http://127.0.0.1:$port/v1/agents/a" | grep -q '"scores":1'
-  get "http://127.0.0.1:$port/" | grep -qi '<html'
+  expect '"scores":1' get "http://127.0.0.1:$port/v1/agents/a"
+  expect "<html" get "http://127.0.0.1:$port/"
   echo; echo "The image runs as user 10001, insists on tokens, and counts an event."
 }
 
