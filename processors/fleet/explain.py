@@ -36,12 +36,12 @@ def summary(finding: CommonCause) -> str:
         text += f": over {duration(evidence['span'])}, {current.format_map(evidence)}"
         text += f", against a usual {usual.format_map(evidence)}"
     if others := evidence["unaffected_count"]:
-        text += f". It has not affected {_agents(others)}"
+        text += f". It has not affected {_agents(others, 'other ')}"
     if len(where) > 1:
         return f"{text}. The two cannot be told apart, as they serve the same turns: check both."
     advice = _ADVICE[next(iter(where))]
     return f"{text}. {advice[0].upper()}{advice[1:]}."
 
 
-def _agents(count: int) -> str:
-    return f"{count} agent" + "s" * (count != 1)
+def _agents(count: int, which: str = "") -> str:
+    return f"{count} {which}agent" + "s" * (count != 1)

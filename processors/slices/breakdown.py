@@ -6,7 +6,7 @@ from trimtab.core.units import DAY
 from trimtab.processors.slices.directory import WHOLE, Directory
 from trimtab.processors.slices.incident import SliceIncident
 from trimtab.processors.slices.signals import VOLUME, signal_of
-from trimtab.processors.slices.table import KNOWN, Table, moments
+from trimtab.processors.slices.table import EPSILON, KNOWN, Table, moments
 from trimtab.wire.reports.slices import Breakdown, Level, SliceReport
 
 MAIN_VALUES = 10  # of a dimension, besides any that an alert names
@@ -25,6 +25,9 @@ def breakdown(
         tally[:, table.row(incident.signal)] = incident.figures(table.cells).tally
         named |= {*directory.state.cells[incident.cell]}
     means, volume = moments(tally)[0], table.row(VOLUME)
+    # A cell has no weight from before its value came, so its mean is its share only since then.
+    means[volume] = tally[1, volume] / max(tally[0, volume, WHOLE], EPSILON)
+    usual.mean[volume] *= usual.weight[volume] / max(usual.weight[volume, WHOLE], EPSILON)
     scores = [key for key in state.signals if signal_of(key).alert == "ScoreDrift"]
     scores.sort(key=lambda key: -tally[0, table.row(key), WHOLE])
 

@@ -125,6 +125,14 @@ def test_the_report_compares_each_value_with_its_baseline(agent):
     assert rows["t2"].share.usual == pytest.approx(1 / 8, abs=0.02)
 
 
+def test_shares_add_up_though_a_value_is_new():
+    agent = Tenants(per_day=100, judged=False).live(2, version="v1").live(2, version="v2")
+    rows = agent.live(0.3, version="v3").report().slices.dimensions["version"]
+    volume = sum(row.volume for row in rows)
+    assert [row.share.now for row in rows] == pytest.approx([r.volume / volume for r in rows], 0.03)
+    assert {row.value: row.share.usual for row in rows}["v2"] < 0.5
+
+
 def test_an_agent_of_calls_alone_is_sliced_too():
     agent = Tenants()
     for number in range(2500):
