@@ -20,9 +20,10 @@ CATALOGUE = {
             "Read `cause`. `agent` means the agent, or an input that no segment captures: compare "
             "the onset with the version changes listed, and roll back if one matches.",
             "`judge` means that the same anchors score differently: follow JudgeDrift.",
-            "`mix` means that traffic moved between segments: find out why their shares changed.",
+            "`mix` means that traffic moved towards harder segments or slices: find out why.",
             "`unknown` means that the scores alone cannot say. Read the example traces and judge "
             "them yourself; send anchors so that the next page can tell.",
+            "If the summary names a slice, such as a tenant, look at what changed for it alone.",
             "If the change is intended, adopt it with `trimtab accept AGENT`.",
         ),
     ),
@@ -50,7 +51,7 @@ CATALOGUE = {
     ),
     "DisturbanceHigh": Entry(
         "page",
-        "The agent has lastingly got worse, and the controller is hiding that with more effort. "
+        "The agent has got worse, and the controller is hiding that with more effort. "
         "It is a ticket until the scores prove a fall.",
         (
             "Read `cause`. `fell` means that the scores prove a fall.",
@@ -74,7 +75,7 @@ CATALOGUE = {
     ),
     "ErrorRateHigh": Entry(
         "page",
-        "Model or tool calls fail far more than is their habit. A smaller rise that lasts is a "
+        "Model calls, tools or turns fail far more often than usual. A smaller rise that lasts is a "
         "ticket.",
         (
             "For `rate_limit`, lower traffic or raise the quota. For `retryable`, check the "
@@ -96,7 +97,7 @@ CATALOGUE = {
     ),
     "ReadOnlyEngaged": Entry(
         "page",
-        "The agent was degraded: its guard now blocks every tool that writes.",
+        "The agent was made read-only: its guard now blocks every tool that writes.",
         (
             "The evidence says whether gates or quality tripped it. Once mended, it lifts.",
             "If it is a false alarm, run `trimtab set AGENT --mode normal --for 1h`.",
@@ -104,7 +105,7 @@ CATALOGUE = {
     ),
     "LatencyDrift": Entry(
         "ticket",
-        "Turns, model calls or tools have become lastingly slower than their baseline.",
+        "Turns, model calls or tools have been slower than their baseline for some time.",
         (
             "Read `where`. A model or a tool points to its provider, and a region to the network.",
             "Compare the slices with `trimtab status AGENT --by DIMENSION`.",
@@ -113,7 +114,7 @@ CATALOGUE = {
     ),
     "CostDrift": Entry(
         "ticket",
-        "A turn lastingly costs more, or takes more tokens, than its baseline.",
+        "Turns have cost more, or taken more tokens, than their baseline for some time.",
         (
             "Read `where`, then run `trimtab trace ID` on an example to see which calls grew.",
             "Look for a longer prompt, a lost cache, more retries or a dearer model.",
@@ -142,7 +143,7 @@ CATALOGUE = {
     ),
     "ControlSaturated": Entry(
         "ticket",
-        "Effort is pinned, and quality still misses the setpoint.",
+        "Effort is at its limit, and quality still misses the setpoint.",
         (
             "If DisturbanceHigh fires too, find that regression.",
             "Otherwise widen the knobs or their ceilings, or lower the setpoint.",

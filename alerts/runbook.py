@@ -7,10 +7,12 @@ from trimtab.alerts.catalogue import CATALOGUE
 _OPENING = """\
 # Runbook
 
-Each alert links to its section here, which the service also serves at `/runbook`. `make runbook`
-writes this page from `alerts/catalogue.py`. [Config](config.md#alerts) can change an alert's
-severity or turn it off. To silence one while you work on it, follow the Silence link in its
-notification, or run this. Trimtab goes on watching.
+This page says what each alert means and what to do about it. The service shows it at `/runbook`,
+and `make runbook` writes it from `alerts/catalogue.py`. [Config](config.md#alerts) can change an
+alert's severity or disable it.
+
+To silence an alert while you work on it, follow the Silence link in its notification, or run this.
+Trimtab goes on watching.
 
 ```sh
 amtool silence add alertname=ScoreDrift agent=support --duration=2h --comment="known" \\
