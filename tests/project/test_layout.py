@@ -100,6 +100,26 @@ def test_an_agent_does_not_load_the_heavy_libraries():
     assert not {"faust", "numpy", "scipy", "aiohttp"} & set(loaded)
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_find_their_headings(page):
+    links = re.findall(r"\]\(([\w./]*)#([^)]+)\)", page.read_text())
+    assert not [
+        f"{path}#{anchor}"
+        for path, anchor in links
+        if anchor not in anchors_of(page.parent / (path or page.name))
+    ]
+
+
+def test_the_readme_lists_every_page():
+    readme, *pages = PAGES
+    assert not [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_has_live_links_and_valid_configs(page, tmp_path):
     text = page.read_text()
