@@ -75,8 +75,8 @@ CATALOGUE = {
     ),
     "ErrorRateHigh": Entry(
         "page",
-        "Model calls, tools or turns fail far more often than usual. A smaller rise that lasts is a "
-        "ticket.",
+        "Model calls, tools or turns fail far more often than usual. A smaller rise that lasts is "
+        "a ticket.",
         (
             "For `rate_limit`, lower traffic or raise the quota. For `retryable`, check the "
             "provider's status.",
