@@ -16,6 +16,7 @@ KNOBS = {
 }
 STEERED = {"defaults": {"floor": 0.7, "control": {"setpoint": 0.85, "knobs": KNOBS}}}
 TOKENS = {"TRIMTAB_AGENT_TOKEN": "for-agents", "TRIMTAB_OPERATOR_TOKEN": "for-operators"}
+PROMPT = "import trimtab.processors.engine.agent as a; a.BUSY_TICK = a.MUTE = 1.0"
 MEMBERS = list("abcdefghi")
 CONFIG = {
     "agents": {

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.reading import card, confirm, lines
+from tests.console.story import PROMPT
 from tests.support.rollouts import PLAN, Talker
 from tests.support.tenants import Tenants
 from trimtab.console import figures, views
@@ -65,7 +66,7 @@ def test_a_rollout_is_charted_and_so_is_any_row_that_names_a_chart(page, tmp_pat
 
 
 def test_a_shared_cause_is_told_once_and_a_rollout_is_promoted_and_aborted(page, serve):
-    service = serve(patch="import trimtab.processors.engine.agent as a; a.BUSY_TICK = a.MUTE = 1.0")
+    service = serve(patch=PROMPT)
     for agent, model in zip("abcde", ["birch"] * 3 + ["alder"] * 2, strict=True):
         call = {"type": "call", "agent": agent, "model": model, "latency": 2}
         error = {"error": "retryable"} if model == "birch" else {}
@@ -75,6 +76,10 @@ def test_a_shared_cause_is_told_once_and_a_rollout_is_promoted_and_aborted(page,
     shared = page.locator(".incident")
     expect(shared.get_by_role("listitem")).to_have_text([*"abc"])
     expect(page.get_by_text("Model birch is failing")).to_have_count(1)
+    shared.get_by_role("link", name="a", exact=True).click()
+    expect(page.locator(".advice")).to_contain_text("For a model")
+    expect(page.locator(".advice")).not_to_contain_text("For a judge")
+    page.go_back()
     shared.get_by_role("link", name="Compare").click()
     expect(page.get_by_role("row", name="birch")).to_contain_text("Shared cause in 3")
     expect(page.get_by_role("row", name="birch")).to_contain_text("50%")

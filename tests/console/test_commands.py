@@ -1,24 +1,42 @@
 """Commands from the console of a real service."""
 
+import time
+
 from playwright.sync_api import expect
 
 from tests.console.reading import card, confirm
-from tests.console.story import KNOBS, STEERED, month_of_scores, scores
+from tests.console.story import DAY, KNOBS, PROMPT, STEERED, month_of_scores, scores
+
+DRIFT = "ScoreDrift: metric quality, judge default"
 
 
 def offered(page):
     return page.locator(".heading .buttons button")
 
 
+def failing_in_part():
+    """For two days a quarter of the scores have been low: a new version's, and one tenant's."""
+    recently = time.time() - 2 * DAY
+    for n, score in enumerate(month_of_scores("search")[-800:]):
+        is_low = score["ts"] > recently and n % 4 == 0
+        score["value"] -= 0.5 * is_low
+        yield score | {"version": "v2" if is_low else "v1"}
+        yield score | {"agent": "shop", "attributes": {"tenant": f"t{n % 4}"}}
+
+
 def test_only_what_can_work_is_offered_and_every_hold_can_be_resumed(page, serve):
     loops = {name: {"control": {"knobs": KNOBS}} for name in ("draft", "check")}
-    agents = {"chain": {"pipeline": list(loops), "members": loops}, "low": {"floor": 0.7}}
-    service = serve(config={"agents": agents})
-    service.send([*scores("chain", 0.8, n=1), *scores("low", 0.3)])
-    service.wait_for(lambda: service.firing("QualityLow"), "the page")
+    chain, low = {"pipeline": list(loops), "members": loops}, {"floor": 0.7, "read_only": {}}
+    service = serve(config={"agents": {"chain": chain, "low": low}}, patch=PROMPT)
+    blocked = {"type": "gate", "agent": "low", "gate": "values", "verdict": "blocked"}
+    service.send([*scores("chain", 0.8, n=1), *scores("low", 0.3), *[blocked] * 30])
+    service.post("/v1/events", scores("low", 7))
+    service.wait_for(lambda: len(service.report("low")["alerts"]) == 3, "three alerts")
     page.goto(f"{service.url}/#/agent/low")
-    expect(page.locator(".incident")).to_contain_text("QualityLow")
-    expect(offered(page)).to_have_text(["Override…"])
+    expect(card(page, "What Trimtab is doing")).to_contain_text("Read only for safety")
+    alerts = sorted(page.locator(".incident h2").all_inner_texts())
+    assert alerts == ["EventsRejected", "QualityLow", "ReadOnlyEngaged"]
+    expect(page.get_by_role("button", name="…")).to_have_text(["Override…"])
 
     page.goto(f"{service.url}/#/agent/chain")
     page.get_by_role("button", name="Pause").click()
@@ -79,13 +97,17 @@ def test_a_command_to_a_frozen_service_counts_once_and_its_outcome_is_shown(page
 
 
 def test_a_link_opens_its_alert_even_after_an_accept_has_resolved_it(page, serve, alertmanager):
-    unmuted = "import trimtab.processors.engine.agent as a; a.MUTE = 1.0"
-    service = serve("--alertmanager", alertmanager.url, patch=unmuted)
-    service.send(month_of_scores("search", fall=0.3))
-    [paged, *_] = service.wait_for(lambda: alertmanager.pages("ScoreDrift"), "the page")
+    service = serve("--alertmanager", alertmanager.url, patch=PROMPT)
+    service.send(failing_in_part())
+    service.wait_for(lambda: len(service.firing("ScoreDrift")) == 2, "both alerts")
+    [paged, *_] = service.wait_for(lambda: alertmanager.pages("ScoreDrift", agent="search"))
+    page.goto(f"{service.url}/#/agent/shop")
+    expect(page.locator(".advice")).to_contain_text("--judge default --where tenant=t0")
+    page.get_by_role("button", name="Accept").click()
+    expect(page.get_by_role("option")).to_have_text([f"{DRIFT}, tenant t0"])
     page.goto(f"{service.url}/#/agent/search")
     page.get_by_role("button", name="Accept").click()
-    expect(page.get_by_role("option")).to_have_text(["ScoreDrift: metric quality, judge default"])
+    expect(page.get_by_role("option")).to_have_text([f"{DRIFT}, version v2"])
     confirm(page, "Accept")
     expect(card(page, "Audit trail")).to_contain_text("ScoreDrift resolved")
     expect(page.locator(".incident")).to_have_count(0)

@@ -44,6 +44,9 @@ def test_a_page_shows_what_moved_since_when_and_why(page, story):
     scores = lines(page, "Distribution of quality by gpt-judge")
     assert sum(scores["Now"][:14]) > 2 * sum(scores["Baseline"][:14])
     assert len(lines(page, "Quality by turn")["quality by gpt-judge"]) > 4
+    cost = {name: line[-1] for name, line in lines(page, "Cost over time").items()}
+    assert cost["Cost"] == pytest.approx(0.004, rel=0.05)
+    assert 0.001 < cost["Band, low"] < cost["Cost"] < cost["Band, high"] < 0.016
     assert [url for url in fetched if not url.startswith("data:")] == [story]
 
 
@@ -103,14 +106,15 @@ def test_a_finger_zooms(page, story):
     assert DAY / 10 < span(page, "Quality over time") < DAY / 2
 
 
-@pytest.mark.parametrize("view", ["", "agent/support", "agent/search", "runbook"])
-def test_each_view_fits_a_phone(page, story, view):
+def test_each_view_fits_a_phone(page, story):
     page.set_viewport_size({"width": 340, "height": 700})
     page.emulate_media(color_scheme="dark")
-    page.goto(f"{story}#/{view}")
-    expect(page.locator("h1")).to_be_visible()
-    page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    views = {"": "paging", "agent/support": "support", "agent/search": "search", "runbook": "Run"}
+    for view, title in views.items():
+        page.goto(f"{story}#/{view}")
+        expect(page.locator("h1")).to_contain_text(title)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 340, view
 
 
 def test_replay_writes_a_file_in_which_names_stay_text_and_traces_open(page, tmp_path):

@@ -29,6 +29,7 @@ def agent(report: Report, history: History) -> dict[str, Any]:
     return {
         "report": report,
         "action": recent.action,
+        "accepts": {offer.alert: offer.command.flags() for offer in report.acceptable},
         "figures": recent.figures.table(),
         "recent": {
             "alerts": recent.alerts.newest_first(),

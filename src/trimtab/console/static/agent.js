@@ -101,7 +101,7 @@ function tiles(report) {
         score(quality),
         targets.filter(Boolean).map((each) => h("div", each)),
       ),
-    quality === null && !(group && !counts.scores) && tile("Quality", "Unknown", "too few scores"),
+    quality === null && !(group && !counts.scores) && tile("Quality", score(null), "too few scores"),
     group && tile("Disagreement", percent(group.disagreement), "of pairs"),
     disturbance !== null && tile("Disturbance", signed(disturbance), "unsteered gap"),
     effort !== null && tile("Effort", percent(effort), control?.status),

@@ -5,7 +5,7 @@ import { ago, duration, moment, percent, score, sentence, zonedMoment } from "./
 import { choose, chosen, traceLink } from "./links.js";
 import { facts, severityBadge, table, time } from "./parts.js";
 import { incidentKey } from "./past.js";
-import { steps } from "./runbook.js";
+import { stepsFor } from "./runbook.js";
 import { splitChart } from "./scores.js";
 import { inWords, sliceAgainstRest } from "./slices.js";
 import { source } from "./source.js";
@@ -92,7 +92,7 @@ function when(alert) {
 }
 
 function advice(alert) {
-  const list = steps(alert.name, alert.agent, alert.evidence.cause);
+  const list = stepsFor(alert);
   return list && h("details.advice", { open: WIDE.matches }, h("summary", "What to do"), list);
 }
 

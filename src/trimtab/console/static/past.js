@@ -34,7 +34,7 @@ export function agentLoader(agent, redraw) {
 }
 
 /** Each list is oldest first, and has each entry once. */
-export function pastOf({ held, recent, report }) {
+export function pastOf({ held, recent, report, accepts }) {
   const past = held.past ?? NOTHING;
   const merged = (kind, key) => {
     const entries = [...past[kind], ...recent[kind].toReversed()];
@@ -48,7 +48,7 @@ export function pastOf({ held, recent, report }) {
     alerts,
     commands: merged("commands", ({ id, applied }) => `${id} ${applied}`),
     changes: merged("changes", ({ seq }) => seq),
-    incidents: incidentsOf(alerts, report),
+    incidents: incidentsOf(alerts, report).map((each) => ({ ...each, flags: accepts[each.id] })),
     isRead: held.past !== null,
     problem: held.problem,
   };

@@ -31,7 +31,7 @@ export function runbookPage({ alert }) {
             { id: name, tabindex: -1, class: name === alert && "chosen" },
             h("h2", name, " ", severityBadge(entry.severity)),
             h("p", withCode(entry.meaning)),
-            steps(name),
+            steps(entry.steps),
           ),
         ),
       ),
@@ -39,21 +39,35 @@ export function runbookPage({ alert }) {
   };
 }
 
-/** With an agent, the commands name it, ready to paste. With a cause, other causes are left out. */
-export function steps(alert, agent, cause) {
-  if (!Object.hasOwn(runbook, alert)) return null; // a rule from config
-  const named = (step) =>
-    withCode(step, (code) => (agent ? code.replace("AGENT", () => shellWord(agent)) : code));
-  const all = runbook[alert].steps;
-  const applies = (step) => cause?.split("+").includes(causeOf(step));
-  const shown = all.some(applies) ? all.filter((step) => applies(step) || !causeOf(step)) : all;
+function steps(texts, fill) {
   return h(
     "ol.steps",
-    shown.map((step) => h("li", named(step))),
+    texts.map((step) => h("li", withCode(step, fill))),
   );
 }
 
-const causeOf = (step) => step.match(/^(?:Read `cause`\. )?`(\w+)` means/)?.[1];
+/** Only those for its cause, with commands that are ready to paste and touch only this alert. */
+export function stepsFor({ name, agent, labels, evidence, flags }) {
+  if (!Object.hasOwn(runbook, name)) return null; // a rule from config
+  const fill = (code) =>
+    flags && code.startsWith("trimtab accept AGENT")
+      ? `trimtab accept ${shellWord(agent)} ${flags}`
+      : code.replace("AGENT", () => shellWord(agent));
+  const known = labels.shared ? Object.keys(evidence.where ?? {}) : evidence.cause?.split("+");
+  const applies = (step) => causesOf(step).some((cause) => known?.includes(cause));
+  const all = runbook[name].steps;
+  return steps(
+    all.some(applies) ? all.filter((step) => applies(step) || !causesOf(step).length) : all,
+    fill,
+  );
+}
+
+/** A step for certain causes opens with "`judge` means" or with "For a model or a tool,". */
+function causesOf(step) {
+  const [, ...causes] =
+    step.match(/^(?:Read `cause`\. )?`(\w+)` means|^For a (\w+)(?: or a (\w+))?,/) ?? [];
+  return causes.filter(Boolean);
+}
 
 function withCode(text, fill = (code) => code) {
   return text.split("`").map((part, at) => (at % 2 ? h("code", fill(part)) : part));

@@ -22,6 +22,7 @@ const [BEFORE, AFTER] = [2, 0.5]; // what is shown around an incident, in its ow
 const LEAST_SPAN = 20; // seconds
 const LEAST_INCIDENT = 300; // seconds
 const UNTHINNED = 150; // seconds; an agent is reported at least every minute
+const SPECK = 0.01; // of a chart's width; a shorter line would not be seen, so it gets dots
 const AXIS_WIDTH = 52; // pixels; the same for every panel, so that their times line up
 
 export function timelineCard(data, leading) {
@@ -189,6 +190,8 @@ function dataset(line, title, span) {
   const data = visible(line.points, span);
   const alone = ({ dataIndex: at }) =>
     (data[at - 1]?.y ?? null) === null && (data[at + 1]?.y ?? null) === null;
+  const known = data.filter(({ y }) => y !== null);
+  const isSpeck = known.at(-1)?.x - known[0]?.x < SPECK * (span[1] - span[0]);
   return {
     label: line.label ?? title,
     data,
@@ -199,7 +202,7 @@ function dataset(line, title, span) {
     borderWidth: line.faint || line.shape ? 1 : 1.75,
     borderDash: line.shape === "dashed" ? [4, 4] : [],
     borderJoinStyle: "round",
-    pointRadius: (point) => (alone(point) ? 2 : 0),
+    pointRadius: (point) => (isSpeck || alone(point) ? 2 : 0),
     pointHoverRadius: 3,
   };
 }
