@@ -1,11 +1,12 @@
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from trimtab.cli import main
 from trimtab.offline.trace import MAX_STEPS, TracePicker
 from trimtab.wire.export import Logged
-from trimtab.wire.outputs import Action, MemberSetting
+from trimtab.wire.outputs import Action, MemberSetting, Rollout, Split
 
 TRACE = "task/é 1"
 TASK = [
@@ -37,6 +38,33 @@ def test_a_file_gives_one_task_in_order_with_its_marks():
         "    +3.000s  a       turn",
         "    +8.000s  a       score    value=0.2",
     ]
+
+
+def test_attributes_are_shown_whatever_is_wrong_with_them():
+    attributes = {"tenant": "t3", "seats": 3.0, "nested": {"no": "use"}}
+    events = [{"type": "turn", "agent": "a", "trace": TRACE, "ts": 9, "attributes": attributes}]
+    assert trace(TRACE, "-", events=events).stdout.endswith("turn     tenant=t3 seats=3\n")
+    (step,) = json.loads(trace(TRACE, "-", "--json", events=events).stdout)["steps"]
+    assert step["event"]["attributes"] == attributes
+
+
+@pytest.mark.parametrize(
+    ("arm", "task", "knobs"),
+    [
+        ("v2", "easy", {"examples": 3, "model": "small", "prompt": "v2"}),
+        ("steered", "easy", {"examples": 3, "model": "small"}),
+        ("steered", "hard", {"examples": 3}),
+    ],
+)
+def test_a_turn_has_the_knobs_of_its_candidate_and_of_the_promotions_beneath(arm, task, knobs):
+    cheap = Split(name="cheap", knobs={"model": "small"}, share=0, by="task", shares={"easy": 1})
+    trial = Rollout(name="v2", knobs={"prompt": "v2"}, share=0.1, state="ramping", beneath=[cheap])
+    given = {"knobs": {"examples": 3}, "rollout": trial}
+    action = Action(agent="a", ts=1, id="", seq=1, ttl=60, reason="", **given)
+    turn = {"type": "turn", "agent": "a", "trace": "t", "ts": 2.0, "arm": arm}
+    picker = TracePicker("t")
+    picker.add(Logged(0, 0, 2, binary=json.dumps(turn | {"attributes": {"task": task}}).encode()))
+    assert [step.knobs for step in picker.timeline([action]).steps] == [knobs]
 
 
 def test_an_event_stamped_in_milliseconds_is_no_step():

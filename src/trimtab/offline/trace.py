@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files.exports import events_in
+from trimtab.wire.attributes import read_attributes
 from trimtab.wire.commands import KnobValue, Mode
 from trimtab.wire.events import AnyEvent, Event, Gate, Tool, Turn
 from trimtab.wire.export import Logged
@@ -116,11 +117,12 @@ def _knobs(event: AnyEvent, actions: list[Action]) -> dict[str, KnobValue] | str
         action = actions[at]
         if action.ts + action.ttl < began:
             break
+        rolled_out = _rolled_out(action, arm, _attributes(event))
         if action.shadow:
-            return "the controller was in shadow mode"
+            return rolled_out or "the controller was in shadow mode"
         setting = _setting(action, event.member, arm)
         if effort is None or abs((setting.effort or 0) - effort) < _SAME_EFFORT:
-            return setting.knobs or "no action set any knob then"
+            return setting.knobs | rolled_out or "no action set any knob then"
     if effort is not None:
         return f"no action with its effort of {effort:.2f} is known from that time"
     return "no action is known from that time" if actions else "Trimtab does not steer this agent"
@@ -131,8 +133,25 @@ def _setting(action: Action, member: str | None, arm: str | None) -> Setting:
     return own or Setting(effort=action.effort, knobs=action.knobs)
 
 
+def _rolled_out(
+    action: Action, arm: str | None, attributes: dict[str, str]
+) -> dict[str, KnobValue]:
+    """The knobs of the promotions that stood, under those of the candidate that `arm` names."""
+    knobs: dict[str, KnobValue] = {}
+    if rollout := action.rollout:
+        for split in (*rollout.beneath, rollout):
+            share = split.shares.get(attributes.get(split.by or "", ""), split.share)
+            if share >= 1 or arm == split.name:
+                knobs |= split.knobs
+    return knobs
+
+
+def _attributes(event: AnyEvent) -> dict[str, str]:
+    return {} if event.attributes is None else read_attributes(event.attributes)[0]
+
+
 def _summary(event: AnyEvent) -> str:
-    fields = msgspec.to_builtins(event)
+    fields = msgspec.to_builtins(structs.replace(event, attributes=None))
     words = [str(fields.pop(name)) for name in _SUBJECTS if name in fields]
     if isinstance(event, Gate):
         words.append(event.verdict)
@@ -140,7 +159,7 @@ def _summary(event: AnyEvent) -> str:
         if name not in _SHOWN_ELSEWHERE:
             shown = f"{value:.4g}" if isinstance(value, float) else str(value)
             words.append(f"{name}={shown[:8] if name in ('args', 'result') else shown}")
-    return " ".join(words)
+    return " ".join(words + [f"{name}={value}" for name, value in _attributes(event).items()])
 
 
 def _marks(event: AnyEvent) -> list[str]:
