@@ -24,16 +24,18 @@ def program() -> str | None:
 
 
 class Webhook:
-    """`received` grows by each alert of each notification, in Alertmanager's own form."""
+    """`notifications` and their alerts, in `received`, are in Alertmanager's own form."""
 
     def __init__(self) -> None:
         self.received: list[dict[str, Any]] = []
-        received = self.received
+        self.notifications: list[dict[str, Any]] = []
+        received, notifications = self.received, self.notifications
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                received.extend(json.loads(body)["alerts"])
+                notifications.append(notification := json.loads(body))
+                received.extend(notification["alerts"])
                 self.send_response(200)
                 self.end_headers()
 
@@ -53,9 +55,18 @@ class Webhook:
 
 
 class LocalAlertmanager(LocalServer):
-    """Passes every alert on to `receiver` within a second. `stop` then `start` is a restart."""
+    """Passes alerts on to `receiver` within a second, unless `routes` or `inhibitions` say not to.
 
-    def __init__(self, receiver: str, flags: Sequence[str] = ()) -> None:
+    `stop` then `start` is a restart.
+    """
+
+    def __init__(
+        self,
+        receiver: str,
+        flags: Sequence[str] = (),
+        routes: Sequence[object] = (),
+        inhibitions: Sequence[object] = (),
+    ) -> None:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.process: subprocess.Popen[bytes] | None = None
@@ -63,7 +74,8 @@ class LocalAlertmanager(LocalServer):
         self._folder = Path(tempfile.mkdtemp(prefix="trimtab-alertmanager-"))
         route = {"receiver": "all", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
         receivers = [{"name": "all", "webhook_configs": [{"url": receiver, "send_resolved": True}]}]
-        config = json.dumps({"route": route, "receivers": receivers})
+        routing = {"route": route | {"routes": routes}, "inhibit_rules": inhibitions}
+        config = json.dumps(routing | {"receivers": receivers})
         (self._folder / "alertmanager.yml").write_text(config)
 
     def __exit__(self, *_: object) -> None:

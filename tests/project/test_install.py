@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from tests.support.demo import check_story
+
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
@@ -57,13 +59,14 @@ def test_the_wheel_holds_every_file_and_runs_the_demo(repository, tmp_path):
         for name in names
     }
     install(wheel, tmp_path / "env")
-    assert "ScoreDrift" in run(tmp_path / "env/bin/trimtab", "demo", cwd=tmp_path)
+    check_story(run(tmp_path / "env/bin/trimtab", "demo", cwd=tmp_path), tmp_path)
 
 
 def test_a_git_install_has_the_mapped_folders_and_kafkas_pom(repository, tmp_path):
     site = install(f"git+{repository.as_uri()}", tmp_path / "env")
     assert (site / "trimtab/streams/kafka/pom.xml").exists()
-    assert "ScoreDrift" in run(tmp_path / "env/bin/trimtab", "demo", cwd=tmp_path)
+    where = "import trimtab.demo.stage as stage; print(stage.__file__)"  # it imports all three
+    assert run(tmp_path / "env/bin/python", "-c", where, cwd=tmp_path).startswith(str(site))
 
 
 AGENT = """

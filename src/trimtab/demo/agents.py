@@ -1,77 +1,92 @@
 """The demo's agents. Only their models and judges are simulated."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from trimtab.client.client import Client
 from trimtab.core.units import DAY
+from trimtab.wire.events import ErrorClass
 
-STEERED, TWIN, SUMMARISER, PANEL = "support", "support-twin", "summariser", "review-panel"
-AGENTS = STEERED, TWIN, SUMMARISER, PANEL
-MEMBERS = ["ada", "bo", "cy", "dee", "eli"]
-JUDGES = {STEERED: "grader", TWIN: "grader", SUMMARISER: "critic"}
-USUAL_QUALITY, USUAL_EXAMPLES = 0.85, 3
-GAIN_PER_EXAMPLE = 0.035
-JUDGE_NOISE = 0.05
-ANCHORS = 60
-HISTORY_DAYS, HISTORY_TURNS_PER_DAY = 37, 60
+SUPPORT, WRITER, SUMMARISER = "support", "writer", "summariser"
+SHARERS = "billing", "search", "triage"  # three is the fewest that can show a shared cause
+SHARED_MODEL, SPARE_MODEL = "birch", "cedar"
+OLD_PROMPT, NEW_PROMPT = "v1", "v2"
+TENANTS = "acme", "globex", "initech", "umbrella"
 
+USUAL_QUALITY, JUDGE_NOISE = 0.85, 0.05  # a score's mean and sd
+TENANT_LOSS, PROMPT_LOSS, JUDGE_SHIFT = 0.4, 0.2, 0.15  # of quality, in each fault
+OUTAGE_FAILURES = 0.6  # the share of a failing model's calls
+ANCHORS = 60  # frozen outputs, of which one is scored again with each turn
+IDLE_STRIDE = 13  # turns of an agent in the scene, for each of another; prime, to meet every anchor
+HISTORY_DAYS, HISTORY_TURNS_PER_DAY = 30, 48
+
+
+class Role(NamedTuple):
+    model: str
+    judge: str | None = None
+
+    @property
+    def knobs(self) -> dict[str, str]:
+        return {"model": self.model, "prompt": OLD_PROMPT}
+
+
+VETERANS = {  # those with a history
+    SUPPORT: Role("alder", "grader"),
+    **dict.fromkeys(SHARERS, Role(SHARED_MODEL)),
+    SUMMARISER: Role("alder", "critic"),
+}
+CAST = VETERANS | {WRITER: Role("alder", "editor")}
+
+_FALLBACK = {"name": "spare", "knobs": {"model": SPARE_MODEL}}
 CONFIG = {
     "defaults": {"window": "5s"},  # the story takes seconds, not hours
     "agents": {
-        STEERED: {
-            "control": {
-                "setpoint": USUAL_QUALITY,
-                "start": 2 / 9,
-                "steps": 10,
-                "min_interval": "200ms",
-                "knobs": {"examples": {"from": 1, "to": 10}},
-            }
-        },
-        PANEL: {"group": {"members": MEMBERS}},
+        **{agent: {"fallback": _FALLBACK} for agent in SHARERS},
+        WRITER: {"rollout": {"name": f"prompt-{NEW_PROMPT}", "knobs": {"prompt": NEW_PROMPT}}},
     },
 }
+
+
+class Reply(NamedTuple):
+    attributes: dict[str, str]
+    error: ErrorClass | None
+    score: float | None
 
 
 @dataclass
 class World:
     """What has gone wrong so far. Trimtab is told none of it."""
 
-    harder_questions: float = 0.0
-    judge_bias: float = 0.0
-    broken_member: str | None = None
+    working: list[str] = field(default_factory=lambda: [*VETERANS])
+    busy: list[str] = field(default_factory=list)  # those in the scene
+    wronged_tenant: str | None = None
+    failing_model: str | None = None
+    harsh_judge: str | None = None
     rng: random.Random = field(default_factory=lambda: random.Random(0))
 
-    def support_score(self, examples: int = USUAL_EXAMPLES) -> float:
-        lift = GAIN_PER_EXAMPLE * (examples - USUAL_EXAMPLES)
-        return self._judged(USUAL_QUALITY + lift - self.harder_questions)
+    def reply(self, agent: str, knobs: Mapping[str, Any]) -> Reply:
+        quality, attributes = USUAL_QUALITY, {}
+        if agent == SUPPORT:
+            attributes["tenant"] = self.rng.choice(TENANTS)
+            quality -= TENANT_LOSS * (attributes["tenant"] == self.wronged_tenant)
+        quality -= PROMPT_LOSS * (knobs["prompt"] == NEW_PROMPT)
+        if knobs["model"] == self.failing_model and self.rng.random() < OUTAGE_FAILURES:
+            return Reply(attributes, "retryable", None)
+        judge = CAST[agent].judge
+        return Reply(attributes, None, self._judged(judge, quality) if judge else None)
 
-    def summary_score(self) -> float:
-        return self._judged(USUAL_QUALITY + self.judge_bias)
+    def anchor_scores(self, agent: str, number: int) -> Iterator[dict[str, Any]]:
+        """Its judge re-scores a frozen output, which only a change in the judge can move."""
+        if judge := CAST[agent].judge:
+            item = number % ANCHORS
+            value = self._judged(judge, 0.5 + 0.4 * item / ANCHORS)
+            yield {"type": "score", "judge": judge, "value": value, "anchor": f"frozen-{item}"}
 
-    def anchor_scores(self, number: int) -> Iterator[dict[str, Any]]:
-        """Each judge re-scores a frozen output, which only a change in the judge can move."""
-        item = number % ANCHORS
-        for agent, judge in JUDGES.items():
-            bias = self.judge_bias if agent == SUMMARISER else 0.0
-            value = self._judged(0.5 + 0.4 * item / ANCHORS + bias)
-            yield _score(agent, judge, value) | {"anchor": f"frozen-{item}"}
-
-    def answers(self) -> dict[str, str]:
-        skill = {member: 0.3 if member == self.broken_member else 0.92 for member in MEMBERS}
-        return {
-            member: "approve" if self.rng.random() < chance else self.rng.choice(["reject", "ask"])
-            for member, chance in skill.items()
-        }
-
-    def _judged(self, quality: float) -> float:
+    def _judged(self, judge: str, quality: float) -> float:
+        quality -= JUDGE_SHIFT * (judge == self.harsh_judge)
         return round(min(max(self.rng.gauss(quality, JUDGE_NOISE), 0.0), 1.0), 3)
-
-
-def _score(agent: str, judge: str, value: float) -> dict[str, Any]:
-    return {"type": "score", "agent": agent, "judge": judge, "value": value}
 
 
 def history(world: World, until: float) -> Iterator[dict[str, Any]]:
@@ -79,26 +94,24 @@ def history(world: World, until: float) -> Iterator[dict[str, Any]]:
     turns = HISTORY_DAYS * HISTORY_TURNS_PER_DAY
     for number in range(turns):
         ts = until - (turns - number) * DAY / HISTORY_TURNS_PER_DAY
-        for agent, judge in JUDGES.items():
-            value = world.summary_score() if agent == SUMMARISER else world.support_score()
-            yield _score(agent, judge, value) | {"ts": ts}
-        for anchor in world.anchor_scores(number):
-            yield anchor | {"ts": ts}
-        for member, answer in world.answers().items():
-            vote = {"round": f"past-{number}", "member": member, "answer": answer}
-            yield {"type": "vote", "agent": PANEL, "ts": ts, **vote}
+        for agent, role in VETERANS.items():
+            reply, past = world.reply(agent, role.knobs), {"agent": agent, "ts": ts}
+            work = past | {"trace": f"past-{number}", "attributes": reply.attributes}
+            yield work | {"type": "call", "model": role.model}
+            yield work | {"type": "turn"}
+            if role.judge:
+                yield work | {"type": "score", "judge": role.judge, "value": reply.score}
+            yield from (past | anchor for anchor in world.anchor_scores(agent, number))
 
 
-def work(world: World, tabs: dict[str, Client], number: int) -> None:
-    """One piece of work by each agent, reported as a real one would report it."""
-    for agent in STEERED, TWIN:
+def work(world: World, tabs: Mapping[str, Client], number: int) -> None:
+    """One turn by each agent that is due one, reported as a real agent would report it."""
+    for agent in world.busy if number % IDLE_STRIDE else world.working:
         with tabs[agent].turn() as turn:
-            examples = turn.knobs["examples"]
-            turn.call("small", tokens_in=300 * examples, cost=0.0003 * examples)
-            turn.score(world.support_score(examples), judge=JUDGES[agent])
-    with tabs[SUMMARISER].turn() as turn:
-        turn.score(world.summary_score(), judge=JUDGES[SUMMARISER])
-    for anchor in world.anchor_scores(number):
-        tabs[anchor["agent"]].emit(anchor)
-    for member, answer in world.answers().items():
-        tabs[PANEL].vote(f"review-{number}", member, answer)
+            reply = world.reply(agent, turn.knobs)
+            turn.attributes, turn.error = reply.attributes, reply.error
+            turn.call(turn.knobs["model"], error=reply.error)
+            if reply.score is not None:
+                turn.score(reply.score, judge=CAST[agent].judge)
+        for anchor in world.anchor_scores(agent, number):
+            tabs[agent].emit(anchor)

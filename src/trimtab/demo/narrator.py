@@ -1,16 +1,17 @@
-"""Tells what the pipeline emits as a timeline."""
+"""Tells what the pipeline emits as a timeline, in the pipeline's own words."""
 
 import time
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trimtab.demo.agents import AGENTS, STEERED, TWIN, USUAL_QUALITY
+from trimtab.demo.agents import CAST
 from trimtab.wire.outputs import Action, Alert, Output
 from trimtab.wire.reports import Report
 
-KNOB_PAUSE = 1.0  # seconds between lines about knobs
+SYMPTOM = "ErrorRateHigh"  # it reaches no pager if a SharedCause follows
 _STYLES = {"world": "bold", "page": "bold red", "ticket": "yellow", "resolved": "green"}
 
 
@@ -18,10 +19,8 @@ class Narrator:
     def __init__(self) -> None:
         self.console = Console(highlight=False, markup=False)
         self.started = time.monotonic()
-        self._action: Action | None = None
-        self._knobs: object = None  # as last told
-        self._knobs_told = 0.0
-        self._told: dict[tuple[str, str], Alert] = {}  # by agent and name
+        self._news: dict[tuple[str, str], tuple[object, ...]] = {}  # of each alert, as last heard
+        self._steps: dict[str, tuple[str, float]] = {}  # of each agent's rollout or fallback
 
     def say(self, kind: str, text: str) -> None:
         line = Table.grid(padding=(0, 2))
@@ -32,37 +31,36 @@ class Narrator:
         line.add_row(seconds, Text(kind, _STYLES.get(kind, "cyan")), Text(text))
         self.console.print(line)
 
+    def begin_scene(self, title: str) -> None:
+        self.console.print()
+        self.console.rule(Text(title, "bold"), align="left")
+
     def hear(self, item: Output | Report) -> None:
-        if isinstance(item, Alert) and item.agent in AGENTS:
-            self._tell_alert(item)
-        elif isinstance(item, Action) and item.knobs and not item.reason.startswith("renewed"):
-            self._action = item
-        self._tell_knobs()
+        if isinstance(item, Alert) and item.agent in CAST:
+            self._hear_alert(item)
+        elif isinstance(item, Action) and item.rollout:
+            step = item.rollout.state, item.rollout.share
+            if step != self._steps.get(item.agent):
+                self.say("action", f"{item.agent}: {item.reason}.")
+            self._steps[item.agent] = step
 
-    def compare(self, reports: dict[str, Report]) -> None:
-        steered, twin = reports[STEERED].quality, reports[TWIN].quality
-        if steered is not None and twin is not None:
-            self.say(
-                "report",
-                f"Quality is {steered:.2f} for {STEERED}, whose setpoint is {USUAL_QUALITY}, "
-                f"and {twin:.2f} for the unsteered {TWIN}.",
-            )
-
-    def _tell_knobs(self) -> None:
-        action, now = self._action, time.monotonic()
-        if action and action.knobs != self._knobs and now - self._knobs_told > KNOB_PAUSE:
-            if self._knobs:  # the first action only confirms where the agent started
-                self.say("action", f"{action.agent}: {action.reason}.")
-                self._knobs_told = now
-            self._knobs = action.knobs
-
-    def _tell_alert(self, alert: Alert) -> None:
-        earlier = self._told.get((alert.agent, alert.name))
-        self._told[alert.agent, alert.name] = alert
-        if earlier and earlier.id == alert.id:
+    def _hear_alert(self, alert: Alert) -> None:
+        """Only a new state, cause or place is news: a fallback's steps are told as actions."""
+        is_shared = alert.name == "SharedCause"  # each agent has one, and they say the same
+        subject = alert.name, alert.labels["shared"] if is_shared else alert.agent
+        news = alert.state, alert.severity, alert.evidence.get("cause"), alert.evidence.get("where")
+        earlier, self._news[subject] = self._news.get(subject), news
+        if news == earlier:
             return
         if alert.state == "resolved":
-            self.say("resolved", f"{alert.name} for {alert.agent} is over.")
+            self.say("resolved", f"{alert.name} for {subject[1]} is over.")
+        elif earlier and earlier[0] == "firing":
+            self.say("update", f"{alert.name}. {alert.summary}")
         else:
-            kind = "update" if earlier and earlier.state == "firing" else alert.severity
+            kind = "alert" if alert.name == SYMPTOM else alert.severity
             self.say(kind, f"{alert.name}. {alert.summary}")
+
+
+def listed(names: Iterable[str]) -> str:
+    *others, last = sorted(names)
+    return f"{', '.join(others)} and {last}" if others else last

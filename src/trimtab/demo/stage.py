@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,12 +11,15 @@ from tempfile import TemporaryDirectory
 from trimtab.alerts.delivery import Alertmanager
 from trimtab.demo.agents import CONFIG
 from trimtab.demo.narrator import Narrator
+from trimtab.demo.pager import alertmanager_for, tell_deliveries
 from trimtab.demo.story import Story, until
 from trimtab.streams.kafka.broker import LocalBroker
 from trimtab.streams.local import alertmanager
 from trimtab.streams.service.service import Options, Service
 from trimtab.wire.config.loader import load_config
 from trimtab.wire.kafka import KafkaConnection
+
+OFFER = 15.0  # seconds for which the live console is on offer
 
 
 def run_demo(kafka: str | None, html: Path, stay: bool) -> None:
@@ -34,7 +38,7 @@ def run_demo(kafka: str | None, html: Path, stay: bool) -> None:
             kafka = kafka if "://" in kafka else f"kafka://{kafka}"
             if alertmanager.program():
                 pager = servers.enter_context(alertmanager.Webhook())
-                url = servers.enter_context(alertmanager.LocalAlertmanager(pager.url)).url
+                url = servers.enter_context(alertmanager_for(pager)).url
                 options = replace(options, alertmanagers=[Alertmanager.parse(url)])
             else:
                 narrator.say("setup", f"Nobody will be paged. {alertmanager.INSTALL}")
@@ -59,11 +63,12 @@ async def _perform(
         await story.load_history()
         working = tasks.create_task(story.keep_agents_working())
         await story.play()
+        narrator.begin_scene("See it in the console")
         if pager:
-            await _tell_deliveries(story, narrator, pager)
+            await tell_deliveries(pager, story.firing(), narrator)
         await story.write_html(html)
-        narrator.say("done", f"Open {html} to see all of this in charts.")
-        if stay:
+        narrator.say("done", f"Open {html}: it is the console on this data, and needs no server.")
+        if stay or await _offer_console(narrator, service.url):
             narrator.say("done", f"Still running at {service.url}; Ctrl-C stops it.")
             await working
         working.cancel()
@@ -71,11 +76,17 @@ async def _perform(
         serving.cancel()
 
 
-async def _tell_deliveries(story: Story, narrator: Narrator, pager: alertmanager.Webhook) -> None:
-    def received() -> set[str]:
-        labels = [alert["labels"] for alert in list(pager.received)]
-        return {f"{each['alertname']} for {each['agent']}" for each in labels}
-
-    raised = {f"{alert.name} for {alert.agent}" for alert in story.firing()}
-    await until(lambda: raised <= received(), "Alertmanager to deliver")
-    narrator.say("pager", f"Alertmanager delivered {', '.join(sorted(received()))}.")
+async def _offer_console(narrator: Narrator, url: str) -> bool:
+    """Whether a person at a terminal wants it. A script is never kept waiting."""
+    if not (sys.stdin and sys.stdin.isatty() and narrator.console.is_terminal):
+        narrator.say("done", "For the live console, run this again with --stay.")
+        return False
+    narrator.say("done", f"Press Enter within {OFFER:.0f} s to keep the live console at {url}")
+    loop, pressed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, pressed.set)
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(pressed.wait(), OFFER)
+    finally:
+        loop.remove_reader(sys.stdin)
+    return pressed.is_set()
