@@ -8,7 +8,7 @@ resources:
 images:
   - name: trimtab
     newName: your-registry/trimtab # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.1.0 # to change it, follow docs/upgrading.md
 
 # Each gets a hash in its name, so a change restarts the workers one by one.
 configMapGenerator:

@@ -5,6 +5,8 @@ metadata:
   labels: {app.kubernetes.io/name: trimtab}
 spec:
   replicas: 2 # useful up to one for each partition
+  # For a change of config. Two releases must not run together, so before you change the image,
+  # stop every worker as docs/upgrading.md shows.
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
