@@ -17,6 +17,7 @@ from trimtab.streams.kafka.driver import SESSION_SECONDS
 from trimtab.wire.topics import Topics
 
 PARTITIONS = 6
+ANSWER_SECONDS = 1.0  # in which Alertmanager reads the receiver's answer, and notes it
 BROKER_SETTINGS = {"log.cleaner.backoff.ms": "500"}  # so that a forced compaction comes at once
 _EAGER_COMPACTION = {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
 
@@ -30,6 +31,7 @@ class Rig(contextlib.ExitStack):
         self.workers: list[Served] = []
         self._folder, self._random = folder, random.Random(seed)
         self._made = 0
+        self.cut_off: set[int] = set()  # notifications, by place, that a stop came straight after
         self.faults: dict[str, dict[str, Callable[[], None]]] = {
             "workers": {
                 "kill a worker": self._kill,
@@ -104,10 +106,17 @@ class Rig(contextlib.ExitStack):
         self.brokers.thaw(node)
 
     def _restart_alertmanager(self) -> None:
-        """Politely: killed, it forgets whom it has paged, and repeats pages by itself."""
+        """Politely: killed, it forgets whom it has paged, and repeats pages by itself.
+
+        Even so it abandons a notification whose answer it has not yet read, and sends it again.
+        """
+        notifications = self.pager.webhook.received
+        answered = len(notifications)
+        time.sleep(ANSWER_SECONDS)
         self.pager.process.terminate()
         self.pager.process.wait()
-        time.sleep(self._random.uniform(0, 3))
+        time.sleep(self._random.uniform(0.5, 3))
+        self.cut_off.update(range(answered, len(notifications)))
         self.pager.start()
 
     def _stall_alertmanager(self) -> None:

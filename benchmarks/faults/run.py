@@ -19,8 +19,8 @@ from tests.support.kafka import local_cluster
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.wire.kafka import KafkaConnection
 
-# Seconds between faults. Alertmanager's are quick, and must not make up most of the count.
-LONGEST_PAUSE = {"workers": 2.0, "brokers": 2.0, "pager": 50.0}
+LONGEST_PAUSE = 1.0  # seconds between two faults of one target
+PAGER_SHARE = 0.2  # of all faults; Alertmanager's are quick, and would make up most of the count
 
 
 def run(
@@ -46,7 +46,7 @@ def run(
         _settle(rig, traffic)
         notifications = alertmanager.webhook.received
         witnessed = Witnessed(
-            CONFIG, SECRET, dict(traffic.events), traffic.bad_records, notifications
+            CONFIG, SECRET, dict(traffic.events), traffic.bad_records, notifications, rig.cut_off
         )
         verdict = verify(kafka.address, rig.topics, witnessed)
     verdict.figures |= {"faults": struck.total(), **struck}
@@ -66,6 +66,10 @@ def _disturb(
     def is_enough() -> bool:
         return len(struck) >= faults or time.monotonic() > end or failed.is_set()
 
+    def is_ahead(target: str) -> bool:
+        own = sum(name in rig.faults[target] for name in struck)
+        return target == "pager" and own >= PAGER_SHARE * len(struck)
+
     def keep_striking(target: str) -> None:
         chance, kinds = random.Random(f"{seed}{target}"), rig.faults[target]
         decks = (chance.sample(list(kinds), len(kinds)) for _ in itertools.count())
@@ -76,7 +80,9 @@ def _disturb(
             if chance.random() < 0.5:
                 rig.wait_until_healed(target)
             if number >= len(kinds):
-                failed.wait(0 if is_enough() else chance.uniform(0, LONGEST_PAUSE[target]))
+                time.sleep(chance.uniform(0, LONGEST_PAUSE))
+                while is_ahead(target) and not is_enough():
+                    time.sleep(LONGEST_PAUSE)
                 if is_enough():
                     return
 

@@ -31,6 +31,7 @@ class Witnessed:
     events: dict[str, int]  # acknowledged, by agent
     bad_records: int
     notifications: list[Json]  # that reached Alertmanager's receiver
+    cut_off: set[int]  # the places of those that Alertmanager was stopped straight after
 
 
 @dataclass
@@ -74,7 +75,7 @@ def verify(address: str, topics: Topics, witnessed: Witnessed) -> Verdict:
         type(o) is Alert and o.name == "SharedCause" for o in outputs
     )
     _check_control(verdict, read_topic(address, topics.control), outputs)
-    _check_pages(verdict, witnessed.notifications, outputs)
+    check_pages(verdict, witnessed.notifications, witnessed.cut_off, outputs)
     return verdict
 
 
@@ -142,20 +143,30 @@ def _check_control(verdict: Verdict, records: list[Any], outputs: list[Any]) -> 
     verdict.require_same("control", held, {o.agent: o.id for o in outputs if type(o) is Action})
 
 
-def _check_pages(verdict: Verdict, notifications: list[Json], outputs: list[Any]) -> None:
+def check_pages(
+    verdict: Verdict, notifications: list[Json], cut_off: set[int], outputs: list[Any]
+) -> None:
     """Each page is for a spell that the replay has, and no spell pages twice.
 
-    A spell that began and ended while nothing could be delivered does not page at all.
+    A spell that began and ended while nothing could be delivered does not page at all. A page
+    that was `cut_off` may come once more, unless the alert was ended in between: that is our doing.
     """
     alerts = [output for output in outputs if type(output) is Alert]
     spells = {_spell(sent_labels(alert), alert.since) for alert in alerts}
-    pages = Counter(
-        _spell(each["labels"], datetime.fromisoformat(each["startsAt"]).timestamp())
-        for each in notifications
-        if each["status"] == "firing" and "worker" not in each["labels"]  # those are not in the log
-    )
+    pages: Counter[tuple[str, int]] = Counter()
+    in_doubt: dict[str, int] = {}  # by labels: the start of the spell whose page was cut off
+    repeats = 0
+    for place, each in enumerate(notifications):
+        labels, since = _spell(each["labels"], datetime.fromisoformat(each["startsAt"]).timestamp())
+        is_repeat = in_doubt.pop(labels, None) == since
+        if each["status"] == "firing" and "worker" not in each["labels"]:  # not in the log
+            pages[labels, since] += not is_repeat
+            repeats += is_repeat
+            if place in cut_off:
+                in_doubt[labels] = since
     verdict.require_same("pages", dict(pages), dict.fromkeys(spells & pages.keys(), 1))
     verdict.figures |= {"alert spells": len(spells), "spells paged": len(pages)}
+    verdict.figures["pages that Alertmanager repeated, having stopped as it sent them"] = repeats
 
 
 def _spell(labels: dict[str, str], since: float) -> tuple[str, int]:
