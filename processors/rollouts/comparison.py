@@ -9,6 +9,7 @@ from trimtab.processors.rollouts.blame import Blame
 from trimtab.processors.rollouts.tally import CLUSTERS, BothSides, Gap, weighted
 from trimtab.processors.seams.admitted import CallStep, Scored, Work
 from trimtab.processors.seams.processor import EXAMPLES
+from trimtab.processors.seams.room import Room, Use
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.events import Turn
 
@@ -17,6 +18,7 @@ FAILURES = (TURNS, CALLS, TOOLS)  # each is tallied as 1 for a success
 AMOUNTS = ("latency", "cost")
 STAGES = 64  # kept; only holds and overrides make more than a few
 STREAMS = 8  # pairs of metric and judge
+_JUDGES = f"more than the {STREAMS} metrics and judges of a rollout"
 LOOK_GROWTH = 0.02  # the evidence is weighed again once there is this much more,
 LOOK_EVERY = DAY / 96  # or after this long with any more
 MISFITS = 0.2  # of the candidate's turns, over which its client cannot be hashing by the rule
@@ -82,13 +84,15 @@ class Comparison(Struct):
         if turn is not None:
             self._add_turn(turn, stage, sample, in_arms)
 
-    def add_score(self, score: Scored, value: float, sample: Sample) -> bool:
+    def add_score(self, score: Scored, value: float, sample: Sample, room: Room) -> bool:
         """False if there is no room for its metric and judge."""
         stream = score.metric, score.judge
         if (stage := self._stage(sample.ts)) is not None:
             if stream not in self.scores:
                 if len(self.scores) >= STREAMS:
-                    return False
+                    if not (rare := room.displaced(_JUDGES, stream, self.scores, _use)):
+                        return False
+                    del self.scores[rare]
                 self.scores[stream] = BothSides()
             self._add(self.scores[stream], stage, sample, value)
             self._note_example(sample, value)
@@ -175,6 +179,12 @@ class Comparison(Struct):
                 return None
             parts.append((weight, max(ranked)[2]))
         return weighted(parts)
+
+
+def _use(_: tuple[str, str], tally: BothSides) -> Use:
+    """A rollout is too short for a judge to count as idle."""
+    sides = tally.candidate, tally.usual
+    return sum(n for side in sides for n, _ in side.stages.values()), 0.0
 
 
 def _preference(settings: Settings, name: str) -> int:

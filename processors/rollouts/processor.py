@@ -8,7 +8,7 @@ from trimtab.core.arms import STEERED, rollout_point
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.actions.operator import signature
 from trimtab.processors.actions.proposer import Proposer
-from trimtab.processors.rollouts.comparison import STREAMS, Comparison, Sample
+from trimtab.processors.rollouts.comparison import Comparison, Sample
 from trimtab.processors.rollouts.fallback import Fallback, FallbackState
 from trimtab.processors.rollouts.releases import Releases, ReleasesState
 from trimtab.processors.rollouts.rollout import ALERT
@@ -76,9 +76,8 @@ class Rollouts(Proposer[RolloutsState]):
         ran = ts if score.turn_ts is None else score.turn_ts
         for name, comparison in self._comparisons(score.arm, score.attributes):
             sample = self._sample(name, score.arm, score.conversation, score.trace, ran)
-            if not comparison.add_score(score, value, sample):
+            if not comparison.add_score(score, value, sample, context.room):
                 context.counts.overflow += 1
-                context.room.blame(f"more than the {STREAMS} metrics and judges of a rollout")
 
     def tick(self) -> None:
         state, settings = self.state, self.settings

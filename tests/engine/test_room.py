@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.engine import DAY, Bench
+from tests.support.rollouts import PLAN, Talker, worse_by
 
 FLOOR = {"defaults": {"floor": 0.6}}
 
@@ -87,3 +88,12 @@ def test_a_dead_agent_takes_its_alerts_along_and_a_halted_one_stays():
         "firing",
         "resolved",
     ]
+
+
+def test_a_rollout_hears_its_real_judge_after_one_off_names():
+    agent = Talker({"rollout": PLAN}, quality=None).talk(5)
+    for number in range(20):
+        agent.score(0.9, judge=f"once-{number}", turn="t4")
+    agent.quality = worse_by(0.4)
+    agent.until("rolled_back", most=400)
+    assert any("judges of a rollout" in each.summary for each in agent.alerts("LimitReached"))
