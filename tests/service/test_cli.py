@@ -41,6 +41,7 @@ def test_status_of_one_agent_shows_its_judges_and_knobs(service):
     shown = run("status", "support", "--url", service.url).output
     assert "default" in shown
     assert "examples=" in shown
+    assert "Examples, for `trimtab trace`: t\n" in shown
     assert "no agent is called 'suport'" in run("status", "suport", "--url", service.url).output
 
 

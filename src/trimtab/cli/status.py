@@ -1,3 +1,4 @@
+import shlex
 import time
 from urllib.parse import quote
 
@@ -101,7 +102,7 @@ def _show_agent(remote: Remote, quoted: str, as_json: bool, by: str | None) -> N
     show_accepts(report)
     if known := dimensions(report):
         click.echo(printable(f"Compare its slices with --by: {', '.join(known)}"))
-    _show_alerts(report.alerts)
+    _show_alerts(report.alerts, with_examples=True)
 
 
 def _agents(reports: list[Report]) -> Table:
@@ -147,13 +148,15 @@ def _show_passed(report: Report, limit: int | None) -> None:
         click.echo(printable(f"Passed over for {report.agent}: {', '.join(spans[:limit])}{more}"))
 
 
-def _show_alerts(alerts: list[Alert]) -> None:
+def _show_alerts(alerts: list[Alert], with_examples: bool = False) -> None:
     if not alerts:
         click.echo("\nNo alert is firing.")
     for alert in alerts:
         title = click.style(f"{alert.severity} {printable(alert.name)}", bold=True)
         click.echo(f"\n{title}  {printable(alert.agent)}, for {_age(alert.since)}")
         click.echo(f"  {printable(alert.summary)}")
+        if with_examples and (traces := alert.evidence.get("traces")):
+            click.echo(printable(f"  Examples, for `trimtab trace`: {shlex.join(traces)}"))
 
 
 def _badness(report: Report) -> tuple[int, int, float, str]:
@@ -163,7 +166,7 @@ def _badness(report: Report) -> tuple[int, int, float, str]:
 
 
 def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
+    return "-" if value is None else f"{value:z.2f}"
 
 
 def _age(ts: float) -> str:
