@@ -1,0 +1,3 @@
+agents:
+  parcels:
+    rollout: {name: shorter, knobs: {prompt: short}}
