@@ -91,8 +91,9 @@ class LocalBroker(LocalServer):
 
     def start(self) -> None:
         """Raises BrokerError or OSError."""
+        java = [_java(), *_JVM_FLAGS]  # first, since Maven needs it too
         classes = filter(None, [str(jars() / "*"), self._variables.get("CLASSPATH")])
-        java = [_java(), *_JVM_FLAGS, "-cp", os.pathsep.join(classes)]
+        java += ["-cp", os.pathsep.join(classes)]
         _require_free(self.port)
         properties = self._write_properties()
         if not (self._data / "logs" / "meta.properties").exists():

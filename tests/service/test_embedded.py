@@ -57,11 +57,11 @@ def test_a_failed_checkpoint_is_carried_into_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "CHECKPOINT_EVERY", 0)
     store, failed = Writer.checkpoint, []
 
-    def fail_once(writer, writes, past):
+    def fail_once(writer, writes, *rest):
         if "agent/a" in writes and not failed:
             failed.append(True)
             raise embedded.sqlite3.OperationalError("database or disk is full")
-        store(writer, writes, past)
+        store(writer, writes, *rest)
 
     monkeypatch.setattr(Writer, "checkpoint", fail_once)
 
