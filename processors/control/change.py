@@ -61,7 +61,7 @@ class LineSums(Struct, array_like=True, gc=False):
         return self.product - self.effort * self.score / self.n
 
 
-class Gain(NamedTuple):
+class Gain(Struct, gc=False):
     value: float
     variance: float  # for scores whose own variance is 1
 
@@ -130,11 +130,17 @@ class Change(Struct):
         """The surest fall of over `least`, if one is beyond doubt. `noise` is a score's sd."""
         if self.calm.n < FEWEST:
             return None
+        calm, jiggled = self.calm, self.jiggles.gain()
+        spread, covariation = calm.spread() + NO_SPREAD, calm.covariation()
+        usual, usual_effort = calm.score / calm.n, calm.effort / calm.n
         best, found = 1.0, None
         for window in self._windows():
-            spread = self.calm.spread() + window.spread() + NO_SPREAD
-            fitted = Gain((self.calm.covariation() + window.covariation()) / spread, 1 / spread)
-            for gain, sure in (fitted, SURE_BY_FIT), (self.jiggles.gain(), SURE_BY_JIGGLES):
+            both = spread + window.spread()
+            fitted = (covariation + window.covariation()) / both
+            drop, lift = usual - window.score / window.n, window.effort / window.n - usual_effort
+            if drop + max(fitted * lift, jiggled.value * lift) <= least:
+                continue  # as it nearly always is
+            for gain, sure in (Gain(fitted, 1 / both), SURE_BY_FIT), (jiggled, SURE_BY_JIGGLES):
                 fall = self._fall(window, gain, noise)
                 if fall.size > least and (margin := fall.size / (sure * fall.error)) > best:
                     best, found = margin, (fall, gain)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.actions.proposer import ProposerContext
 from trimtab.processors.control.change import FEWEST, Change, Fall, LineSums
-from trimtab.processors.control.feed import Feed
+from trimtab.processors.control.feed import GAP_STEPS, Feed
 from trimtab.processors.control.observer import Belief, Observer
 from trimtab.processors.seams.admitted import Scored
 from trimtab.processors.seams.readings import judge_offset
@@ -99,8 +99,12 @@ class Sensor:
         return scores
 
     def rest(self, scores: int) -> None:
-        """Put off the next step, if the last had so many `scores` that the loop is busy."""
-        if scores >= BUSY_POOL and self.spacing >= STEERED_PERIOD:
+        """Put off the next step, if the last had many `scores` or steps have been coming fast."""
+        is_busy = scores >= BUSY_POOL or all(
+            feed.observer.steps >= GAP_STEPS and feed.gap < RESTING_PERIOD
+            for feed in self.state.feeds.values()
+        )
+        if is_busy and self.spacing >= STEERED_PERIOD:
             self.state.due = self.state.full_due = self.context.clock.now + RESTING_PERIOD
 
     def shares(self) -> list[tuple[str, Feed, float]]:
