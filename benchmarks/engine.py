@@ -17,7 +17,7 @@ import tracemalloc
 START = 1_750_000_000.0
 TASKS_A_SECOND = 0.625  # five events a second: one of 200 agents that send 1,000 between them
 ROUNDS, TASKS_A_ROUND = 12, 750
-COPIES = 8
+FULL = 8  # the last rounds, by which every horizon has filled
 CASES = {"no attributes": 0, "six attributes": 60, "ten times the tenants": 600}
 
 
@@ -51,6 +51,7 @@ def work():
 
     source, sink = sys.stdin.buffer, sys.stdout.buffer
     partition = trimtab.Engine(pickle.load(source))._partition
+    stored, moments = {}, []
     while batch := pickle.load(source):
         began = time.process_time()
         for offset, record in enumerate(batch, partition.state.offset + 1):
@@ -58,9 +59,10 @@ def work():
         partition.outputs.clear()
         pickle.dump((time.process_time() - began) / len(batch), sink)
         sink.flush()
-    stored = pickle.dumps({k: v for k, v in partition.checkpoint().items() if v is not None})
+        stored = {k: v for k, v in (stored | partition.checkpoint()).items() if v is not None}
+        moments.append(pickle.dumps(stored))
     tracemalloc.start()
-    copies = [type(partition)(partition.config, pickle.loads(stored)) for _ in range(COPIES)]
+    copies = [type(partition)(partition.config, pickle.loads(each)) for each in moments[-FULL:]]
     for each in copies:
         each.report("a")
     pickle.dump(tracemalloc.get_traced_memory()[0] / len(copies), sink)

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from trimtab.processors.drift import explain
 from trimtab.processors.drift.anchors import STALE, AnchorScores
-from trimtab.processors.drift.attribution import Shift
+from trimtab.processors.drift.attribution import RULING_OUT_Z, Shift
 from trimtab.processors.drift.stream import Stream
 from trimtab.processors.seams.context import Context
 from trimtab.wire.reports.drift import AnchorReport
@@ -77,13 +77,16 @@ class Judges:
         """Write the readings by which other processors correct or distrust a judge."""
         readings, known = self.context.readings, self._anchors.items()
         drifting = {key[1] for key, each in known if each.onset is not None}
-        readings.judge_offsets, readings.judge_shifts = {}, {}
+        readings.judge_offsets, readings.judge_shifts, readings.judge_bounds = {}, {}, {}
         for key in self._streams:
             if elsewhere := self.shift_elsewhere(key):
                 drifting.add(key[1])
                 readings.judge_shifts.setdefault(key[0], {})[key[1]] = elsewhere.size
         readings.drifting_judges = sorted(drifting)
         for (metric, judge), anchors in known:
+            if anchors.shift:
+                most = abs(anchors.shift[0]) + RULING_OUT_Z * anchors.shift[1]
+                readings.judge_bounds.setdefault(metric, {})[judge] = most, anchors.last_seen
             if anchors.offset:
                 readings.judge_offsets.setdefault(metric, {})[judge] = anchors.offset
             if anchors.onset is not None:

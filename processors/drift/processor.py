@@ -40,7 +40,7 @@ class Drift(Processor[DriftState]):
     accepts = ("ScoreDrift", "JudgeDrift")
     selectors = ("metric", "judge", "member", "version")
     reads = ("blamed_judges",)
-    writes = ("baseline_means", "judge_offsets", "judge_shifts", "drifting_judges")
+    writes = ("baseline_means", "judge_offsets", "judge_shifts", "judge_bounds", "drifting_judges")
     recalls = ("promotion",)
 
     def on_score(self, score: Scored, ts: float) -> None:

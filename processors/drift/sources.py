@@ -9,7 +9,7 @@ the spread of real scores.
 An id that is always there is no sitting: its bias is part of the baseline, and it counts in full.
 """
 
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from trimtab.core.units import HOUR
 
@@ -37,9 +37,12 @@ class Sitting(Struct, array_like=True, gc=False):
     standing: bool = False
 
 
+_names, _sitting = msgpack.Decoder(dict[str, Raw]).decode, msgpack.Decoder(Sitting).decode
+
+
 class Sittings(Struct):
     new: dict[str, Sitting] = {}
-    old: dict[str, Sitting] = {}
+    old: bytes = b""  # what `new` held when it was last full, packed to a quarter of the size
     passing: int = 0  # sources since the last that proved to be standing; a score with no id is one
 
     def weigh(self, name: str, ts: float, value: float, tame: tuple[float, float]) -> float | None:
@@ -82,9 +85,10 @@ class Sittings(Struct):
 
     def _recall(self, name: str) -> Sitting | None:
         """Makes room in `new`, which does not hold this name."""
-        source = self.old.pop(name, None)
+        packed = _names(self.old).get(name) if name.encode() in self.old else None
+        source = _sitting(packed) if packed else None
         if len(self.new) >= KEPT_SOURCES:
-            self.old, self.new = self.new, {}
+            self.old, self.new = msgpack.encode(self.new), {}
         if source is not None:
             self.new[name] = source
         return source

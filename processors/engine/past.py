@@ -58,7 +58,8 @@ class Past(NamedTuple):
             yield "outcomes", "", curve(outcomes.monitor)
         if group := states.get(Groups.key):
             yield "disagreement", "", curve(group.divergence.monitor)
-        for name, whole in states[Slices.key].wholes.items() if Slices.key in states else ():
+        for name in states[Slices.key].wholes if Slices.key in states else ():
+            whole = states[Slices.key].whole(name)
             yield "amount", name, curve(whole.monitor, partial(whole.natural, UNJUDGED[name]))
 
 

@@ -2,8 +2,8 @@
 
 partition           the format version, the offset applied, and the clock
 agent/NAME          each processor's state, by its key
-config              the config file, once it has been reloaded
 own/NAME            the same, for alerts about the partition itself
+config              the config file, once it has been reloaded
 batches             digests of the latest batches of events
 fleet               in partition 0, the tallies of every agent and the causes that they share
 blob/DIGEST/KEY     a Blob that the state under KEY holds
@@ -23,7 +23,7 @@ from trimtab.processors.seams.context import Clock
 from trimtab.processors.store.blob import Blob
 from trimtab.processors.store.packed import Doubles
 
-FORMAT = 1
+FORMAT = 2
 
 
 class SnapshotError(Exception):
@@ -83,7 +83,7 @@ class Snapshots:
             blob = Blob(stored[f"blob/{part}/{key}"])
             if blob.digest != part:
                 raise ValueError(f"blob {part} does not match its digest")
-            digests.append(part)
+            digests.append(blob.digest)
             return blob
 
         try:

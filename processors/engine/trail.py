@@ -3,10 +3,10 @@
 They are part of its state, so they are kept exactly once, on every runtime, through any restart.
 """
 
-import zlib
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
+from cramjam import zstd
 from msgspec import Struct, json, structs
 from xxhash import xxh3_64_intdigest
 
@@ -18,9 +18,10 @@ Entry: TypeAlias = Action | Alert | Audit
 Lane: TypeAlias = Literal["alerts", "commands", "steering", "other"]
 
 KEPT_FOR = 30 * DAY
-PAGE_BYTES = 16_000  # of JSON; enough to compress well
+OPEN_BYTES = 6_000  # of JSON, that wait to be compressed
+PAGE_BYTES = 2_000  # compressed; a smaller page takes more entries, since they compress together
 # Compressed bytes. Each lane has its own, so that a storm of one kind cannot push out another.
-CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 96_000, "other": 8_000}
+CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 48_000, "other": 8_000}
 LAPSED = "nothing renewed the action in time, so agents went back to their own knobs"
 
 _decoder: json.Decoder[Entry] = json.Decoder(Entry)
@@ -30,6 +31,9 @@ class Page(Struct, array_like=True):
     until: float  # the time of its last entry
     packed: Blob
 
+    def lines(self) -> bytes:
+        return bytes(zstd.decompress(self.packed.data))
+
 
 class Log(Struct, array_like=True):
     pages: list[Page] = []
@@ -38,11 +42,13 @@ class Log(Struct, array_like=True):
 
     def append(self, entry: Entry, cap: int) -> None:
         lines = (self.open.data if self.open else b"") + json.encode(entry) + b"\n"
-        if len(lines) < PAGE_BYTES:
+        if len(lines) < OPEN_BYTES:
             self.open = Blob(lines)
             return
         pages, self.open = self.pages, None
-        pages.append(Page(entry.ts, Blob(zlib.compress(lines))))
+        if pages and len(pages[-1].packed.data) < PAGE_BYTES:
+            lines = pages.pop().lines() + lines
+        pages.append(Page(entry.ts, Blob(bytes(zstd.compress(lines, level=3)))))
         size = sum(len(page.packed.data) for page in pages)
         while len(pages) > 1 and (size > cap or pages[0].until < entry.ts - KEPT_FOR):
             self.cut = pages[0].until
@@ -50,7 +56,7 @@ class Log(Struct, array_like=True):
 
     def entries(self) -> Iterator[Entry]:
         for page in self.pages:
-            yield from _decoder.decode_lines(zlib.decompress(page.packed.data))
+            yield from _decoder.decode_lines(page.lines())
         if self.open:
             yield from _decoder.decode_lines(self.open.data)
 
@@ -79,8 +85,8 @@ class Trail(Struct):
             was, self.setting = self.setting, setting_of(output)
             self.valid_until = output.ts + output.ttl
             if self.setting != was or not is_renewal(output):
-                # An id is a digest of the `seq`, and would take a quarter of the room.
-                entry = structs.replace(output, id="")
+                # The id is a digest of the `seq`, and the console takes weights from reports.
+                entry = structs.replace(output, id="", weights={}, fusion=None)
                 self._append("other" if self.setting == was else "steering", entry)
 
     def entries(self, lane: Lane) -> list[Entry]:

@@ -17,6 +17,7 @@ class Readings(Struct):
     baseline_means: dict[str, dict[str, float]] = {}
     judge_offsets: dict[str, dict[str, float]] = {}  # accepted bias, to subtract from scores
     judge_shifts: dict[str, dict[str, float]] = {}  # bias not accepted, while JudgeDrift holds
+    judge_bounds: dict[str, dict[str, tuple[float, float]]] = {}  # the most it moved, as of when
     blamed_judges: dict[str, float] = {}  # by a `SharedCause`: the shift across their agents
     drifting_judges: list[str] = []
     disturbance: float | None = None

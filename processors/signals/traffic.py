@@ -1,5 +1,6 @@
 """`TrafficMissing`: an agent is silent at hours at which its own history promises traffic."""
 
+import zlib
 from typing import Any, Literal
 
 import numpy as np
@@ -46,6 +47,9 @@ class TrafficState(Struct):
     missed_since: float | None = None  # when this silence was raised
     accepting: bool = False  # an operator has accepted this silence
     accepted: tuple[float, float] = (0.0, 0.0)  # the size of the last such, and when it ended
+
+    def closed_hours(self) -> NDArray[Any]:
+        return np.frombuffer(self.closed.data and zlib.decompress(self.closed.data), HOURS)
 
 
 class Traffic(Processor[TrafficState]):
@@ -158,7 +162,7 @@ class Traffic(Processor[TrafficState]):
 
     def _hours(self, since: int, end: int) -> tuple[int, NDArray[Any]]:
         """The history up to hour `end`, and where it starts: at `since`, or when traffic did."""
-        state, closed = self.state, np.frombuffer(self.state.closed.data, HOURS)
+        state, closed = self.state, self.state.closed_hours()
         began = min([*state.counts, state.first if closed.size else end])
         first = min(max(since, began), end)
         hours = np.zeros(end - first, HOURS)
@@ -177,7 +181,7 @@ class Traffic(Processor[TrafficState]):
     def _close_days(self) -> None:
         state, today = self.state, self._today()
         state.first, hours = self._hours(today - KEPT_HOURS, today)
-        state.closed, state.close_at = Blob(hours.tobytes()), today * HOUR + DAY
+        state.closed, state.close_at = Blob(zlib.compress(hours.tobytes())), today * HOUR + DAY
         state.counts = {hour: count for hour, count in state.counts.items() if hour >= today}
         state.minutes = {hour: bits for hour, bits in state.minutes.items() if hour >= today}
 
@@ -191,7 +195,7 @@ class Traffic(Processor[TrafficState]):
             return None
         key = today, state.first, state.closed.digest
         if self._learnt is None or self._learnt[0] != key:
-            closed = np.frombuffer(state.closed.data, HOURS)
+            closed = state.closed_hours()
             since_closed = np.zeros(max(today - state.first - len(closed), 0), HOURS)
             hours = np.concatenate((closed, since_closed))
             self._learnt = key, Habit(state.first, hours)

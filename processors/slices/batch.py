@@ -51,11 +51,19 @@ class Batch(Struct, gc=False):
     calls: bytearray = bytearray()
     tools: bytearray = bytearray()
     scores: bytearray = bytearray()
+    settings: list[str] = []  # of the knobs; a group names one by its place
     size: int = 0  # groups
     rows: int = 0
     failures: int = 0
     since: float = 0.0
     meetings: int = 1024  # groups in which a value with no cell is considered for one
+
+    def place_of(self, setting: str) -> int:
+        if setting not in self.settings:
+            if len(self.settings) == 256:  # the place is a byte
+                return 255
+            self.settings.append(setting)
+        return self.settings.index(setting)
 
     def clear(self) -> None:
         """With new buffers, since `Rows` reads the old ones in place."""
@@ -83,12 +91,12 @@ class Rows:
         batch: Batch,
         cells: list[tuple[int, int]],
         streams: list[str],
-        talks: dict[str, dict[int, int]],
+        talks: dict[str, bytes],
         now: float,
     ) -> None:
         self._batch, self._groups = copy(batch), np.frombuffer(batch.groups, _GROUP)
         self.ts = np.minimum(self._groups["ts"], now)  # the clock may have been put back since
-        self.settings = self._groups["setting"]
+        self.settings, self.places = batch.settings, self._groups["setting"]
         self.blocks = list(self._blocks(np.array(cells).T, tuple(streams), talks))
 
     def trace(self, group: int) -> str:
@@ -102,7 +110,7 @@ class Rows:
         return None
 
     def _blocks(
-        self, cells: Ints, streams: tuple[str, ...], talks: dict[str, dict[int, int]]
+        self, cells: Ints, streams: tuple[str, ...], talks: dict[str, bytes]
     ) -> Iterator[Block]:
         groups = self._groups
         has = np.zeros((min(int(cells.max()), MOST_IDS) + 1, len(groups)), bool)
@@ -122,7 +130,7 @@ class Rows:
                 own[rows["own"], place] = True
                 values = _scaled(signals, rows["values"].T.astype(float, order="C"))
             sources = groups["source"][group].astype(np.int64) << 8 | rows["own"]
-            weights, talks[kind] = _weights(sources, talks.get(kind, {}))
+            weights, talks[kind] = _weights(sources, talks.get(kind, b""))
             yield Block(kind, signals, values, weights, own[cells[0]] & own[cells[1]], group)
 
 
@@ -147,13 +155,14 @@ def _scaled(signals: tuple[str, ...], values: Floats) -> Floats:
     return values
 
 
-def _weights(sources: Ints, before: dict[int, int]) -> tuple[Floats, dict[int, int]]:
+def _weights(sources: Ints, before: bytes) -> tuple[Floats, bytes]:
     """Each row's worth as evidence: one conversation is never worth more than a few values."""
     names, which, counts = np.unique(sources, return_inverse=True, return_counts=True)
-    earlier = np.array([before.get(name, 0) for name in names.tolist()])
+    known, had = np.frombuffer(before, "<i8").reshape(2, -1)
+    earlier = ((names[:, None] == known) * had).sum(axis=1)
     lengths = earlier + counts
     longest = np.argsort(-lengths, kind="stable")[:KEPT_TALKS]
-    talks = dict(zip(names[longest].tolist(), lengths[longest].tolist(), strict=True))
+    talks = np.array([names[longest], lengths[longest]], "<i8").tobytes()
     return ((_worth(lengths) - _worth(earlier)) / counts)[which], talks
 
 

@@ -15,7 +15,7 @@ from trimtab.processors.seams.context import Context
 from trimtab.processors.slices.batch import Rows, tally
 from trimtab.processors.slices.directory import WHOLE, Directory
 from trimtab.processors.slices.explain import explain
-from trimtab.processors.slices.incident import GONE, Figures, SliceIncident
+from trimtab.processors.slices.incident import EVERYWHERE, GONE, Figures, SliceIncident
 from trimtab.processors.slices.scan import STRICTNESS, Finding, log_odds
 from trimtab.processors.slices.signals import ONE_STORY, UNJUDGED, VOLUME, key_of, signal_of
 from trimtab.processors.slices.table import EPSILON, KNOWN, LAG, Table, Usual, moments
@@ -46,7 +46,8 @@ class Cases:
         """Give each incident its rows, then make them look usual, so that the next stands out."""
         start, end = float(rows.ts.min()), float(rows.ts.max())
         for incident in list(self.state.incidents):
-            if (found := rows.column(incident.signal)) is None:
+            found = rows.column(incident.signal)
+            if found is None or incident not in self.state.incidents:
                 continue
             (block, values), figures = found, incident.figures(table.cells)
             weights = block.weights * (rows.ts[block.group] >= incident.onset)
@@ -62,7 +63,7 @@ class Cases:
                 was = incident.cell
                 self._describe(incident, figures, rows)
                 if incident.cell not in (was, WHOLE):
-                    table.clear(table.row(incident.signal), incident.onset)
+                    self._claim(table, incident)
             incident.keep(figures.arrays)
             if incident.cell != WHOLE:
                 inside = block.cells[incident.cell] & ~np.isnan(values) & (weights > 0)
@@ -77,6 +78,8 @@ class Cases:
         if finding.mix and (others or not incident.mix):
             return
         if self._is_a_canarys(incident) or incident.cell in (each.cell for each in others):
+            return
+        if any(self._widens(table, each, incident) for each in others if incident.is_akin_to(each)):
             return
         vague = next((each for each in others if each.cell == WHOLE), None)
         if vague and vague.sign == incident.sign and self._rest_is_calm(incident):
@@ -219,6 +222,29 @@ class Cases:
         self.state.incidents.append(incident)
         self._explain(incident, incident.figures(table.cells))
 
+    def _widens(self, table: Table, known: SliceIncident, new: SliceIncident) -> bool:
+        """Move `known` to a value that the two share, if all of that has changed as they have."""
+        if (parent := self._directory.shared_by(known.cell, new.cell)) is None:
+            return False
+        figures = known.figures(table.cells)
+        deepest = max(abs(each.evidence["slice"]["shift"]) for each in (known, new))
+        if known.sign * figures.shift[parent] < EVERYWHERE * deepest:
+            return False
+        known.move_to(parent)
+        self._explain(known, figures)
+        self._claim(table, known)
+        return True
+
+    def _claim(self, table: Table, incident: SliceIncident) -> None:
+        """Its new cell's recent values are its own, and so are later incidents inside that cell."""
+        table.clear(table.row(incident.signal), incident.onset)
+        same = self.of(incident.signal)
+        where, depth = incident.evidence["where"].items(), abs(incident.evidence["slice"]["shift"])
+        for later in filter(incident.is_akin_to, same[same.index(incident) :]):
+            is_inside = later.number and where <= later.evidence["where"].items()
+            if is_inside and abs(later.evidence["slice"]["shift"]) < DEEPER * depth:
+                self.end(later)
+
     def _describe(self, incident: SliceIncident, figures: Figures, rows: Rows | None) -> None:
         if figures.usual.weight[WHOLE] >= KNOWN:
             incident.locate(figures, self._directory)
@@ -228,7 +254,7 @@ class Cases:
         self._explain(incident, figures)
 
     def _explain(self, incident: SliceIncident, figures: Figures) -> None:
-        explain(incident, figures, self._directory.where(incident.cell), self.context.agent)
+        explain(incident, figures, self._directory.where(incident.cell), self.context)
 
     def _watch_accepted(self, table: Table, incident: SliceIncident, figures: Figures) -> None:
         assert incident.accepted

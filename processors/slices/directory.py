@@ -20,6 +20,7 @@ RECURRING = 3  # conversations among those, for a value to be more than a user o
 IDLE_SHARE = 0.0005  # of recent traffic, under which a value makes room
 LARGE, ALL_BUT_WHOLE = 0.07, 0.9  # the shares of values that are paired
 MOST_PAIRS = 128
+SUSPECT = 2.0  # log-odds in favour of a model or a tool, which others change without notice
 _SIGHTING = 4  # bytes: three of the value's hash, and one of its conversation's
 
 
@@ -71,7 +72,10 @@ class Directory(dict[tuple[str, str | None], int]):
         """For each cell, the log of how many like it there are: the price of picking it out."""
         cells, dimensions = self.state.cells, self.state.dimensions
         pairs = math.log(max(len(cells) - len(self.names), 20))
-        kinds = {name: math.log(len(each.ids) + 1) for name, each in dimensions.items()}
+        kinds = {
+            name: math.log(len(each.ids) + 1) - SUSPECT * (name in ("model", "tool"))
+            for name, each in dimensions.items()
+        }
         return np.array([0.0, *(pairs if b else kinds[self.names[a][0]] for a, b in cells[1:])])
 
     def singles(self, dimensions: Collection[str]) -> list[int]:
@@ -80,6 +84,12 @@ class Directory(dict[tuple[str, str | None], int]):
             for cell, (a, b) in enumerate(self.state.cells)
             if a and not b and self.names[a][0] in dimensions
         ]
+
+    def shared_by(self, cell: int, other: int) -> int | None:
+        """The cell of a value that both of these have."""
+        cells = self.state.cells
+        common = {*cells[cell]} & {*cells[other]} - {WHOLE}
+        return cells.index((common.pop(), WHOLE)) if common else None
 
     def overlapping(self, cell: int) -> Mask:
         """False for each cell that has another value of one of this cell's dimensions."""

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from trimtab.core.wording import moment
+from trimtab.processors.drift.explain import version_changes
+from trimtab.processors.seams.context import Context
 from trimtab.processors.slices.directory import WHOLE
 from trimtab.processors.slices.incident import Figures, SliceIncident
 from trimtab.processors.slices.scan import rest_shift
@@ -14,7 +16,10 @@ UNCHANGED = 0.25  # of the slice's shift, under which the rest is said not to ha
 DIGITS = 4
 
 
-def explain(incident: SliceIncident, figures: Figures, where: dict[str, str], agent: str) -> None:
+def explain(
+    incident: SliceIncident, figures: Figures, where: dict[str, str], context: Context
+) -> None:
+    agent = context.agent
     signal, cell, usual = signal_of(incident.signal), incident.cell, figures.usual
     means, variances = moments(figures.tally)
     before, now, share = figures.expected[cell], means[cell], figures.share[cell]
@@ -48,9 +53,11 @@ def explain(incident: SliceIncident, figures: Figures, where: dict[str, str], ag
         "traces": [trace for _, trace in incident.examples],
     } | ({"cause": "mix"} if incident.mix else {})
     if incident.number:
-        incident.evidence = (
-            _as_for_the_whole(incident, figures, variances[cell]) | incident.evidence
-        )
+        whole = _as_for_the_whole(incident, figures, variances[cell])
+        whole["version_changes"] = version_changes(incident.onset, context.versions)
+        if signal.alert == "ScoreDrift":
+            whole |= _attributed(incident, figures, context)
+        incident.evidence = whole | incident.evidence
 
 
 def in_words(where: dict[str, str]) -> str:
@@ -71,14 +78,35 @@ def _as_for_the_whole(incident: SliceIncident, figures: Figures, variance: float
         "current_mean": told["current_mean"],
         "current_sd": _rounded(math.sqrt(variance)),
         "current_n": round(figures.tally[0, cell]),
-        "version_changes": [],
     }
     unmeasured = ("baseline_days", "maturity", "ks", "psi", "jensen_shannon", "wasserstein")
-    if signal.alert == "ScoreDrift":
-        found |= {"cause": "unknown", "split": None, "segments": [], "judge_version_changes": []}
-    elif signal.alert == "ErrorRateHigh":
+    if signal.alert == "ErrorRateHigh":
         found |= {"errors": {}, "sources": {}}
     return dict.fromkeys(unmeasured if signal.is_bounded else ()) | found
+
+
+def _attributed(incident: SliceIncident, figures: Figures, context: Context) -> dict[str, Any]:
+    """It is the agent's doing if anchors since the onset show that the judge cannot explain it."""
+    labels, told = signal_of(incident.signal).labels, incident.evidence["slice"]
+    bounds = context.readings.judge_bounds.get(labels["metric"], {})
+    most, as_of = bounds.get(labels["judge"], (math.inf, 0.0))
+    judge = context.settings.judges.get(labels["judge"])
+    is_cleared = (judge and judge.human) or (as_of > incident.onset and 2 * most < -told["shift"])
+    segments = []
+    if [*(where := incident.evidence["where"])] == ["segment"]:
+        segments.append(
+            {
+                "segment": where["segment"],
+                "contribution": _rounded(told["shift"] * told["share"]),
+                "n": round(figures.tally[0, incident.cell]),
+                "baseline_share": told["baseline_share"],
+                "current_share": told["share"],
+                "baseline_mean": told["baseline_mean"],
+                "current_mean": told["current_mean"],
+            }
+        )
+    cause = "agent" if is_cleared else "unknown"
+    return {"cause": cause, "split": None, "segments": segments, "judge_version_changes": []}
 
 
 def _of_the_rest(signal: Signal, figures: Figures, cell: int, rest: float) -> str:

@@ -23,6 +23,7 @@ MOSTLY = 0.5  # of a shift must be due to a change of share, for it to be called
 STILL_MOSTLY = 0.4
 EVERYWHERE = 0.7  # of a cell's shift, once the rest shows which the change is not the cell's
 UNUSUAL_Z = 3.0  # by which a cell's baseline must differ from the whole's, among hundreds
+GROWN_Z = 3.0  # by which a share must have grown, for the mix to be blamed
 CALM_STRICTNESS = 5.0  # log-odds for ending
 CALM_HOLD = 900.0  # seconds
 GONE = 3 * DAY  # without traffic in its slice, an incident ends
@@ -139,9 +140,17 @@ class SliceIncident(Struct):
         needed = (STILL_MOSTLY if self.mix else MOSTLY) * self.sign * shift[WHOLE]
         if not settled and 0 < needed < effect and MOSTLY * within < effect:
             cell, mix = arrived, True
+        self.move_to(cell)
+        self.mix = mix
+
+    def move_to(self, cell: int) -> None:
         if cell != self.cell:
-            self.examples, self.settles_at = [], 2 * self.last_seen - self.onset
-        self.cell, self.mix = cell, mix
+            self.cell, self.examples, self.settles_at = cell, [], 2 * self.last_seen - self.onset
+
+    def is_akin_to(self, other: "SliceIncident") -> bool:
+        """Whether the two could be parts of one."""
+        is_own = (each.cell != WHOLE and not (each.mix or each.accepted) for each in (self, other))
+        return other is not self and other.sign == self.sign and all(is_own)
 
     def note_examples(self, rows: Rows, block: Block, values: Floats) -> None:
         inside = np.flatnonzero(block.cells[self.cell] & ~np.isnan(values))
@@ -167,6 +176,8 @@ class SliceIncident(Struct):
         usual, before = figures.usual, np.minimum(figures.usual_share, 0.99)
         level = np.where(usual.weight >= KNOWN, usual.mean, moments(figures.tally)[0])
         others = (usual.mean[WHOLE] - before * level) / (1 - before)
-        effects = np.maximum(figures.share - before, 0) * self.sign * (level - others) * candidates
+        grown = figures.share - before
+        chance = np.sqrt(before * (1 - before) / max(figures.tally[0, WHOLE], EPSILON))
+        effects = grown * self.sign * (level - others) * (candidates & (grown > GROWN_Z * chance))
         cell = int(np.argmax(effects))
         return cell, float(effects[cell])

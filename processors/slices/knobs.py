@@ -5,7 +5,7 @@ before. A change that begins at the very moment of a move is therefore taken for
 """
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trimtab.processors.monitor.history import Floats, Ints
 
@@ -20,44 +20,32 @@ class Offset(Struct, array_like=True, gc=False):
     size: float = 0.0
 
 
-class KnobEffects(Struct):
-    settings: list[str] = []  # a row names one by its place
-    offsets: dict[str, dict[int, Offset]] = {}  # by signal, then setting
-    levels: dict[str, Offset] = {}  # by signal: the mean of recent corrected values
+class KnobEffects(Struct, array_like=True):
+    """On one signal."""
 
-    def place_of(self, setting: str) -> int:
-        if setting not in self.settings:
-            if len(self.settings) == 255:  # a batch's worth beyond the cap; `tidy` makes room
-                return 254
-            self.settings.append(setting)
-        return self.settings.index(setting)
+    offsets: dict[str, Offset] = {}  # by setting, oldest first
+    level: Offset = field(default_factory=Offset)  # the mean of recent corrected values
 
-    def correct(self, signal: str, values: Floats, settings: Ints) -> None:
-        """In place. A value that cannot be corrected yet becomes unknown."""
-        known = ~np.isnan(values)
-        level, offsets = (
-            self.levels.setdefault(signal, Offset()),
-            self.offsets.setdefault(signal, {}),
-        )
-        for setting in dict.fromkeys(settings[known].tolist()):
-            rows = known & (settings == setting)
-            n, mean = int(rows.sum()), float(values[rows].mean())
+    def corrections(self, values: Floats, places: Ints, settings: list[str]) -> Floats:
+        """What to take from each value, whose setting is at its place; NaN if not yet known."""
+        counts, totals = np.bincount(places).tolist(), np.bincount(places, values).tolist()
+        sizes = [
+            self._learn(setting, n, total / n) if n else 0.0
+            for setting, n, total in zip(settings, counts, totals, strict=False)
+        ]
+        return np.take(sizes, places)
+
+    def _learn(self, setting: str, n: int, mean: float) -> float:
+        level, offset = self.level, self.offsets.get(setting)
+        if offset is None:
+            if len(self.offsets) >= MOST_SETTINGS:
+                del self.offsets[next(iter(self.offsets))]
             # The first setting to be seen is the one that the others are measured against.
-            offset = offsets.setdefault(setting, Offset(0 if level.n else LEARNING))
-            if offset.n < LEARNING:
-                offset.n += n
-                offset.size += (mean - level.size - offset.size) * n / offset.n
-                values[rows] = np.nan
-            else:
-                values[rows] -= offset.size
-                level.n = min(level.n + n, max(LEVEL_MEMORY, n))
-                level.size += (mean - offset.size - level.size) * n / level.n
-
-    def tidy(self) -> None:
-        """Forget the oldest settings. Only between batches, as it moves the others' places."""
-        if (gone := len(self.settings) - MOST_SETTINGS) > 0:
-            del self.settings[:gone]
-            self.offsets = {
-                signal: {at - gone: each for at, each in offsets.items() if at >= gone}
-                for signal, offsets in self.offsets.items()
-            }
+            offset = self.offsets[setting] = Offset(0 if level.n else LEARNING)
+        if offset.n < LEARNING:
+            offset.n += n
+            offset.size += (mean - level.size - offset.size) * n / offset.n
+            return np.nan
+        level.n = min(level.n + n, max(LEVEL_MEMORY, n))
+        level.size += (mean - offset.size - level.size) * n / level.n
+        return offset.size

@@ -20,6 +20,7 @@ from trimtab.processors.slices.recorder import RowWriter
 from trimtab.processors.slices.scan import Finding, scan
 from trimtab.processors.slices.signals import UNJUDGED, key_of, score_key, signal_of
 from trimtab.processors.slices.tallier import FIRST_TALLIES, MOST_STREAMS, SlicesState, Tallier
+from trimtab.processors.store.frozen import Frozen
 from trimtab.wire.commands import Command
 from trimtab.wire.events import Call, Tool
 from trimtab.wire.reports import Report
@@ -35,6 +36,7 @@ LATEST = HOUR
 class Slices(Processor[SlicesState]):
     key = "slices"
     State = SlicesState
+    reads = ("judge_bounds",)
     recalls = ("effort", "overrides")
     accepts = ("LatencyDrift", "CostDrift", "BehaviourDrift", "ScoreDrift", "ErrorRateHigh")
     selectors = ("metric", "judge", "member", "where")
@@ -96,9 +98,10 @@ class Slices(Processor[SlicesState]):
         taken = cases.with_echoes([i for i in cases.state.incidents if _picks(command, i)])
         carried = {each.signal for each in taken if not each.number}
         heard = {*cases.state.explained}  # signals whose monitor has fired, unannounced
-        for key, whole in self.state.wholes.items():
+        for key in self.state.wholes:
             is_named = not command.where and (key in carried or _names(command, key))
-            if is_named and whole.monitor.accept():
+            if is_named and (whole := self.state.whole(key)).monitor.accept():
+                self.state.wholes[key] = Frozen.of(whole)
                 whole.announce(UNJUDGED[key], self.context.agent, alerts)
                 done.append(UNJUDGED[key].words)
         for incident in taken:
@@ -121,7 +124,7 @@ class Slices(Processor[SlicesState]):
         open_now = [(each.signal, each.cell, each.onset) for each in state.cases.incidents]
         if self._reported is None or open_now != self._reported_for:  # else it has not changed
             self._reported_for = open_now
-            amounts = {key: whole.report(UNJUDGED[key]) for key, whole in self.state.wholes.items()}
+            amounts = {k: self.state.whole(k).report(UNJUDGED[k]) for k in self.state.wholes}
             self._reported = (
                 breakdown(self._tallier.table(), self._directory, state.cases.incidents),
                 amounts,
@@ -136,7 +139,7 @@ class Slices(Processor[SlicesState]):
         if (place := self._settings.get(key)) is None:
             level = None if key[1] is None else round(key[1] * EFFORT_LEVELS)
             name = f"{arm or STEERED} {level} {key[2]}"
-            place = self._settings[key] = self._tallied.knobs.place_of(name)
+            place = self._settings[key] = self._tallied.batch.place_of(name)
         return place
 
     def _open_stream(self, key: tuple[str, str, str | None]) -> int | None:
@@ -157,14 +160,16 @@ class Slices(Processor[SlicesState]):
 
     def _examine(self) -> None:
         state, context, cases = self._tallied, self.context, self._cases
-        rows, table = self._tally(), self._tallier.table()
+        rows, table, moved = self._tally(), self._tallier.table(), self._tallier.moved
         for finding in list(scan(table, table.usual(), self._directory)):
             cases.take(table, finding, rows)
         for key, sign in list(state.cases.explained.items()):
             cases.hear(table, Finding(key, state.table.stretches[-1].start, sign), rows)
         self._rows = rows
-        for key, whole in self.state.wholes.items():
-            whole.announce(UNJUDGED[key], context.agent, context.alerts)
+        for key in self.state.wholes:
+            signal = UNJUDGED[key]
+            if key in moved or context.alerts.holds(signal.alert, **signal.labels):
+                self.state.whole(key).announce(signal, context.agent, context.alerts)
         self._rows = None
         cases.announce()
         self._tallier.review()

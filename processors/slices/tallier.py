@@ -9,10 +9,10 @@ from trimtab.processors.seams.context import Context
 from trimtab.processors.slices.batch import Batch, Rows, tally
 from trimtab.processors.slices.cases import Cases, CasesState
 from trimtab.processors.slices.directory import WHOLE, Directory, DirectoryState
-from trimtab.processors.slices.knobs import KnobEffects
 from trimtab.processors.slices.signals import UNJUDGED, VOLUME
 from trimtab.processors.slices.table import EPSILON, LAG, Table, TableState
 from trimtab.processors.slices.wholes import Whole
+from trimtab.processors.store.frozen import Frozen
 
 FIRST_TALLIES = 8
 MEETINGS = 32  # groups of a batch; an id is a stranger every time, so each must cost little
@@ -30,16 +30,19 @@ class Tallied(Struct):
     directory: DirectoryState = field(default_factory=DirectoryState)
     table: TableState = field(default_factory=TableState)
     cases: CasesState = field(default_factory=CasesState)
-    knobs: KnobEffects = field(default_factory=KnobEffects)
     streams: list[str] = []  # a score's row names one by its place
-    talks: dict[str, dict[int, int]] = {}
+    talks: dict[str, bytes] = {}
     tallies: int = 0
     reviewed_at: float = 0.0
 
 
 class SlicesState(Struct):
     tallied: Tallied = field(default_factory=Tallied)
-    wholes: dict[str, Whole] = {}
+    wholes: dict[str, Frozen] = {}  # each is needed only for a moment, at a tally
+
+    def whole(self, key: str) -> Whole:
+        """A copy."""
+        return self.wholes[key].thaw(Whole)
 
 
 class Tallier:
@@ -47,7 +50,8 @@ class Tallier:
         self, context: Context, state: SlicesState, directory: Directory, cases: Cases
     ) -> None:
         self._context, self._directory, self._cases = context, directory, cases
-        self._state, self._wholes = state.tallied, state.wholes
+        self._state, self._all = state.tallied, state
+        self.moved: set[str] = set()  # the wholes that were in an incident at the last tally
 
     def table(self) -> Table:
         return Table(self._state.table, len(self._state.directory.cells))
@@ -60,9 +64,7 @@ class Tallier:
         state.tallies += 1
         if state.tallies >= FIRST_TALLIES:
             state.batch.meetings = MEETINGS
-        for key in UNJUDGED:
-            self._watch_whole(key, rows)
-        state.knobs.tidy()
+        self.moved = {key for key in UNJUDGED if self._watch_whole(key, rows)}
         self._cases.follow(table, rows)
 
         stretches, memory = state.table.stretches, self._context.settings.baseline / 2
@@ -104,17 +106,23 @@ class Tallier:
         state.table.signals = [state.table.signals[row] for row in rows]
         state.streams = [key for key in state.streams if key not in gone]
 
-    def _watch_whole(self, key: str, rows: Rows) -> None:
-        if (found := rows.column(key)) is None or np.isnan(found[1]).all():
-            return
-        (block, values), state, signal = found, self._state, UNJUDGED[key]
-        state.knobs.correct(key, values, rows.settings[block.group])
-        if (known := ~np.isnan(values)).any():
-            if key not in self._wholes:
-                self._wholes[key] = Whole.around(signal, float(values[known].mean()))
-            whole = self._wholes[key]
-            whole.monitor.days = self._context.settings.baseline_days
-            whole.feed(signal, rows.ts[block.group[known]], values[known])
+    def _watch_whole(self, key: str, rows: Rows) -> bool:
+        """Also takes the knobs' effects out of the rows."""
+        if (found := rows.column(key)) is None or not (known := ~np.isnan(found[1])).any():
+            return False
+        (block, column), signal, wholes = found, UNJUDGED[key], self._all.wholes
+        values, groups = column[known], block.group[known]
+        places = rows.places[groups]
+        if key in wholes:
+            whole = self._all.whole(key)
+        else:
+            whole = Whole.around(signal, float(values[places == places.min()].mean()))
+        column[known] = values = values - whole.knobs.corrections(values, places, rows.settings)
+        whole.monitor.days = self._context.settings.baseline_days
+        if (usable := ~np.isnan(values)).any():
+            whole.feed(signal, rows.ts[groups[usable]], values[usable])
+        wholes[key] = Frozen.of(whole)
+        return whole.monitor.incident is not None
 
     def _tallied(self, table: Table, rows: Rows, groups: Mask) -> Floats:
         volume, sums = table.row(VOLUME), {}

@@ -4,13 +4,14 @@ import math
 from functools import partial
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trimtab.alerts.lifecycle import Lifecycle
 from trimtab.core.units import DAY
 from trimtab.core.wording import moment
 from trimtab.processors.monitor import Incident, Monitor, summarise
 from trimtab.processors.monitor.history import Floats
+from trimtab.processors.slices.knobs import KnobEffects
 from trimtab.processors.slices.signals import Signal
 from trimtab.wire.reports.signals import AmountReport
 
@@ -26,6 +27,7 @@ class Whole(Struct):
     monitor: Monitor
     centre: float  # the level that the monitor has as 0.5
     fed: int = 0
+    knobs: KnobEffects = field(default_factory=KnobEffects)
 
     @classmethod
     def around(cls, signal: Signal, level: float) -> "Whole":

@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from cramjam import zstd
 from msgspec import Struct, msgpack
 
 from trimtab.processors.store.blob import Blob
@@ -10,8 +11,8 @@ from trimtab.processors.store.packed import Doubles
 S = TypeVar("S", bound=Struct)
 
 
-class Frozen(Struct, array_like=True):
-    """It shares its large parts with the live state, in memory and in a checkpoint."""
+class Frozen(Struct, array_like=True, frozen=True):
+    """A fraction of the size of the live state, with which it shares its large parts."""
 
     body: Blob
     parts: list[Blob]
@@ -26,7 +27,8 @@ class Frozen(Struct, array_like=True):
             parts.append(part)
             return len(parts) - 1
 
-        return cls(Blob(msgpack.encode(state, enc_hook=store)), parts)
+        body = zstd.compress(msgpack.encode(state, enc_hook=store), level=1)
+        return cls(Blob(bytes(body)), parts)
 
     def thaw(self, kind: type[S]) -> S:
         """Raises msgspec.DecodeError if `kind` has changed its shape since."""
@@ -34,7 +36,7 @@ class Frozen(Struct, array_like=True):
         def fetch(wanted: type, part: Any) -> Blob | Doubles:
             return Doubles(part) if wanted is Doubles else self.parts[part]
 
-        return msgpack.decode(self.body.data, type=kind, dec_hook=fetch)
+        return msgpack.decode(bytes(zstd.decompress(self.body.data)), type=kind, dec_hook=fetch)
 
 
 def rewind(state: S, before: S, after: S) -> None:

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from trimtab.wire.config.agent import LONGEST_WINDOW
 from trimtab.wire.reports import Summary
 
 BUCKETS = 10  # in a window of its configured length
 ENOUGH = 20  # values; the window stretches until it holds this many
+
+_unpack = msgpack.Decoder(dict[int, int]).decode
 
 
 class Bucket(Struct, gc=False, array_like=True):
@@ -21,9 +23,12 @@ class Bucket(Struct, gc=False, array_like=True):
     n: int = 0
     total: float = 0.0
     squares: float = 0.0
-    bins: dict[int, int] = {}
+    bins: dict[int, int] | bytes = {}  # packed, to a tenth of the size, once a later one opens
     lowest: float = math.inf
     lowest_trace: str | None = None
+
+    def counts(self) -> dict[int, int]:
+        return _unpack(self.bins) if isinstance(self.bins, bytes) else self.bins
 
 
 class Moments(NamedTuple):
@@ -51,7 +56,8 @@ class Window(Struct, gc=False):
         bucket.n += 1
         bucket.total += value
         bucket.squares += value * value
-        bins = bucket.bins
+        if isinstance(bins := bucket.bins, bytes):
+            bins = bucket.bins = _unpack(bins)
         bins[bin] = bins.get(bin, 0) + 1
         if trace is not None and value < bucket.lowest:
             bucket.lowest, bucket.lowest_trace = value, trace
@@ -81,7 +87,7 @@ class Window(Struct, gc=False):
             return None
         counts: dict[int, int] = {}
         for bucket in buckets:
-            for bin, count in bucket.bins.items():
+            for bin, count in bucket.counts().items():
                 counts[bin] = counts.get(bin, 0) + count
         bins = sorted(counts)
         below = list(accumulate(counts[bin] for bin in bins))
@@ -106,6 +112,8 @@ class Window(Struct, gc=False):
         width = length / BUCKETS
         start = min(ts // width * width, ts)  # rounding must not leave `ts` outside
         bucket = Bucket(start, start + width)
+        if at and isinstance(buckets[at - 1].bins, dict):
+            buckets[at - 1].bins = msgpack.encode(buckets[at - 1].bins)
         buckets.insert(at, bucket)
         # A sparse stream opens a small bucket for nearly every value, so it is pruned in bulk.
         if len(buckets) > ENOUGH + BUCKETS or buckets[at - 1].n > 2:

@@ -49,6 +49,13 @@ def test_the_sentence_says_where_and_the_alert_ends_with_the_fault(agent):
     assert (len(agent.live(1).opened()), agent.firing()) == (1, [])
 
 
+def test_an_incident_that_is_found_part_by_part_is_still_one():
+    agent = Tenants(per_day=300).live(6).strike({"tenant": "t3"}, 1, quality=-0.4)
+    assert len(agent.opened()) == 1
+    assert agent.firing() == [("ScoreDrift", {"tenant": "t3"})]
+    assert "mix" not in {o.evidence.get("cause") for o in agent.outputs if o.agent == "a"}
+
+
 def test_harder_traffic_is_named_with_the_cause_mix(agent):
     agent.languages["ja"] = 8
     (alert,) = agent.live(0.7).opened()
