@@ -21,7 +21,7 @@ KEPT_FOR = 30 * DAY
 OPEN_BYTES = 6_000  # of JSON, that wait to be compressed
 PAGE_BYTES = 2_000  # compressed; a smaller page takes more entries, since they compress together
 # Compressed bytes. Each lane has its own, so that a storm of one kind cannot push out another.
-CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 48_000, "other": 8_000}
+CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 72_000, "other": 8_000}
 LAPSED = "nothing renewed the action in time, so agents went back to their own knobs"
 
 _decoder: json.Decoder[Entry] = json.Decoder(Entry)
