@@ -3,9 +3,11 @@
 Run it once for each new format, and never again for one that has been released.
 """
 
+import copy
 import lzma
 import shutil
 import tempfile
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -18,9 +20,26 @@ from trimtab.streams.embedded.store import FILE_NAME, Writer
 
 CHECKPOINT_AT, LOG_ENDS_AT = 0.75, 0.76  # of the log: in the midst of its incidents
 
+CONFIG = copy.deepcopy(unruly.CONFIG)
+CONFIG["agents"]["classical"]["rollout"] = {"name": "next", "knobs": {"prompt": "v2"}}
+CONFIG["agents"]["steered"]["fallback"] = {"name": "spare", "knobs": {"model": "large"}}
+
+
+def sliced(record):
+    """With a model, attributes and an arm, so that slices, the fleet and rollouts hold state."""
+    number = zlib.crc32(record)
+    turn = b'"attributes":{"tenant":"t%d"},"arm":"%b"' % (
+        number % 3,
+        b"steered" if number % 8 else b"next",
+    )
+    for kind, more in (b"turn", turn), (b"call", b'"model":"small"'):
+        record = record.replace(b'{"type":"%b"' % kind, b'{"type":"%b",%b' % (kind, more))
+    return record
+
 
 def main():
-    log, bench = list(unruly.log(seed=3)), Bench(unruly.CONFIG)
+    log = [(arrival, sliced(record)) for arrival, record in unruly.log(seed=3)]
+    bench = Bench(CONFIG)
     applied, end = int(CHECKPOINT_AT * len(log)), int(LOG_ENDS_AT * len(log))
     for bench.now, record in log[:applied]:
         bench.append(record)
@@ -40,7 +59,7 @@ def main():
     folder.mkdir()
     (folder / f"{FILE_NAME}.xz").write_bytes(lzma.compress((scratch / FILE_NAME).read_bytes()))
     (folder / "outputs.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(outputs))
-    (folder / "config.json").write_bytes(msgspec.json.encode(unruly.CONFIG))
+    (folder / "config.json").write_bytes(msgspec.json.encode(CONFIG))
     counts = {agent: bench.report(agent).counts for agent in unruly.AGENTS}
     (folder / "counts.json").write_bytes(msgspec.json.encode(counts))
     shutil.rmtree(scratch)
