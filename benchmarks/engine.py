@@ -21,18 +21,6 @@ FULL = 8  # the last rounds, by which every horizon has filled
 CASES = {"no attributes": 0, "six attributes": 60, "ten times the tenants": 600}
 
 
-def attributes(rng, tenants):
-    tenant = int((tenants + 1) ** rng.random())
-    return {
-        "tenant": f"t{tenant}",
-        "tier": ("enterprise", "pro", "free")[tenant % 3],
-        "language": rng.choices(["en", "de", "fr", "es", "ja"], [12, 3, 2, 2, 1])[0],
-        "channel": rng.choices(["chat", "voice"], [7, 3])[0],
-        "region": rng.choices(["us", "eu", "ap"], [11, 6, 3])[0],
-        "user": f"u{rng.randrange(50_000)}",
-    }
-
-
 def records(rng, tenants, first, times):
     from benchmarks.speed import traffic
     from trimtab.wire.records import encode_event
@@ -40,7 +28,7 @@ def records(rng, tenants, first, times):
     for number, ts in enumerate(times, first):
         more = {"ts": ts}
         if tenants:  # a conversation's turns share theirs
-            more["attributes"] = attributes(random.Random(number // 4), tenants)
+            more["attributes"] = traffic.attributes(random.Random(number // 4), tenants)
         for event in traffic.task(rng, "a", number):
             yield encode_event({k: v for k, v in event.items() if v is not None} | more)
 

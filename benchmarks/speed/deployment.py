@@ -3,11 +3,16 @@
 import asyncio
 import contextlib
 import functools
+import math
+import multiprocessing
+import pickle
+import subprocess
+import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +21,10 @@ from confluent_kafka import Producer
 
 from benchmarks.speed import traffic
 from tests.support.service import Served
+from trimtab.streams.kafka.admin import prepare_topics
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.wire.kafka import KafkaConnection
-from trimtab.wire.records import encode_event
 from trimtab.wire.topics import Topics, home_partition
 
 PARTITIONS = 8
@@ -27,73 +32,102 @@ PATIENCE = 900.0  # seconds
 
 
 @functools.cache
-def _mature_state(horizons_full: bool) -> dict[str, bytes]:
-    return traffic.mature_state(time.time(), horizons_full)
+def mature_state(python: str) -> dict[str, bytes]:
+    return pickle.loads(subprocess.check_output([python, "-m", traffic.__name__]))
 
 
 class Deployment:
+    """Its workers run the release that is installed for `python`."""
+
     def __init__(
         self,
         address: str,
         agents: int,
         config: dict[str, Any] = traffic.CONFIG,
-        horizons_full: bool = True,
+        python: str = sys.executable,
     ) -> None:
         self.address, self.config, self.env = address, config, f"speed{uuid.uuid4().hex[:8]}"
         self.topics = Topics(self.env)
         self.agents = [traffic.agent_name(number) for number in range(agents)]
-        self._events = traffic.live(agents)
-        self._sent = 0
-        with self.worker():
-            pass  # it creates the topics
-        asyncio.run(self._seed(_mature_state(horizons_full)))
+        self._python = python
+        self._sent: Counter[str] = Counter()
+        asyncio.run(self._seed(mature_state(python)))
 
     @contextlib.contextmanager
     def worker(self, ready: bool = True) -> Iterator[Served]:
         options = {"config": self.config, "kafka": self.address, "env": self.env}
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            Served(Path(folder), "--partitions", PARTITIONS, **options) as served,
-        ):
+        with tempfile.TemporaryDirectory() as folder, Served(Path(folder), **options) as served:
+            served.command[0] = self._python
             yield served.start(ready)
 
-    def publish(self, events: int, per_second: float = float("inf")) -> None:
-        """One event a record, keyed by agent."""
+    def publish(
+        self, events: float, per_second: float = math.inf, agents: list[str] | None = None
+    ) -> None:
+        """As the client does: arrays of one agent's events, keyed by that agent."""
         settings = {"bootstrap.servers": self.address, "partitioner": "murmur2_random"}
-        producer, started = Producer(settings | {"enable.idempotence": True}), time.monotonic()
-        for number, event in enumerate(islice(self._events, events)):
-            record = encode_event(event | {"ts": time.time()})
-            producer.produce(self.topics.events, record, event["agent"])
-            if number % 10 == 0 and (early := started + number / per_second - time.monotonic()) > 0:
+        producer = Producer(settings | {"enable.idempotence": True})
+        sent, started = 0, time.monotonic()
+        batches = traffic.live(agents or self.agents, seed=uuid.uuid4().int)
+        for number, batch in enumerate(batches, 1):
+            producer.produce(
+                self.topics.events, traffic.record(batch, time.time()), batch[0]["agent"]
+            )
+            self._sent[batch[0]["agent"]] += len(batch)
+            if (sent := sent + len(batch)) >= events:
+                break
+            if (early := started + sent / per_second - time.monotonic()) > 0:
+                producer.poll(0)
                 time.sleep(early)
-            if number % 50_000 == 49_999:
+            if number % 20_000 == 0:
                 producer.flush()
         assert not producer.flush(PATIENCE)
-        self._sent += events
+
+    def load(
+        self, per_second: float, agents: list[str] | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        """Steady traffic, from another process, for as long as the block lasts."""
+        return beside(self.publish, PATIENCE * per_second, per_second, agents)
 
     def wait_for_counts(self, served: Served) -> None:
         """Until every event is counted, exactly. Asking for all reports is itself work."""
-        each = traffic.HISTORY_EVENTS + self._sent // len(self.agents)
         last = {home_partition(agent, PARTITIONS): agent for agent in self.agents}
-        for agent in last.values():
-            served.wait_for(functools.partial(_has_counted, served, agent, each), agent, PATIENCE)
-        for agent in self.agents[:: len(self.agents) // 20]:
-            assert served.report(agent, each)["counts"]["events"] == each
+        for agent in *last.values(), *self.agents[:: len(self.agents) // 20]:
+            events = traffic.HISTORY_EVENTS + self._sent[agent]
+            served.wait_for(functools.partial(_has_counted, served, agent, events), agent, PATIENCE)
 
     async def _seed(self, state: dict[str, bytes]) -> None:
         cluster = Cluster(KafkaConnection.parse(self.address), self.topics)
-        for number in range(PARTITIONS):
+        prepare_topics(cluster, PARTITIONS)
+
+        async def seed(number: int) -> None:
             own = [agent for agent in self.agents if home_partition(agent, PARTITIONS) == number]
             changelog = Changelog(cluster, number)
             await changelog.take()
             await changelog.write(traffic.copied(state, own), 0)
             await changelog.close()
 
+        await asyncio.gather(*map(seed, range(PARTITIONS)))
+
+
+@contextlib.contextmanager
+def beside(work: Callable[..., None], *arguments: Any) -> Iterator[None]:
+    process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
+    process.start()
+    try:
+        yield
+        assert process.is_alive(), f"{work} stopped before the measurement did"
+    finally:
+        process.kill()
+        process.join()
+
 
 def _has_counted(served: Served, agent: str, events: int) -> bool:
-    time.sleep(0.2)
     report = served.get(f"/v1/agents/{agent}")
-    return bool(report) and report["counts"]["events"] >= events
+    counted = report["counts"]["events"] if report else 0
+    assert counted <= events, f"{agent} has counted {counted} events of {events}"
+    if counted < events:
+        time.sleep(0.5)
+    return counted == events
 
 
 def cpu_seconds(served: Served) -> float:

@@ -2,11 +2,16 @@
 
 A task is two model calls, two tool calls, a turn and two scores; every third also has a round of
 three votes. That is 25% each of calls, tools and scores, and 12.5% each of turns and votes.
+
+Run as a module, it prints a learnt agent's state. Other releases do that too, each in its format.
 """
 
+import pickle
 import random
-from collections.abc import Iterator
-from itertools import count
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from itertools import count, groupby
 from typing import Any
 
 from trimtab.core.units import DAY
@@ -16,7 +21,9 @@ from trimtab.wire.outputs import Action
 from trimtab.wire.records import encode_event
 
 HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 201
-HISTORY_EVENTS = HISTORY_DAYS * HISTORY_TASKS_PER_DAY * 8
+BUSY_TASKS, BUSY_GAP = 375, 1.6  # the history ends with ten minutes at five events a second
+HISTORY_EVENTS = (HISTORY_DAYS * HISTORY_TASKS_PER_DAY + BUSY_TASKS) * 8
+TENANTS = 60
 MEMBERS = ["a", "b", "c"]
 SEGMENTS = ["billing", "returns", "shipping", "other"]
 
@@ -35,6 +42,18 @@ Event = dict[str, Any]
 
 def agent_name(number: int) -> str:
     return f"agent-{number:04}"
+
+
+def attributes(rng: random.Random, tenants: int) -> dict[str, str]:
+    tenant = int((tenants + 1) ** rng.random())
+    return {
+        "tenant": f"t{tenant}",
+        "tier": ("enterprise", "pro", "free")[tenant % 3],
+        "language": rng.choices(["en", "de", "fr", "es", "ja"], [12, 3, 2, 2, 1])[0],
+        "channel": rng.choices(["chat", "voice"], [7, 3])[0],
+        "region": rng.choices(["us", "eu", "ap"], [11, 6, 3])[0],
+        "user": f"u{rng.randrange(50_000)}",
+    }
 
 
 def task(
@@ -82,35 +101,51 @@ def task(
             yield event("vote", round=turn, member=member, answer=answer, confidence=0.8)
 
 
-def live(agents: int, seed: int = 1) -> Iterator[Event]:
-    """Without end, and undated. Agents take turns event by event, as busy ones would."""
+def batches(
+    rng: random.Random, agent: str, number: int, effort: float | None = None
+) -> Iterator[list[Event]]:
+    """A task as the client sends it, with six attributes on each event.
+
+    Each call and tool call ends alone, a turn ends with its scores, and votes come together.
+    """
+    six = {"attributes": attributes(random.Random(number // 4), TENANTS)}  # by conversation
+    events = (
+        {name: value for name, value in event.items() if value is not None} | six
+        for event in task(rng, agent, number, effort)
+    )
+    for _, together in groupby(events, lambda event: event["type"].replace("score", "turn")):
+        yield list(together)
+
+
+def record(events: Iterable[Event], ts: float) -> bytes:
+    return b"[%b]" % b",".join(encode_event(event | {"ts": ts}) for event in events)
+
+
+def live(agents: list[str], seed: int = 1) -> Iterator[list[Event]]:
+    """Without end, and undated. Agents take turns batch by batch, each at its own step."""
     rng = random.Random(seed)
 
-    def work(agent: int) -> Iterator[Event]:
-        for number in count(agent):
-            yield from task(rng, agent_name(agent), number)
+    def work(agent: str) -> Iterator[list[Event]]:
+        for number in count(rng.randrange(10**6)):
+            yield from batches(rng, agent, number)
 
-    streams = [work(agent) for agent in range(agents)]
+    streams = [work(agent) for agent in agents]
+    for stream in streams:
+        for _ in range(rng.randrange(16)):  # the batches of three tasks
+            next(stream)
     while True:
-        for stream in streams:
-            yield {name: value for name, value in next(stream).items() if value is not None}
+        yield from map(next, streams)
 
 
-def mature_state(now: float, horizons_full: bool = True) -> dict[str, bytes]:
-    """The stored keys of one agent after 40 days of this traffic, ending at `now`.
-
-    Without `horizons_full`, those days had no ids or traces to remember: only baselines are full.
-    """
-    blank = {} if horizons_full else dict.fromkeys(["id", "turn", "trace"])
+def mature_state(now: float) -> dict[str, bytes]:
+    """The stored keys of one agent after 40 days of this traffic, ending at `now`."""
     partition, rng = Partition(load_config(CONFIG)), random.Random(0)
-    tasks = HISTORY_DAYS * HISTORY_TASKS_PER_DAY
+    busy = [now - left * BUSY_GAP for left in range(BUSY_TASKS, 0, -1)]
+    tasks, gap = HISTORY_DAYS * HISTORY_TASKS_PER_DAY, DAY / HISTORY_TASKS_PER_DAY
     effort = None
-    for number in range(tasks):
-        ts = now - (tasks - number) * DAY / HISTORY_TASKS_PER_DAY
-        for event in task(rng, agent_name(0), number, effort):
-            partition.apply(
-                encode_event(event | blank | {"ts": ts}), None, partition.state.offset + 1
-            )
+    for number, ts in enumerate([busy[0] - left * gap for left in range(tasks, 0, -1)] + busy):
+        for events in batches(rng, agent_name(0), number, effort):
+            partition.apply(record(events, ts), None, partition.state.offset + 1)
         for output in partition.outputs:
             effort = output.effort if isinstance(output, Action) else effort
         partition.outputs.clear()
@@ -128,3 +163,7 @@ def copied(state: dict[str, bytes], agents: list[str]) -> dict[str, bytes]:
         if key.endswith(original)
     }
     return {"partition": state["partition"], **copies}
+
+
+if __name__ == "__main__":
+    pickle.dump(mature_state(time.time()), sys.stdout.buffer)
