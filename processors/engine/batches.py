@@ -4,12 +4,11 @@ A sender that times out repeats its whole batch. Many senders' batches together 
 ids that an agent remembers, so each batch is also remembered as one.
 """
 
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
 from xxhash import xxh3_64_hexdigest
 
 from trimtab.core.units import HOUR
 from trimtab.processors.store.recent import Recent, RecentState
-from trimtab.wire.records import named_agent
 
 REMEMBERED = 1 << 18  # in a partition, at 10 bytes each; minutes of the most that it can take
 
@@ -26,10 +25,8 @@ class Batches:
         self.state, self.dirty = state, False
         self._digests = Recent(state.digests, REMEMBERED)
 
-    def digest(self, record: bytes, items: list[Raw]) -> str:
-        forgotten = self.state.forgotten
-        since = forgotten.get(named_agent(items[0]) or "", "") if forgotten and items else ""
-        return f"{xxh3_64_hexdigest(record)}{since}"
+    def digest(self, record: bytes, first_agent: str | None) -> str:
+        return f"{xxh3_64_hexdigest(record)}{self.state.forgotten.get(first_agent or '', '')}"
 
     def is_repeat(self, digest: str, now: float) -> bool:
         hour = int(now // HOUR)

@@ -40,7 +40,7 @@ from trimtab.wire.records import (
     named_agent,
     read_entry,
     read_event,
-    single_event_agent,
+    sole_agent,
 )
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
@@ -55,6 +55,8 @@ LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
 _STATES = {"agent": AgentState} | {kind.key: kind.State for kind in EVERY_KIND}
+# By agent: an event or the items of an array, the arrival, the offset and any array's digest.
+_Waiting = dict[str, list[tuple[bytes | list[Raw], float, int, str]]]
 
 
 class Partition:
@@ -141,21 +143,26 @@ class Partition:
         Between two ticks agents do not affect each other, so each takes its events in one go,
         while its state is in the processor's cache. They wait unread, which keeps them small.
         """
-        waiting: dict[str, list[Arrived]] = defaultdict(list)
+        waiting: _Waiting = defaultdict(list)
+        arrays: dict[str, float] = {}  # when each that waits arrived, by digest
         now, applied, agents = self.clock.now, self.state.offset, self.agents
-        until = self._calm_until()
-        for arrived in records:
-            record, arrival, offset = arrived
+        until, batches = self._calm_until(), self._batches
+        for record, arrival, offset in records:
             if offset <= applied:
                 continue
-            if now <= arrival < until and (agent := single_event_agent(record)) in agents:
-                waiting[agent].append(arrived)
-                now, applied = arrival, offset
-            else:
-                self._work_off(waiting, now, applied)
-                self.apply(record, arrival, offset)
-                now, applied, until = self.clock.now, offset, self._calm_until()
-        self._work_off(waiting, now, applied)
+            agent, items = sole_agent(record) if now <= arrival < until else (None, None)
+            if agent in agents:
+                digest = batches.digest(record, agent) if items else ""
+                if not (digest and (digest in arrays or batches.is_repeat(digest, arrival))):
+                    waiting[agent].append((items or record, arrival, offset, digest))
+                    if digest:
+                        arrays[digest] = arrival
+                    now, applied = arrival, offset
+                    continue
+            self._work_off(waiting, arrays, now, applied)
+            self.apply(record, arrival, offset)
+            now, applied, until = self.clock.now, offset, self._calm_until()
+        self._work_off(waiting, arrays, now, applied)
 
     def firing(self) -> list[Alert]:
         everyone = self._own, *self.agents.values()
@@ -216,26 +223,41 @@ class Partition:
             )
 
     def _count_batch(self, items: list[Raw], record: bytes, arrival: float | None) -> None:
-        now, digest = self.clock.now, self._batches.digest(record, items)
+        now = self.clock.now
+        digest = self._batches.digest(record, named_agent(items[0]) if items else None)
         if self._batches.is_repeat(digest, now):
             for item in items:
                 if agent := self.agents.get(named_agent(item) or ""):
                     agent.counts.duplicates += 1
                     agent.dirty = True
             return
-        have_ids = [self._count_item(item, arrival, index) for index, item in enumerate(items)]
-        if have_ids and all(have_ids):
+        if self._count_items(items, arrival):
             self._batches.remember(digest, now)
 
-    def _work_off(self, waiting: dict[str, list[Arrived]], now: float, offset: int) -> None:
+    def _work_off(
+        self, waiting: _Waiting, arrays: dict[str, float], now: float, offset: int
+    ) -> None:
         """Each is counted under the clock and the offset that it came with. Then these follow."""
         state, clock = self.state, self.clock
         for events in waiting.values():
-            for record, arrival, state.offset in events:
+            for held, arrival, state.offset, digest in events:
                 clock.now = arrival
-                self._count_item(record, arrival, None)
+                if not isinstance(held, list):
+                    self._count_item(held, arrival, None)
+                elif not self._count_items(held, arrival):
+                    del arrays[digest]
+        for digest, arrival in arrays.items():  # in the log's order, as `apply` would
+            self._batches.remember(digest, arrival)
         waiting.clear()
+        arrays.clear()
         clock.now, state.offset = now, offset
+
+    def _count_items(self, items: list[Raw], arrival: float | None) -> bool:
+        """Whether there were some, and all were taken and have ids."""
+        have_ids = bool(items)
+        for index, item in enumerate(items):
+            have_ids &= self._count_item(item, arrival, index)
+        return have_ids
 
     def _count_item(self, item: bytes | Raw, arrival: float | None, index: int | None) -> bool:
         """Whether it was taken, and has an id."""

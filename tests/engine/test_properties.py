@@ -137,8 +137,28 @@ def test_no_input_causes_an_internal_error_or_a_number_that_is_not_finite(cycle)
     assert all(map(math.isfinite, numbers(msgspec.to_builtins(outputs))))
 
 
-def test_taking_each_agents_events_together_changes_no_output_and_no_state(undisturbed):
+def as_arrays(log):
+    """Most hold one agent's events, with ids. Some are sent again, at once or later."""
+    rng, held, sent = random.Random(0), [], [b"[]"]
+    for number, (arrival, record) in enumerate(log):
+        if record.startswith((b'{"type":"tick', b'{"type":"si')):
+            yield arrival, record
+            continue
+        has_id = b'"id"' in record or rng.random() < 0.05
+        held.append(record if has_id else b'{"id":"e%d",%s' % (number, record[1:]))
+        if rng.random() < 0.6:
+            sent.append(b"[%s]" % b",".join(held))
+            held.clear()
+            yield arrival, sent[-1]
+            if rng.random() < 0.1:
+                yield arrival, rng.choice([sent[-1], rng.choice(sent)])
+
+
+@pytest.mark.parametrize("arrays", [False, True], ids=["events", "arrays"])
+def test_taking_each_agents_events_together_changes_no_output_and_no_state(undisturbed, arrays):
     log, bench, _ = undisturbed
+    if arrays:
+        bench, _ = run(log := list(as_arrays(log)))
     rng, ours = random.Random(len(log)), Bench(unruly.CONFIG).partition
     records, at = [(record, arrival, at) for at, (arrival, record) in enumerate(log)], 0
     while at < len(records):

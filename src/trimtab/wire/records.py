@@ -134,12 +134,22 @@ def encode_event(event: object) -> bytes:
         raise BadEvent(f"not JSON: {error}") from None
 
 
-def single_event_agent(record: bytes) -> str | None:
-    """Whose it is, if it claims to be one event. It may yet be a bad one."""
+def sole_agent(record: bytes) -> tuple[str | None, list[Raw] | None]:
+    """Whose it is, if it claims to hold one agent's events, and its items, if it is an array.
+
+    They may yet be bad ones.
+    """
     try:
-        return _headings.decode(record).agent
+        found = _outlines.decode(record)
+        if not isinstance(found, list):
+            return found.agent, None
+        agent = _headings.decode(found[0]).agent if found else None
+        for item in found[1:]:
+            if _headings.decode(item).agent != agent:
+                return None, None
     except _UNREADABLE:
-        return None
+        return None, None
+    return agent, found
 
 
 def named_agent(item: bytes | Raw) -> str | None:
@@ -163,6 +173,7 @@ class _Heading(_Sender, gc=False):
 
 
 _headings = msgspec.json.Decoder(_Heading)
+_outlines: msgspec.json.Decoder[_Heading | list[Raw]] = msgspec.json.Decoder(_Heading | list[Raw])
 
 
 def _plain(value: Any) -> object:
