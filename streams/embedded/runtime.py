@@ -108,6 +108,9 @@ class EmbeddedRuntime:
         if problem := await answer:
             raise Unavailable(problem)
 
+    async def refresh(self, agent: str | None = None, *, owned_only: bool = False) -> None:
+        """Here reports always keep a reader's pace."""
+
     async def partition_count(self) -> int:
         return 1
 

@@ -168,7 +168,8 @@ class _Thread(internals.FaustThread):
                 await close(self.release_client())
                 await asyncio.sleep(RETRY_SECONDS)
         internals.on_heartbeat(self.client, self.group.confirm)
-        internals.make_fetches_cheap(self.client, _FETCH_SPACING_SECONDS)
+        internals.unpack_as_arrived(self.client)
+        internals.space_fetches(self.client, _FETCH_SPACING_SECONDS)
 
     async def on_thread_stop(self) -> None:
         if consumer := self.release_client():

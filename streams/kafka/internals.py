@@ -91,6 +91,18 @@ def never_expire_batches(producer: AIOKafkaProducer) -> None:
     producer._message_accumulator._batch_ttl = math.inf
 
 
+def write_together(producer: AIOKafkaProducer, period: float) -> None:
+    """One request in each period. With `linger_ms`, each partition would have a time of its own."""
+    accumulator = producer._message_accumulator
+    append = accumulator._append_batch
+
+    def until_the_period_ends(builder: object, tp: TopicPartition) -> Any:
+        accumulator._linger_time = period - time.monotonic() % period
+        return append(builder, tp)
+
+    accumulator._append_batch = until_the_period_ends
+
+
 def client_of(consumer: AIOKafkaConsumer) -> AIOKafkaClient:
     """A producer's is public, and a consumer's is not."""
     return consumer._client
@@ -164,28 +176,35 @@ def on_heartbeat(consumer: AIOKafkaConsumer, accepted: Callable[[float], None]) 
     consumer._coordinator._do_heartbeat = noted
 
 
-def make_fetches_cheap(consumer: AIOKafkaConsumer, spacing: float) -> None:
-    """Spaces them, or a steady stream would take a whole core, fetched record by record.
-
-    Each record is also unpacked to the three fields that the engine needs, not to eleven.
-    """
-    fetcher = consumer._fetcher
-    request = fetcher._proc_fetch_request
+def space_fetches(consumer: AIOKafkaConsumer, spacing: float) -> None:
+    """Or a steady stream would take a whole core, fetched record by record."""
+    request = consumer._fetcher._proc_fetch_request
     earliest: dict[int, float] = {}  # by broker
 
-    def bare(_: TopicPartition, record: Any) -> Arrived:
-        return record.value or b"", record.timestamp / 1000, record.offset
-
-    async def cheap(assignment: object, broker: int, body: object) -> bool:
+    async def spaced(assignment: object, broker: int, body: object) -> bool:
         try:
             await asyncio.sleep(earliest.get(broker, 0) - time.monotonic())
         except asyncio.CancelledError:
             return False  # as aiokafka expects
         earliest[broker] = time.monotonic() + spacing
+        return bool(await request(assignment, broker, body))
+
+    consumer._fetcher._proc_fetch_request = spaced
+
+
+def unpack_as_arrived(consumer: AIOKafkaConsumer) -> None:
+    """Each record is unpacked to the three fields that the engine needs, not to eleven."""
+    fetcher = consumer._fetcher
+    request = fetcher._proc_fetch_request
+
+    def bare(_: TopicPartition, record: Any) -> Arrived:
+        return record.value or b"", record.timestamp / 1000, record.offset
+
+    async def unpacked(assignment: object, broker: int, body: object) -> bool:
         has_records = bool(await request(assignment, broker, body))
         for result in fetcher._records.values():
             if hasattr(result, "_partition_records") and result._partition_records:  # not an error
                 result._partition_records._consumer_record = bare
         return has_records
 
-    fetcher._proc_fetch_request = cheap
+    fetcher._proc_fetch_request = unpacked

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from trimtab.core.clock import CLOCK
 from trimtab.processors.engine.partition import TICK, Partition
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.admin import Source, check_source, require_same
@@ -26,19 +26,19 @@ from trimtab.streams.kafka.follower import OutputReader
 from trimtab.streams.kafka.group import ConsumerGroup
 from trimtab.streams.kafka.owner import SOURCE_KEY, Owner
 from trimtab.streams.kafka.publisher import Publisher
-from trimtab.streams.kafka.reporting import publish_paced
+from trimtab.streams.kafka.reporting import Reporting
 from trimtab.streams.kafka.watch import Watch
 from trimtab.streams.service.runtime import Listener, Unavailable
 from trimtab.wire.config.loader import Config
 from trimtab.wire.config.otlp import Otlp
 from trimtab.wire.otlp.telemetry import Signal
-from trimtab.wire.reports import Report
 
 log = logging.getLogger(__name__)
 
 _APPEND_SECONDS = 10.0
 _LAST_CHECKPOINT_SECONDS = 15.0  # at exit; without one the next owner only has more to apply
 _REPORT_SECONDS = 1.0
+_REPORTS_WRITE_SECONDS = 0.1  # decisions share a write, which costs far more than a record
 _CANCEL_SECONDS = 5.0
 _RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
 
@@ -60,13 +60,17 @@ class Membership:
         self._group = ConsumerGroup(cluster, self._on_revoked, self._on_assigned)
         self._group.every(TICK, self._tick)
         self._group.every(_REPORT_SECONDS, self._report)
-        self._producer = cluster.producer()
+        # Two, so that an action never waits while the broker compresses reports.
+        self._producers = prompt, unhurried = cluster.producer(), cluster.producer()
+        internals.write_together(unhurried, _REPORTS_WRITE_SECONDS)
         self._producing = asyncio.Event()
         self._publisher = Publisher(
-            self._producer, cluster.topics, source.partitions, self._group.fail
+            prompt, cluster.topics, source.partitions, self._group.fail, unhurried
         )
-        internals.on_write_error(self._producer, self._publisher.note_error)
-        self._follower = OutputReader(cluster, listener.published)
+        for producer in self._producers:
+            internals.on_write_error(producer, self._publisher.note_error)
+        self.reporting = Reporting(self.owners, source.partitions, self._publisher, listener)
+        self._follower = OutputReader(cluster, listener.published, self.reporting.receive)
         self._assigned: set[int] | None = None
         self._owners: dict[int, Owner] = {}
         self._owning: list[asyncio.Task[None]] = []
@@ -78,8 +82,12 @@ class Membership:
     async def run(self, otlp_topics: Mapping[Signal, str]) -> None:
         tasks = [self._spawn(self._cluster.roster.run())]
         try:
-            await self._start_producer()
-            tasks += [self._spawn(self._watch.run(self.source)), self._spawn(self._follower.run())]
+            for producer in self._producers:
+                await self._start_producer(producer)
+            self._producing.set()
+            tasks.append(self._spawn(self._watch.run(self.source)))
+            tasks.append(self._spawn(self._follower.follow_actions_and_alerts()))
+            tasks.append(self._spawn(self._follower.follow_reports()))
             tasks.append(self._spawn(self._follower.sample_older_reports()))
             for signal, topic in otlp_topics.items():
                 collector = CollectorRelay(
@@ -97,7 +105,7 @@ class Membership:
         finally:
             self._stopping = True
             await _cancel(self._owning + tasks)
-            await asyncio.gather(close(self._producer), *map(self._drop, list(self._owners)))
+            await asyncio.gather(*map(close, self._producers), *map(self._drop, list(self._owners)))
 
     def owners(self) -> dict[int, Owner]:
         """Empty while the group may have moved on, so that a stale worker pages nobody."""
@@ -142,16 +150,15 @@ class Membership:
         """It may have been reloaded."""
         return next((each.config for each in self.current().values()), self._config).otlp
 
-    async def _start_producer(self) -> None:
+    async def _start_producer(self, producer: AIOKafkaProducer) -> None:
         while True:
             try:
-                await self._producer.start()
+                await producer.start()
             except KafkaError as error:
                 raise_if_forbidden(error)
                 await self._watch.prepare(self.source.partitions)
                 await asyncio.sleep(RETRY_SECONDS)
             else:
-                self._producing.set()
                 return
 
     async def _on_revoked(self) -> None:
@@ -243,14 +250,7 @@ class Membership:
 
     async def _report(self) -> None:
         self._announce()
-        await publish_paced(self._due_reports(), self._publisher.publish)
-
-    def _due_reports(self) -> Iterator[Report]:
-        for number, owner in list(self.owners().items()):
-            for report in owner.reporter.due(CLOCK.now()):
-                if self.owners().get(number) is not owner:  # a round outlasts a rebalance
-                    break
-                yield report
+        await self.reporting.round()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task whose error ends the worker."""

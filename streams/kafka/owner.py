@@ -29,6 +29,11 @@ CHECKPOINT_SECONDS = 30.0  # bounds what the next owner has to apply again
 IDLE_CHECKPOINT_SECONDS = 120.0  # when only ticks have come, which cost little to apply again
 _CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoints
 
+# Ticks by which another worker says that it has a reader. To the engine they are like any other.
+ASK_FOR_ALL = TICK_START + b',"reports":"all"}'
+ASK_AGAIN = TICK_START + b',"reports":"changed"}'
+ASK_LASTS = 30.0  # seconds for which reports then keep a reader's pace
+
 
 class Owner:
     def __init__(
@@ -54,6 +59,14 @@ class Owner:
         self._saving = asyncio.Lock()
         self._torn = False
         self._tick_unwritten = False
+        self._read_until = 0.0
+
+    @property
+    def is_read(self) -> bool:
+        return time.monotonic() < self._read_until
+
+    def note_reader(self) -> None:
+        self._read_until = time.monotonic() + ASK_LASTS
 
     @property
     def caught_up(self) -> bool:
@@ -99,9 +112,12 @@ class Owner:
         partition, was_behind = self.partition, not self.caught_up
         async with self._to_the_end(self._applying):
             partition.apply_all(records)
-            self._saw_events = self._saw_events or any(
-                not r[0].startswith(TICK_START) for r in records
-            )
+            ticks = [record for record, _, _ in records if record.startswith(TICK_START)]
+            self._saw_events |= len(ticks) < len(records)
+            if ASK_FOR_ALL in ticks:
+                self.reporter.start_afresh()
+            if ASK_FOR_ALL in ticks or ASK_AGAIN in ticks:
+                self.note_reader()
             if partition.outputs:
                 await self._emit(partition.outputs.copy())
                 partition.outputs.clear()

@@ -30,7 +30,9 @@ class Publisher:
         topics: Topics,
         partitions: int,
         fail: Callable[[Exception], None],
+        for_reports: AIOKafkaProducer | None = None,
     ) -> None:
+        self._for_reports = for_reports or producer
         self._producer, self._topics, self._fail = producer, topics, fail
         self._partitions = partitions
         self._unacknowledged: dict[asyncio.Future[Any], tuple[str, float]] = {}  # topic, when sent
@@ -97,7 +99,8 @@ class Publisher:
     async def _send(
         self, topic: str, value: bytes | None, key: bytes | None, partition: int | None
     ) -> asyncio.Future[Any]:
-        ack = await send(self._producer, topic, value, key, partition)
+        producer = self._for_reports if topic == self._topics.reports else self._producer
+        ack = await send(producer, topic, value, key, partition)
         self._unacknowledged[ack] = topic, time.monotonic()
         ack.add_done_callback(self._acknowledged)
         return ack

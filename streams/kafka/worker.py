@@ -81,6 +81,10 @@ class KafkaRuntime:
             raise Unavailable(self._watch.problem or "the worker is not running")
         await self._member.append(records)
 
+    async def refresh(self, agent: str | None = None, *, owned_only: bool = False) -> None:
+        if self._member:
+            await self._member.reporting.refresh(agent, owned_only or bool(self._watch.problem))
+
     async def partition_count(self) -> int:
         """Like `read_log`, this needs no `run` and creates no topic."""
         if self._member:

@@ -48,6 +48,7 @@ class Metrics:
 
     async def render(self) -> bytes:
         """A large fleet takes a while to write out, so that is done off the event loop."""
+        await self._runtime.refresh(owned_only=True)
         partitions, view = self._runtime.partitions, self._view
         names = [name for partition in partitions.values() for name in partition.agents]
         agents = [(view.reports[n], view.actions.get(n)) for n in names if n in view.reports]

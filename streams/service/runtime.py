@@ -10,7 +10,7 @@ from trimtab.wire.outputs import Output
 from trimtab.wire.reports import Report
 
 REPORT_ON_CHANGE = 3.0  # seconds between reports of an agent that is changing
-REPORTS_PER_SECOND = 100  # for a whole fleet, since every worker reads them all
+REPORTS_PER_SECOND = 100  # for a whole fleet, since one worker may be asked for them all
 REPORT_ANYWAY = 60.0
 BEHIND = 20.0  # seconds of lag at which catching up comes first, and reports are that far apart
 
@@ -37,6 +37,13 @@ class Listener:
     produced: Callable[[Sequence[Output]], None]
     # This process has gained or lost partitions.
     reassigned: Callable[[], None]
+    # Whether someone waits for each output of this type. If not, a runtime may leave out
+    # decisions, and hold back reports until `refresh`.
+    is_followed: Callable[[str], bool] = lambda _: True
+    # A report of this agent has been held back.
+    heard: Callable[[str], None] = lambda _: None
+    # The latest report of each agent, among those that were passed to `published`.
+    reports: Mapping[str, Report] = field(default_factory=dict)
 
 
 class Runtime(Protocol):
@@ -52,6 +59,9 @@ class Runtime(Protocol):
 
         Raises Unavailable.
         """
+
+    async def refresh(self, agent: str | None = None, *, owned_only: bool = False) -> None:
+        """Someone is about to read the report of one agent, or of all: bring them up to date."""
 
     async def partition_count(self) -> int:
         """Raises Unavailable."""
@@ -73,31 +83,46 @@ class Reporter:
 
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
-        self._last: dict[str, tuple[tuple[int, ...], float]] = {}
+        self._last: dict[str, tuple[object, object, float]] = {}  # its news, its progress, and when
         self._changing = 0  # agents, in the last round
 
-    def due(self, wall: float) -> Iterator[Report]:
-        """Each is made as it is asked for, and records may be applied between two of them."""
+    def due(self, wall: float, per_second: float = REPORTS_PER_SECOND) -> Iterator[Report]:
+        """Each is made as it is asked for, and records may be applied between two of them.
+
+        A lower `per_second` holds back those in which only counts and actions have changed.
+        """
         partition, before = self._partition, self._last
-        on_change = self._spacing(wall)
-        self._last, self._changing = {}, 0
+        on_news, on_progress = self._spacing(wall), self._spacing(wall, per_second)
+        self._last = last = {}
+        changing = 0
         for name in list(partition.agents):
             if (agent := partition.agents.get(name)) is None:
                 continue
             counts, action = agent.counts, agent.arbiter.state.action
-            revision = (
-                counts.events + counts.duplicates + counts.rejects,
-                agent.state.alerts.serial,
-                action.seq if action else 0,
-                hash((partition.in_force.digest, *agent.state.commands[-1:])),
-            )
-            was, at = self._last[name] = before.get(name, ((), -REPORT_ANYWAY))
-            self._changing += revision != was
-            if abs(wall - at) >= (REPORT_ANYWAY if revision == was else on_change):
-                self._last[name] = revision, wall
+            news = agent.state.alerts.serial, partition.in_force.digest, agent.state.commands[-1:]
+            progress = counts.events + counts.duplicates + counts.rejects, action and action.seq
+            had, was, at = last[name] = before.get(name, (None, None, -REPORT_ANYWAY))
+            changing += news != had or progress != was
+            spacing = on_news if news != had else on_progress if progress != was else REPORT_ANYWAY
+            if abs(wall - at) >= spacing:
+                last[name] = news, progress, wall
                 yield partition.report(name)
+        self._changing = changing
 
-    def _spacing(self, wall: float) -> float:
+    def start_afresh(self) -> None:
+        """Make every agent due."""
+        self._last = {}
+
+    def is_stale(self, report: Report, wall: float, *, alone: bool) -> bool:
+        """Whether a reader should get a new one. One agent `alone` need not share the ration."""
+        if (agent := self._partition.agents.get(report.agent)) is None:
+            return False
+        action = agent.arbiter.state.action
+        if report.counts == agent.counts and not (action and action.ts > report.ts):
+            return False
+        return wall - report.ts >= (REPORT_ON_CHANGE if alone else self._spacing(wall))
+
+    def _spacing(self, wall: float, per_second: float = REPORTS_PER_SECOND) -> float:
         partition = self._partition
         least = BEHIND if wall - partition.clock.now > BEHIND else REPORT_ON_CHANGE
-        return min(max(self._changing * partition.of / REPORTS_PER_SECOND, least), REPORT_ANYWAY)
+        return min(max(self._changing * partition.of / per_second, least), REPORT_ANYWAY)

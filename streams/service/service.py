@@ -87,7 +87,9 @@ class Service:
         self.reloader = Reloader(runtime, self.view.reports, secret, options.config, file)
         context = HandlerContext(runtime, self.view, self.reloader, options.env, secret, render)
         view, past = self.view, partial(read_past, runtime)
-        self._console = Console(view.reports, view.firing, past, context.timeline, options.env)
+        self._console = Console(
+            view.reports, view.firing, past, context.timeline, options.env, runtime.refresh
+        )
         self.view.subscribe(self._chart)
         self._app = make_app(context, options.access, self._followers, self._door)
         self._app.add_routes([*self._console.pages(), *self._console.data()])
@@ -129,7 +131,10 @@ class Service:
         return server
 
     async def _run_parts(self) -> None:
-        listener = Listener(self.view.add, self._produced, self._reassigned)
+        view, is_followed = self.view, self._followers.is_followed
+        listener = Listener(
+            view.add, self._produced, self._reassigned, is_followed, view.heard, view.reports
+        )
         try:
             async with asyncio.TaskGroup() as parts:
                 parts.create_task(self.runtime.run(listener))

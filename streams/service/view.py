@@ -75,6 +75,10 @@ class View:
         past = (json.decode(packed, type=Action) for packed in self._past_actions)
         return [*past, *self.actions.values()]
 
+    def heard(self, agent: str) -> None:
+        """It is still being reported."""
+        self._unheard[agent] = 0
+
     def sweep(self) -> None:
         """Forget agents that are no longer reported. Call it as often as idle ones are."""
         for agent in list(self._unheard):

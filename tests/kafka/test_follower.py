@@ -30,8 +30,8 @@ def test_a_new_worker_reads_recent_reports_whole_and_samples_the_rest(
     seen = []
 
     async def start():
-        reader = follower.OutputReader(cluster, seen.append)
-        following = asyncio.create_task(reader.run())
+        reader = follower.OutputReader(cluster, seen.append, seen.append)
+        following = asyncio.gather(reader.follow_actions_and_alerts(), reader.follow_reports())
         await reader.sample_older_reports()
         following.cancel()
 

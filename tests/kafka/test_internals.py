@@ -39,7 +39,7 @@ PARTS = {
         "_wait_on_metadata(topic)",
         "send(node_id, request, group)",
     ],
-    MessageAccumulator: ["_batch_ttl"],
+    MessageAccumulator: ["_append_batch(builder, tp)", "_batch_ttl", "_linger_time"],
     GroupCoordinator: ["_do_heartbeat()"],
     Fetcher: ["_proc_fetch_request(assignment, node_id, request)", "_records", "error_future"],
     FetchResult: ["_partition_records"],

@@ -30,7 +30,10 @@ _HEADERS = {
 
 
 class Console:
-    """`reports` is the latest of each agent. Give `history` everything that is published."""
+    """`reports` is the latest of each agent, once `refresh` has been awaited for one or all.
+
+    Give `history` everything that is published.
+    """
 
     def __init__(
         self,
@@ -39,12 +42,13 @@ class Console:
         past: Callable[[str], Awaitable[Past]],
         trace: TraceLookup,
         env: str | None = None,
+        refresh: Callable[[str | None], Awaitable[None]] | None = None,
     ) -> None:
         self.history = History()
         self.last_reject: Reject | None = None  # it may name no agent, and so be in no report
         self._reports, self._firing = reports, firing
         self._past, self._trace = past, trace
-        self._env = env
+        self._env, self._refresh = env, refresh
 
     def pages(self) -> list[web.RouteDef]:
         """These hold nothing about any agent, and need no token."""
@@ -68,12 +72,16 @@ class Console:
         return web.Response(text=html, content_type="text/html", headers=_HEADERS)
 
     async def _fleet(self, request: web.Request) -> web.Response:
+        if self._refresh:
+            await self._refresh(None)
         own = [a for a in self._firing() if a.is_about_trimtab() and a.severity != "none"]
         agents = views.fleet(self._reports, self.history)
         return _json({"env": self._env, "agents": agents, "own": own, "reject": self.last_reject})
 
     async def _agent(self, request: web.Request) -> web.Response:
         name = request.query.get("name", "")
+        if self._refresh:
+            await self._refresh(name)
         if name not in self._reports:
             return _json({"error": f"No agent is called “{name}”."}, status=404)
         return _json({"env": self._env, **views.agent(self._reports[name], self.history)})

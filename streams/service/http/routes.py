@@ -74,6 +74,7 @@ async def control(request: web.Request) -> web.Response:
 
 @routes.get("/v1/agents")
 async def agents(request: web.Request) -> web.Response:
+    await request.app[CONTEXT].runtime.refresh()
     reports = request.app[CONTEXT].view.reports
     return reply([_report(request, name) for name in sorted(reports)])
 
@@ -81,6 +82,7 @@ async def agents(request: web.Request) -> web.Response:
 @routes.get(f"/v1/agents/{AGENT}")
 async def one_agent(request: web.Request) -> web.Response:
     name = request.match_info["agent"]
+    await request.app[CONTEXT].runtime.refresh(name)
     if name not in request.app[CONTEXT].view.reports:
         return refuse(404, f"no agent is called {name!r}")
     return reply(_report(request, name))
@@ -88,12 +90,14 @@ async def one_agent(request: web.Request) -> web.Response:
 
 @routes.get("/v1/sources")
 async def sources(request: web.Request) -> web.Response:
+    await request.app[CONTEXT].runtime.refresh()
     view = request.app[CONTEXT].view
     return reply(source_reports(view.reports.values(), view.firing()))
 
 
 @routes.get("/v1/alerts")
 async def alerts(request: web.Request) -> web.Response:
+    await request.app[CONTEXT].runtime.refresh()
     return reply(request.app[CONTEXT].view.firing())
 
 
