@@ -91,7 +91,7 @@ class Deployment:
     def wait_for_counts(self, served: Served) -> None:
         """Until every event is counted, exactly. Asking for all reports is itself work."""
         last = {home_partition(agent, PARTITIONS): agent for agent in self.agents}
-        for agent in *last.values(), *self.agents[:: len(self.agents) // 20]:
+        for agent in *last.values(), *self.agents[:: len(self.agents) // 20 or 1]:
             events = traffic.HISTORY_EVENTS + self._sent[agent]
             served.wait_for(functools.partial(_has_counted, served, agent, events), agent, PATIENCE)
 

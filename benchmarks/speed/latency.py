@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import multiprocessing
 import random
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
@@ -14,7 +12,7 @@ from kafka.admin import NewTopic
 
 import trimtab
 from benchmarks.speed import traffic
-from benchmarks.speed.deployment import Deployment
+from benchmarks.speed.deployment import Deployment, beside
 
 AGENTS, PER_SECOND = 200, 1000
 PROBES = 6  # agents; each is scored about once a second, so that none waits for its score's pool
@@ -42,8 +40,7 @@ def measure(address: str, seconds: float) -> tuple[list[float], list[float]]:
     deployment, actions, echoes = Deployment(address, AGENTS, config), [], []
     with contextlib.ExitStack() as stack:
         stack.enter_context(deployment.worker())
-        events = int((2 * seconds + 60) * PER_SECOND)  # more than the probes have time for
-        stack.enter_context(_beside(deployment.publish, events, PER_SECOND))
+        stack.enter_context(deployment.load(PER_SECOND))
         echo = stack.enter_context(_echo(address, deployment.env))
         url, env = f"kafka://{address}", deployment.env
         tabs = [stack.enter_context(trimtab.connect(url, name, env=env)) for name in names]
@@ -66,24 +63,12 @@ def _time_action(tab: trimtab.Client, score: float, patience: float) -> float:
 
 
 @contextlib.contextmanager
-def _beside(work: Callable[..., None], *arguments: Any) -> Iterator[None]:
-    process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
-    process.start()
-    try:
-        yield
-        assert process.is_alive(), f"{work} stopped before the measurement did"
-    finally:
-        process.kill()
-        process.join()
-
-
-@contextlib.contextmanager
 def _echo(address: str, env: str) -> Iterator[Callable[[], float]]:
     there, back = f"{env}.ping", f"{env}.pong"
     with contextlib.closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
         admin.create_topics([NewTopic(there, 1, 1), NewTopic(back, 1, 1)])
     with (
-        _beside(lambda: asyncio.run(_answer(address, there, back))),
+        beside(lambda: asyncio.run(_answer(address, there, back))),
         contextlib.closing(KafkaProducer(bootstrap_servers=address, linger_ms=0)) as producer,
         contextlib.closing(KafkaConsumer(bootstrap_servers=address)) as consumer,
     ):

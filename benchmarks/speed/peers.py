@@ -1,8 +1,8 @@
-"""What Trimtab is set against. Each reads COUNT records of TOPIC and prints the CPU per record.
+"""What Trimtab is set against. Each reads COUNT events of TOPIC and prints the CPU per event.
 
-    python -m benchmarks.speed.peers NAME ADDRESS TOPIC COUNT
+    python -m benchmarks.speed.peers NAME ADDRESS TOPIC COUNT earliest|latest
 
-The first tenth is a warm-up. The windowed peers keep only a five-minute mean of scores for each
+The first fifth is a warm-up. The windowed peers keep only a five-minute mean of scores for each
 agent, hopping every 30 s, with their changelogs on.
 """
 
@@ -19,7 +19,7 @@ WINDOW, HOP = 300, 30  # seconds, as in Trimtab's own windows
 
 class Meter:
     def __init__(self, count: int) -> None:
-        self.count, self.warm_up, self.seen, self.started = count, count // 10, 0, 0.0
+        self.count, self.warm_up, self.seen, self.started = count, count // 5, 0, 0.0
 
     def record(self, number: int = 1) -> None:
         self.seen += number
@@ -36,22 +36,20 @@ def measure_of(event: dict[str, Any]) -> float:
     return float(event.get("value", event.get("latency", 0.0)))
 
 
-def bare(address: str, topic: str, meter: Meter) -> None:
+def bare(address: str, topic: str, start: str, meter: Meter) -> None:
     from aiokafka import AIOKafkaConsumer
 
     async def run() -> None:
-        options = {"bootstrap_servers": address, "auto_offset_reset": "earliest"}
+        options = {"bootstrap_servers": address, "auto_offset_reset": start}
         async with AIOKafkaConsumer(topic, group_id=f"{topic}.bare", **options) as consumer:
             while True:
                 for records in (await consumer.getmany(timeout_ms=1000)).values():
-                    for record in records:
-                        json.loads(record.value)
-                    meter.record(len(records))
+                    meter.record(sum(len(json.loads(record.value)) for record in records))
 
     asyncio.run(run())
 
 
-def usual_faust(address: str, topic: str, meter: Meter) -> None:
+def usual_faust(address: str, topic: str, start: str, meter: Meter) -> None:
     import faust
     from kafka import KafkaConsumer
 
@@ -61,33 +59,36 @@ def usual_faust(address: str, topic: str, meter: Meter) -> None:
         broker=f"kafka://{address}",
         datadir=tempfile.mkdtemp(),
         web_enabled=False,
+        consumer_auto_offset_reset=start,
         topic_partitions=partitions,
     )
     # Only the sum: a second table for the count would double Faust's work.
     totals = app.Table("totals", default=float).hopping(WINDOW, HOP, expires=WINDOW)
 
-    @app.agent(app.topic(topic, key_serializer="raw", value_serializer="json"))
+    @app.agent(app.topic(topic, key_serializer="raw", value_serializer="raw"))
     async def fold(stream: Any) -> None:
-        async for event in stream:
-            totals[event.get("agent", "")] += measure_of(event)
-            meter.record()
+        async for record in stream:
+            for event in json.loads(record):
+                totals[event["agent"]] += measure_of(event)
+                meter.record()
 
     sys.argv[1:] = ["worker", "--without-web", "--loglevel", "error"]
     app.main()
 
 
-def quix(address: str, topic: str, meter: Meter) -> None:
+def quix(address: str, topic: str, start: str, meter: Meter) -> None:
     from quixstreams import Application
     from quixstreams.dataframe.windows import Mean
 
     app = Application(
         address,
         consumer_group=f"{topic}.quix",
-        auto_offset_reset="earliest",
+        auto_offset_reset=start,
         state_dir=tempfile.mkdtemp(),
         loglevel="ERROR",
     )
-    frame = app.dataframe(app.topic(topic)).update(lambda _: meter.record()).apply(measure_of)
+    events = app.dataframe(app.topic(topic)).apply(lambda batch: batch, expand=True)
+    frame = events.update(lambda _: meter.record()).apply(measure_of)
     frame.hopping_window(WINDOW * 1000, HOP * 1000).agg(mean=Mean()).final()
     app.run()
 
@@ -95,5 +96,5 @@ def quix(address: str, topic: str, meter: Meter) -> None:
 PEERS = {"bare": bare, "faust": usual_faust, "quix": quix}
 
 if __name__ == "__main__":
-    name, address, topic, count = sys.argv[1:]
-    PEERS[name](address, topic, Meter(int(count)))
+    name, address, topic, count, start = sys.argv[1:]
+    PEERS[name](address, topic, start, Meter(int(count)))

@@ -14,10 +14,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, groupby
 from typing import Any
 
-from trimtab.core.units import DAY
-from trimtab.processors.engine.partition import Partition
-from trimtab.wire.config.loader import load_config
-from trimtab.wire.outputs import Action
+import trimtab
 from trimtab.wire.records import encode_event
 
 HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 201
@@ -139,15 +136,19 @@ def live(agents: list[str], seed: int = 1) -> Iterator[list[Event]]:
 
 def mature_state(now: float) -> dict[str, bytes]:
     """The stored keys of one agent after 40 days of this traffic, ending at `now`."""
-    partition, rng = Partition(load_config(CONFIG)), random.Random(0)
+    model = trimtab.Engine(CONFIG)._partition  # its module differs between releases
+    partition, rng = type(model)(model.config), random.Random(0)
     busy = [now - left * BUSY_GAP for left in range(BUSY_TASKS, 0, -1)]
-    tasks, gap = HISTORY_DAYS * HISTORY_TASKS_PER_DAY, DAY / HISTORY_TASKS_PER_DAY
+    tasks, gap = HISTORY_DAYS * HISTORY_TASKS_PER_DAY, 86_400 / HISTORY_TASKS_PER_DAY
     effort = None
     for number, ts in enumerate([busy[0] - left * gap for left in range(tasks, 0, -1)] + busy):
         for events in batches(rng, agent_name(0), number, effort):
+            if ts >= busy[0] and events[-1].get("metric") == "rules":
+                # Or its luck, copied to every agent, would look like a cause that they share.
+                events[-1]["value"] = float(number % 5 > 0)
             partition.apply(record(events, ts), None, partition.state.offset + 1)
         for output in partition.outputs:
-            effort = output.effort if isinstance(output, Action) else effort
+            effort = getattr(output, "effort", effort)
         partition.outputs.clear()
     partition.state.offset = -1
     return {key: value for key, value in partition.checkpoint().items() if value is not None}
