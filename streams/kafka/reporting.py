@@ -22,6 +22,7 @@ from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
 
 UNREAD_PER_SECOND = 5  # reports of a whole fleet while nobody reads; enough for the charts
+DECODED_UNREAD = 5  # reports of other workers in a round, however large the fleet
 _ASK_AGAIN_SECONDS = ASK_LASTS / 3
 _WAIT_SECONDS = 3.0  # the longest that a reader waits; then it gets the reports as they are
 _LOOK_SECONDS = 0.05  # between looks for the reports that were asked for
@@ -49,7 +50,7 @@ class Reporting:
             for owner in self._owners().values():
                 owner.note_reader()
             await self._ask(range(self._partitions))
-        for name in list(islice(self._unread, UNREAD_PER_SECOND)):
+        for name in list(islice(self._unread, DECODED_UNREAD)):
             self._read(name)
         await publish_paced(self._due(), self._publisher.publish)
 

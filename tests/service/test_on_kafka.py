@@ -1,10 +1,11 @@
 import json
 import re
 import time
+import urllib.request
 
 from click.testing import CliRunner
 
-from tests.support.kafka import publish
+from tests.support.kafka import publish, read_topic
 from tests.support.processes import wait_until
 from trimtab.cli import main
 from trimtab.processors.engine.partition import UNSIGNED
@@ -56,6 +57,42 @@ def test_any_worker_answers_for_every_agent_and_a_move_pages_nobody(
     assert json.loads(direct.splitlines()[0])["partitions"] == 2
     assert through_worker.count('\\"score\\"') == 330 * len(AGENTS)
     assert set(through_worker.splitlines()) <= set(direct.splitlines())
+
+
+def test_reports_wait_for_a_reader_who_gets_them_fresh_from_any_worker(serve, kafka, kafka_env):
+    only_for_readers = (
+        "import trimtab.streams.kafka.reporting as r, trimtab.streams.service.runtime as s\n"
+        "r.UNREAD_PER_SECOND, s.REPORT_ANYWAY = 1e-9, 1e6"
+    )
+    config = {"defaults": {"group": {"members": ["x", "y"]}}}
+    options = {"config": config, "kafka": kafka, "env": kafka_env, "patch": only_for_readers}
+    first, second = (serve("--partitions", 2, ready=False, **options) for _ in range(2))
+    for worker in first, second:
+        worker.wait_for(lambda w=worker: b"\ntrimtab_partitions 1.0" in w.request("/metrics").body)
+        worker.wait_for(lambda w=worker: w.request("/readyz").status == 200)
+
+    def published(kind):
+        values = (json.loads(r.value) for r in read_topic(kafka, Topics(kafka_env).reports))
+        return [value for value in values if value["type"] == kind]
+
+    def vote(name):
+        ballot = {"type": "vote", "round": name, "answer": "yes"}
+        first.send(ballot | {"agent": agent, "member": m} for agent in AGENTS for m in "xy")
+
+    vote("one")
+    wait_until(lambda: {report["agent"] for report in published("report")} == set(AGENTS))
+    with urllib.request.urlopen(f"{first.url}/v1/tail?type=decision", timeout=90) as tail:
+        vote("two")
+        decisions = (json.loads(line) for line in tail if b'"two"' in line)
+        assert sorted(next(decisions)["agent"] for _ in AGENTS) == AGENTS
+
+    fresh = re.compile(rb'trimtab_agent_events_total\{agent="\w"} 4.0')
+    own = len(scraped(second))
+    assert 0 < own < len(AGENTS)
+    second.wait_for(lambda: len(fresh.findall(second.request("/metrics").body)) == own)
+    assert {report["counts"]["events"] for report in published("report")} == {2}
+    first.wait_for(lambda: [r["counts"]["events"] for r in first.get("/v1/agents")] == [4] * 6)
+    assert len(published("decision")) == 2 * len(AGENTS)
 
 
 def test_a_replay_obeys_only_the_commands_that_the_worker_did(serve, kafka, kafka_env, tmp_path):
