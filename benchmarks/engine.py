@@ -18,7 +18,13 @@ START = 1_750_000_000.0
 TASKS_A_SECOND = 0.625  # five events a second: one of 200 agents that send 1,000 between them
 ROUNDS, TASKS_A_ROUND = 12, 750
 FULL = 8  # the last rounds, by which every horizon has filled
-CASES = {"no attributes": 0, "six attributes": 60, "ten times the tenants": 600}
+CASES = {  # tenants, and whether config turns everything on
+    "no attributes": (0, True),
+    "six attributes": (60, True),
+    "ten times the tenants": (600, True),
+    "no config and no attributes": (0, False),
+    "no config and six attributes": (60, False),
+}
 
 
 def records(rng, tenants, first, times):
@@ -56,7 +62,7 @@ def work():
     pickle.dump(tracemalloc.get_traced_memory()[0] / len(copies), sink)
 
 
-def compare(pythons, tenants):
+def compare(pythons, tenants, configured):
     from benchmarks.speed import traffic
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -69,7 +75,7 @@ def compare(pythons, tenants):
             yield pickle.load(worker.stdout)
 
     for worker in workers:
-        pickle.dump(traffic.CONFIG, worker.stdin)
+        pickle.dump(traffic.CONFIG if configured else None, worker.stdin)
     rng, past = random.Random(0), traffic.HISTORY_DAYS * traffic.HISTORY_TASKS_PER_DAY
     gap = 86_400 / traffic.HISTORY_TASKS_PER_DAY
     quiet = list(
@@ -87,8 +93,8 @@ def compare(pythons, tenants):
 
 def main():
     print("Each figure is this release's, and its ratio to the other's.")
-    for name, tenants in CASES.items():
-        quiet, rounds, (ours, theirs) = compare([sys.executable, sys.argv[1]], tenants)
+    for name, case in CASES.items():
+        quiet, rounds, (ours, theirs) = compare([sys.executable, sys.argv[1]], *case)
         cpu = statistics.median(each[0] for each in rounds)
         ratio = statistics.median(each[0] / each[1] for each in rounds)
         print(
