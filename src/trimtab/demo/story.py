@@ -96,6 +96,9 @@ class Story:
         self._world.working.append(WRITER)
         text = f"{WRITER} goes live, and its config tries the prompt {agents.NEW_PROMPT} against"
         self._narrator.say("world", f"{text} {agents.OLD_PROMPT}. Nobody knows that it is worse.")
+        await self._reached("ramping", WRITER)
+        text = "Trimtab compares the two prompts as their scores come in, and acts once it is sure."
+        self._narrator.say("note", text)
         await self._reached("rolled_back", WRITER)
         await self._alerted("RolloutFailed", WRITER)
 
