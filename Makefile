@@ -2,10 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint runbook
+# The engine's tests, less the slowest files: under four minutes of CPU.
+QUICK := $(addprefix tests/,core engine drift slices control feedback rollouts tasks commands groups \
+	fleet/test_causes.py fleet/test_series.py fleet/test_forwards.py \
+	project/test_layout.py languages/test_schemas.py)
+SLOW := tests/engine/test_properties.py tests/slices/test_accepting.py
+
+.PHONY: demo quick test lint runbook
 
 demo: .venv/product
 	$(BIN)/trimtab demo
+
+quick: .venv/dev
+	$(BIN)/python -m pytest --numprocesses auto --dist loadfile -m 'not servers' \
+		$(QUICK) $(addprefix --ignore ,$(SLOW))
 
 test: .venv/dev
 	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
