@@ -115,6 +115,11 @@ def test_links_to_sections_find_their_headings(page):
     ]
 
 
+def test_the_readme_lists_every_page():
+    readme, *pages = PAGES
+    assert not [page.name for page in pages if f"(docs/{page.name})" not in readme.read_text()]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_has_live_links_and_valid_configs(page, tmp_path):
     text = page.read_text()
