@@ -156,9 +156,12 @@ def _z_scores(pairs: _Pairs, change: Floats) -> Floats:
 
 def _find_onset(pairs: _Pairs) -> float | None:
     k = np.arange(1, pairs.change.size + 1)
-    large = np.abs(np.cumsum(pairs.change)) > k * SMALLEST_PART
-    z = np.abs(_z_scores(pairs, pairs.change)) * large
-    return float(pairs.ts[z.argmax()]) if z.size and z.max() > SURE_Z else None
+    sums = np.abs(np.cumsum(pairs.change))
+    z = np.abs(_z_scores(pairs, pairs.change)) * (sums > k * SMALLEST_PART)
+    if not z.size or z.max() <= SURE_Z:
+        return None
+    # Not where z peaks: a shift swells the variance that z divides by, so that is too early.
+    return float(pairs.ts[np.argmax(sums / np.sqrt(k) * (sums > k * SMALLEST_PART))])
 
 
 def _find_recovery(pairs: _Pairs) -> float | None:

@@ -33,7 +33,7 @@ def summary(finding: CommonCause) -> str:
     change, current, usual = _CHANGES[finding.signal]
     text = f"{who} {change} in {agents}"
     if evidence["n"]:
-        text += f": over {duration(evidence['span'])}, {current.format_map(evidence)}"
+        text += f": in the last {duration(evidence['span'])}, {current.format_map(evidence)}"
         text += f", against a usual {usual.format_map(evidence)}"
     if others := evidence["unaffected_count"]:
         text += f". It has not affected {_agents(others, 'other ')}"

@@ -31,9 +31,9 @@ def measures(gaps: dict[str, Gap], margin: float, ratios: dict[str, float]) -> d
             name = f"failed_{name}"
             ours, theirs, below, above, limit = _failed(ours), _failed(theirs), above, below, margin
         difference = ours - theirs
-        low, high = (
-            (difference - below, difference + above) if gap.doubt < math.inf else (None,) * 2
-        )
+        most = math.inf if name in AMOUNTS else 1.0
+        ends = max(difference - below, -most), min(difference + above, most)
+        low, high = ends if gap.doubt < math.inf else (None, None)
         found[name] = Measure(ours, theirs, difference, low, high, limit, gap.conversations)
     return found
 

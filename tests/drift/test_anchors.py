@@ -77,6 +77,19 @@ def test_a_lasting_change_fires_without_flapping(items):
     assert found == sorted(found)
 
 
+def test_the_first_alert_has_the_size_of_the_shift():
+    def first_shift(seed):
+        rng, anchors = np.random.default_rng(seed), engine.AnchorScores()
+        for n in range(1000):
+            level = 0.5 + 0.4 * (n % 60) / 60 - 0.15 * (n >= 600)
+            anchors.add(f"i{n % 60}", 600.0 * (n + 1), rng.normal(level, 0.05))
+            if n % 10 == 9 and not anchors.check() and anchors.onset and anchors.shift:
+                return anchors.shift[0]
+        return None
+
+    assert [first_shift(seed) for seed in range(10)] == pytest.approx([-0.15] * 10, abs=0.05)
+
+
 def test_junk_items_are_capped_and_do_not_evict_the_set():
     anchors = engine.AnchorScores()
     for day, value in enumerate([0.8, 0.8, None, 0.6]):

@@ -48,7 +48,7 @@ def test_a_faint_fall_in_a_model_is_named_before_any_one_agent_pages(fleet):
     assert first.evidence["unaffected"] == ["a4", "a5", "a6", "a7"]
     shifts = {row["agent"]: row["shift"] for row in fleet.firing()["a0"].evidence["affected"]}
     assert shifts == pytest.approx(dict.fromkeys(BIRCH, -0.07), abs=0.04)
-    assert first.summary.startswith("Model birch has lowered scores in 4 agents: over ")
+    assert first.summary.startswith("Model birch has lowered scores in 4 agents: in the last ")
 
 
 def test_a_judge_is_named_with_no_anchors_and_stops_steering_until_it_recovers(fleet):
