@@ -1,7 +1,6 @@
-"""Faust's aiokafka driver, adapted to hand over whole fetches and never to choose an offset.
+"""Faust's aiokafka driver, adapted to hold a worker's place in the group and to fetch nothing.
 
-Faust's cost is per message, so its agent is woken once per fetch. Each partition stays paused until
-the worker has recovered its state and says where to read.
+Faust's cost is per message, so every partition stays paused here, and `fetching` reads the events.
 """
 
 import asyncio
@@ -9,7 +8,7 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
@@ -28,7 +27,6 @@ from trimtab.streams.kafka.cluster import (
     fetch,
     raise_if_forbidden,
 )
-from trimtab.wire.records import Arrived
 
 _FAUST_LOG = logging.getLogger("faust")  # a subclass would otherwise log as this module
 T = TypeVar("T")
@@ -36,41 +34,18 @@ T = TypeVar("T")
 SESSION_SECONDS = 10.0  # of silence, after which the group gives a worker's partitions away
 _HEARTBEAT_SECONDS = 1.0  # also how soon a worker hears of a rebalance
 _REBALANCE_SECONDS = 120.0  # for every worker to write its last checkpoints
-_FETCH_RECORDS = 16_000  # bounds how long one fetch keeps the event loop from anything else
-_FETCH_BYTES = 4 << 20  # of each partition; in a backlog, an agent then takes long runs of events
-_FETCH_SPACING_SECONDS = 0.02  # the most latency that this adds; a fetch costs about a millisecond
-
-
-class RecordTaker(Protocol):
-    """Takes one partition's records, in order, from the offset that it asked for."""
-
-    async def take(self, records: list[Arrived]) -> None: ...
-
-    def out_of_range(self) -> None:
-        """The log no longer has the next offset. Nothing more comes until `read_from`."""
-
-
-class Subscription(NamedTuple):
-    """Compared by identity, so records that were fetched for an earlier one are never taken."""
-
-    number: int
-    reader: RecordTaker
-
-
-Batches = list[tuple[Subscription, list[Arrived] | None]]  # None: out of range
 
 
 class Host(Protocol):
-    """What the driver needs of the group that it fetches for."""
+    """What the driver needs of its group."""
 
     cluster: Cluster
 
     def confirm(self, when: float) -> None:
         """The broker counted this worker as a member then, by the monotonic clock."""
 
-    async def membership(self) -> None: ...
-
-    async def deliver(self, batches: Batches) -> None: ...
+    async def idle(self) -> None:
+        """Wait for the records that are being applied."""
 
     def fail(self, error: BaseException) -> None: ...
 
@@ -117,18 +92,17 @@ class Consumer(internals.FaustConsumer):
         return self.thread
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        """Records bypass the agent's queue, which Faust empties around a rebalance."""
+        """Polls, to hear of errors. A worker that is stuck stops, and so leaves the group."""
         group = self.thread.group
         try:
-            batches = await self.thread.do(self.thread.next_batches())
+            await self.thread.do(self.thread.poll())
         except Exception as error:
             group.fail(error)
             raise
-        await group.deliver(batches)
-        if batches and (records := batches[0][1]):
-            place = TP(group.cluster.topics.events, batches[0][0].number)
-            if self.flow_active and place in self.assignment():
-                yield place, self.wake_up(place, records[0][2])
+        await group.idle()
+        nothing: list[tuple[TP, Message]] = []
+        for each in nothing:  # Faust expects a generator
+            yield each
 
     async def perform_seek(self) -> None:
         """Stored state says where to read, not the group's offsets."""
@@ -146,14 +120,13 @@ class _DaemonThread(WorkerThread):
 
 
 class _Thread(internals.FaustThread):
-    """Fetches and sends heartbeats on its own loop, so a busy engine keeps its membership."""
+    """Sends heartbeats on its own loop, so a busy engine keeps its membership."""
 
     logger = _FAUST_LOG
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.group = cast(App, self.app).group
-        self._reading: dict[TopicPartition, Subscription] = {}
 
     def do(self, work: Coroutine[Any, Any, T]) -> Awaitable[T]:
         """Run `work` in this thread, from the main one."""
@@ -168,8 +141,6 @@ class _Thread(internals.FaustThread):
                 await close(self.release_client())
                 await asyncio.sleep(RETRY_SECONDS)
         internals.on_heartbeat(self.client, self.group.confirm)
-        internals.unpack_as_arrived(self.client)
-        internals.space_fetches(self.client, _FETCH_SPACING_SECONDS)
 
     async def on_thread_stop(self) -> None:
         if consumer := self.release_client():
@@ -178,38 +149,19 @@ class _Thread(internals.FaustThread):
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
         self.group.confirm(time.monotonic())
-        self._reading.clear()
         self._park(self.client.assignment())
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def start_reading(self, subscription: Subscription, offset: int) -> None:
-        consumer = self.client
-        place = TopicPartition(self.group.cluster.topics.events, subscription.number)
-        if place in consumer.assignment():
-            consumer.seek(place, offset)
-            consumer.resume(place)
-            self._reading[place] = subscription
-
-    async def next_batches(self) -> Batches:
-        fetched: dict[TopicPartition, list[Arrived] | None]
+    async def poll(self) -> None:
         try:
-            fetched = dict(await fetch(self.client, FETCH_WAIT_MS, _FETCH_RECORDS))
-        except errors.OffsetOutOfRangeError as error:
-            fetched = dict.fromkeys(error.args[0])
-            self._park(fetched)
+            await fetch(self.client, FETCH_WAIT_MS)
         except errors.NoOffsetForPartitionError:
-            return []  # asked in the instant between an assignment and its parking
+            pass  # asked in the instant between an assignment and its parking
         except errors.KafkaError as error:
             raise_if_forbidden(error)
             if not error.retriable:
                 raise
             await asyncio.sleep(RETRY_SECONDS)
-            return []
-        reading = self._reading
-        batches = [(reading[place], fetched[place]) for place in fetched if place in reading]
-        if batches:
-            await self.group.membership()  # a worker that wakes from a freeze emits nothing stale
-        return batches
 
     def _park(self, places: Iterable[TopicPartition]) -> None:
         consumer = self.client
@@ -223,8 +175,7 @@ class _Thread(internals.FaustThread):
         return cluster.consumer(
             group_id=cluster.topics.group,
             partition_assignment_strategy=[StickyPartitionAssignor],
-            auto_offset_reset="none",  # records lost to retention must be noticed
-            max_partition_fetch_bytes=_FETCH_BYTES,
+            auto_offset_reset="none",  # so that it starts no fetch before it is parked
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(_HEARTBEAT_SECONDS * 1000),
             rebalance_timeout_ms=int(_REBALANCE_SECONDS * 1000),

@@ -10,17 +10,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import faust
-from faust.types import StreamT
+from faust.types import ChannelT, StreamT
 
 from trimtab.streams.kafka.cluster import Cluster
-from trimtab.streams.kafka.driver import (
-    SESSION_SECONDS,
-    App,
-    Batches,
-    Consumer,
-    RecordTaker,
-    Subscription,
-)
+from trimtab.streams.kafka.driver import SESSION_SECONDS, App
+from trimtab.streams.kafka.fetching import Batches, EventFetcher, RecordTaker
 
 _STOP_SECONDS = 10.0
 
@@ -36,20 +30,27 @@ class ConsumerGroup:
     ) -> None:
         self.cluster = cluster
         self._confirmed = -SESSION_SECONDS  # when the broker last counted this worker as a member
-        self._subscriptions: dict[int, Subscription] = {}
+        self._fetcher = EventFetcher(cluster, self.deliver)
+        self._subscriptions = self._fetcher.subscriptions
+        self._rebalancing = True
+        self._wake_ups: asyncio.Queue[Any] | None = None  # the agent's own queue
         self._inbox: Batches = []
         self._draining = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._app = app = App(self)
 
         async def on_revoked(*_: object, **__: object) -> None:
+            self._rebalancing = True
             self._subscriptions.clear()
             await self._guard(revoked())
 
         async def on_assigned(_: object, /, *args: Any, **__: object) -> None:
+            self._subscriptions.clear()
+            self._rebalancing = False
             await self._guard(assigned({place.partition for place in args[0]}))
 
         async def apply_events(wake_ups: StreamT[Any]) -> None:
+            self._wake_ups = cast(ChannelT[Any], wake_ups.channel).queue
             async for _ in wake_ups:
                 await self.drain()
 
@@ -67,12 +68,14 @@ class ConsumerGroup:
     async def run(self) -> None:
         """Be a member until cancelled. Faust would carry on after an error; this raises it."""
         running = asyncio.create_task(self._run_app())
+        fetching = asyncio.create_task(self._guard(self._fetcher.run()))
         try:
             await asyncio.wait([running, self._failure], return_when=asyncio.FIRST_COMPLETED)
             await (self._failure if self._failure.done() else running)
         finally:
             self._subscriptions.clear()
             running.cancel()
+            fetching.cancel()
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_SECONDS)
 
     def confirm(self, when: float) -> None:
@@ -86,27 +89,37 @@ class ConsumerGroup:
         while not self.is_member():
             await asyncio.sleep(0.1)
 
-    async def read_from(self, number: int, offset: int, reader: RecordTaker) -> None:
-        subscription = self._subscriptions[number] = Subscription(number, reader)
-        thread = cast(Consumer, self._app.consumer).thread
-        await thread.do(thread.start_reading(subscription, offset))
+    def read_from(self, number: int, offset: int, reader: RecordTaker) -> None:
+        if not (self._rebalancing or self._failure.done()):
+            self._fetcher.subscribe(number, offset, reader)
 
     def stop_reading(self, number: int) -> None:
         self._subscriptions.pop(number, None)
 
     async def deliver(self, batches: Batches) -> None:
-        """Wait until the fetch before is done with, which holds back a consumer that is ahead."""
+        """Wait until the fetch before is done with, which holds back a fetcher that is ahead.
+
+        Records bypass the agent's queue, which Faust empties around a rebalance.
+        """
         await self.drain()
         self._inbox = batches
+        if self._wake_ups and self._wake_ups.empty():
+            self._wake_ups.put_nowait(True)
+
+    async def idle(self) -> None:
+        async with self._draining:
+            pass
 
     async def drain(self) -> None:
+        await self.membership()  # a worker that wakes from a freeze emits nothing stale
         async with self._draining:
             batches, self._inbox = self._inbox, []
             for subscription, records in batches:
-                if self._subscriptions.get(subscription.number) is not subscription:
+                number = subscription.place.partition
+                if self._subscriptions.get(number) is not subscription:
                     continue
                 if records is None:
-                    self.stop_reading(subscription.number)
+                    self.stop_reading(number)
                     subscription.reader.out_of_range()
                 else:
                     await self._guard(subscription.reader.take(records))

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import faust
@@ -16,14 +16,14 @@ from aiokafka import (
     AIOKafkaClient,
     AIOKafkaConsumer,
     AIOKafkaProducer,
-    ConsumerRecord,
     TopicPartition,
     errors,
 )
 from aiokafka.conn import CloseReason
+from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.record.memory_records import MemoryRecords
 from faust.transport.drivers import aiokafka as faust_aiokafka
-from faust.types import TP, Message
 
 from trimtab.wire.records import Arrived
 
@@ -57,14 +57,8 @@ class FaustConsumer(faust_aiokafka.Consumer):
         raise NotImplementedError
 
     def _new_consumer_thread(self) -> "FaustThread":
-        """Fetching happens in the thread, and no setting chooses its class."""
+        """The consumer lives in the thread, and no setting chooses its class."""
         return self.make_thread()
-
-    def wake_up(self, place: TP, offset: int) -> Message:
-        """An empty message. Faust would drop it after a seek back, if it recalled the offset."""
-        self._read_offset.pop(place, None)
-        blank = ConsumerRecord(*place, offset, 0, 0, None, b"", None, 0, 0, [])
-        return self._to_message(place, blank)
 
 
 class FaustThread(faust_aiokafka.AIOKafkaConsumerThread):
@@ -77,7 +71,7 @@ class FaustThread(faust_aiokafka.AIOKafkaConsumerThread):
 
     @property
     def client(self) -> AIOKafkaConsumer:
-        """Faust passes on neither whole fetches nor pauses that take effect at once."""
+        """Faust passes on no pauses that take effect at once."""
         return self._ensure_consumer()
 
     def release_client(self) -> AIOKafkaConsumer | None:
@@ -192,19 +186,20 @@ def space_fetches(consumer: AIOKafkaConsumer, spacing: float) -> None:
     consumer._fetcher._proc_fetch_request = spaced
 
 
-def unpack_as_arrived(consumer: AIOKafkaConsumer) -> None:
-    """Each record is unpacked to the three fields that the engine needs, not to eleven."""
-    fetcher = consumer._fetcher
-    request = fetcher._proc_fetch_request
+def fetched_partitions(response: Any) -> Iterator[tuple[int, int, Any, bytes | None]]:
+    """The number, error code, aborted transactions and records of each. Versions differ."""
+    aborted = -3 if response.API_VERSION >= 11 else -2
+    for _, partitions in response.topics:
+        for fields in partitions:
+            yield fields[0], fields[1], fields[aborted], fields[-1]
 
-    def bare(_: TopicPartition, record: Any) -> Arrived:
+
+class Arrivals(PartitionRecords):  # type: ignore[misc]
+    """The committed records from `offset` on, as the three fields that the engine needs."""
+
+    def __init__(self, place: TopicPartition, data: bytes, aborted: Any, offset: int) -> None:
+        records = MemoryRecords(data)
+        super().__init__(place, records, aborted, offset, None, None, True, READ_COMMITTED)
+
+    def _consumer_record(self, tp: TopicPartition, record: Any) -> Arrived:
         return record.value or b"", record.timestamp / 1000, record.offset
-
-    async def unpacked(assignment: object, broker: int, body: object) -> bool:
-        has_records = bool(await request(assignment, broker, body))
-        for result in fetcher._records.values():
-            if hasattr(result, "_partition_records") and result._partition_records:  # not an error
-                result._partition_records._consumer_record = bare
-        return has_records
-
-    fetcher._proc_fetch_request = unpacked

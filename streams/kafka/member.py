@@ -194,7 +194,7 @@ class Membership:
                 offset = await self._start_offset(owner)
                 self._announce()
                 await owner.tick()  # readiness waits for one
-                await self._group.read_from(number, offset, owner)
+                self._group.read_from(number, offset, owner)
                 await owner.keep_checkpoints()
             except (KafkaError, Unavailable) as error:
                 raise_if_forbidden(error)

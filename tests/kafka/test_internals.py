@@ -9,7 +9,7 @@ import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.client import AIOKafkaClient
-from aiokafka.consumer.fetcher import Fetcher, FetchResult, PartitionRecords
+from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer.message_accumulator import MessageAccumulator
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
@@ -25,7 +25,7 @@ PARTS = {
         "_on_partitions_assigned(assigned, generation_id)",
         "_on_partitions_revoked(revoked)",
     ],
-    Consumer: ["_new_consumer_thread()", "_read_offset", "_to_message(tp, record)"],
+    Consumer: ["_new_consumer_thread()"],
     AIOKafkaConsumerThread: [
         "_consumer",
         "_create_worker_consumer(transport)",
@@ -41,8 +41,7 @@ PARTS = {
     ],
     MessageAccumulator: ["_append_batch(builder, tp)", "_batch_ttl", "_linger_time"],
     GroupCoordinator: ["_do_heartbeat()"],
-    Fetcher: ["_proc_fetch_request(assignment, node_id, request)", "_records", "error_future"],
-    FetchResult: ["_partition_records"],
+    Fetcher: ["_proc_fetch_request(assignment, node_id, request)", "error_future"],
     PartitionRecords: ["_consumer_record(tp, record)"],
 }
 NAMES = {part.partition("(")[0] for parts in PARTS.values() for part in parts}
