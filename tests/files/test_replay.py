@@ -90,6 +90,13 @@ def test_each_reject_has_its_line_and_its_neighbours_count(replay):
     assert (report["counts"]["scores"], report["counts"]["rejects"]) == (2, 3)
 
 
+def test_scores_with_no_scale_are_told_of_the_option(replay):
+    table = f"ts,agent,score\n{START},a,4\n{START},a,7\n"
+    assert replay(scores=table).stderr.count("--scale 1,5") == 1
+    scaled = replay("--scale", "1,5", scores=table).stderr
+    assert "7 is outside" in scaled and "--scale" not in scaled
+
+
 def test_a_row_stamped_a_year_ahead_moves_nothing(replay):
     events = [event | {"ts": time.time() - 60} for event in falling()[:30]]
     events[3]["ts"] += 365 * DAY

@@ -76,6 +76,10 @@ def check(tmp_path, agents, *flags):
     return run("check", file, *flags)
 
 
+def test_check_says_that_it_counts_the_agents_in_the_file(tmp_path):
+    assert "is valid. Agents it names: 1; steered: 0." in check(tmp_path, {"a": {}}).output
+
+
 def test_check_names_a_fault_with_its_line(tmp_path):
     result = check(tmp_path, {"a": {"flor": 0.5}})
     assert result.exit_code == 1

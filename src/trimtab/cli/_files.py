@@ -19,6 +19,7 @@ from trimtab.wire.outputs import Reject
 
 CONFIG_FILES = "trimtab.config"  # in the context's `meta`, for a command that writes a file
 _REJECTS_SHOWN = 20
+_NO_SCALE = "give its `scale`"  # the engine's advice, which names a field and not the option
 
 
 class CannotRun(click.ClickException):
@@ -178,6 +179,8 @@ def show_rejects(rejects: Sequence[Reject]) -> None:
         click.echo(printable(f"{_place(reject)}: rejected: {reject.reason}"), err=True)
     if len(rejects) > _REJECTS_SHOWN:
         click.echo(f"... and {len(rejects) - _REJECTS_SHOWN:,} more rejected", err=True)
+    if any(reject.reason.endswith(_NO_SCALE) for reject in rejects):
+        click.echo("To give every score one scale, pass it as in --scale 1,5.", err=True)
 
 
 def _place(reject: Reject) -> str:
