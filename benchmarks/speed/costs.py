@@ -11,6 +11,7 @@ from typing import NamedTuple
 from benchmarks.speed import peers
 from benchmarks.speed.deployment import PARTITIONS, Deployment, beside, cpu_seconds, megabytes
 from tests.support.service import Served
+from trimtab.streams.service.runtime import REPORTS_PER_SECOND
 from trimtab.wire.topics import home_partition
 
 PER_SECOND = 1000
@@ -50,6 +51,7 @@ def live(
         stack.enter_context(deployment.load(PER_SECOND))
         if reader:
             stack.enter_context(beside(reader, worker))
+        time.sleep(len(deployment.agents) / REPORTS_PER_SECOND)  # it starts by reporting them all
         return _share_of_core(worker, seconds) / PER_SECOND * 1e6, megabytes(worker)
 
 

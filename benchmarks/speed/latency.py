@@ -17,6 +17,7 @@ from benchmarks.speed.deployment import Deployment, beside
 AGENTS, PER_SECOND = 200, 1000
 PROBES = 6  # agents; each is scored about once a second, so that none waits for its score's pool
 WARM_UP = 10  # rounds of probes
+UNANSWERED = 5  # of those, in which a new loop may not act yet
 GIVE_UP = 5.0  # seconds; counted as that
 
 # Its effort flips with every score, so that each has an action to wait for.
@@ -46,7 +47,7 @@ def measure(address: str, seconds: float) -> tuple[list[float], list[float]]:
         tabs = [stack.enter_context(trimtab.connect(url, name, env=env)) for name in names]
         for number in range(WARM_UP + int(seconds)):
             for tab in tabs:
-                action = _time_action(tab, float(number % 2), GIVE_UP * (number >= WARM_UP))
+                action = _time_action(tab, float(number % 2), GIVE_UP * (number >= UNANSWERED))
                 if number >= WARM_UP:
                     actions.append(action)
                     echoes.append(echo())

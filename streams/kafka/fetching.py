@@ -112,7 +112,8 @@ class EventFetcher:
         topic = self._cluster.topics.events
         while led := [each for each in self._active() if _leader(client, each) == leader]:
             next_at = time.monotonic() + SPACING_SECONDS
-            random.shuffle(led)  # the last get nothing when the first fill the response
+            if len(led) * _PARTITION_BYTES > _FETCH_BYTES:
+                random.shuffle(led)  # the last get nothing when the first fill the response
             asked = {each.place.partition: (each, each.offset) for each in led}
             wanted = [(number, offset, _PARTITION_BYTES) for number, (_, offset) in asked.items()]
             request = FetchRequest(

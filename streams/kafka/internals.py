@@ -113,6 +113,8 @@ def shun(client: AIOKafkaClient, silent: Container[Address]) -> None:
         broker = client.cluster.broker_metadata(node)
         if broker and (broker.host, broker.port) in silent:
             await asyncio.sleep(_SHUNNED_SECONDS)
+        elif (held := client._conns.get((node, options.get("group")))) and held.connected():
+            return held  # as for nearly every request, which is spared a timer
         else:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CONNECT_SECONDS):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -35,6 +35,16 @@ ASK_AGAIN = TICK_START + b',"reports":"changed"}'
 ASK_LASTS = 30.0  # seconds for which reports then keep a reader's pace
 
 
+class _Work(asyncio.Lock):
+    """Work that stops half-way leaves outputs unsent or changes unsaved, for good."""
+
+    is_torn = False
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.is_torn |= kind is not None
+        self.release()
+
+
 class Owner:
     def __init__(
         self,
@@ -55,9 +65,7 @@ class Owner:
         self._saw_events = False
         self._adrift = False
         self._wake = asyncio.Event()
-        self._applying = asyncio.Lock()
-        self._saving = asyncio.Lock()
-        self._torn = False
+        self._applying, self._saving = _Work(), _Work()
         self._tick_unwritten = False
         self._read_until = 0.0
 
@@ -110,7 +118,7 @@ class Owner:
 
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up
-        async with self._to_the_end(self._applying):
+        async with self._applying:
             partition.apply_all(records)
             ticks = [record for record, _, _ in records if record.startswith(TICK_START)]
             self._saw_events |= len(ticks) < len(records)
@@ -165,10 +173,10 @@ class Owner:
 
         Raises KafkaError if another owner has taken over. After any error, drop this object.
         """
-        async with self._to_the_end(self._saving):
+        async with self._saving:
             # 1. Take the changed state, as of one offset whose outputs have all been sent.
             async with self._applying:
-                if self._torn:
+                if self._applying.is_torn or self._saving.is_torn:
                     raise KafkaError("earlier work on this partition did not finish")
                 changes, offset = self.partition.checkpoint(), self.partition.state.offset
                 self._alerts_changed = self._saw_events = False
@@ -178,16 +186,6 @@ class Owner:
                 # 3 and 4. Write the state, which holds the offset, and commit.
                 await self.changelog.write(changes | self._stamp, offset + 1)
             self.checkpointed = time.monotonic()
-
-    @contextlib.asynccontextmanager
-    async def _to_the_end(self, lock: asyncio.Lock) -> AsyncIterator[None]:
-        """Work that stops half-way leaves outputs unsent or changes unsaved, for good."""
-        async with lock:
-            try:
-                yield
-            except BaseException:
-                self._torn = True
-                raise
 
     async def _append_tick(self, lost: str | None = None) -> list[asyncio.Future[Any]]:
         tick = msgspec.json.encode(Tick(ts=round(CLOCK.now(), 3), of=self.partition.of, lost=lost))
