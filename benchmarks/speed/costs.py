@@ -36,6 +36,7 @@ def life(deployment: Deployment) -> Life:
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
     with deployment.worker() as worker:
         start = time.monotonic() - started
+        _wait_for_first_reports(deployment)
         deployment.wait_for_counts(worker)
         memory = megabytes(worker)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -51,7 +52,7 @@ def live(
         stack.enter_context(deployment.load(PER_SECOND))
         if reader:
             stack.enter_context(beside(reader, worker))
-        time.sleep(len(deployment.agents) / REPORTS_PER_SECOND)  # it starts by reporting them all
+        _wait_for_first_reports(deployment)
         return _share_of_core(worker, seconds) / PER_SECOND * 1e6, megabytes(worker)
 
 
@@ -89,6 +90,11 @@ def beside_another(
             with deployment.load(rate, theirs):
                 shares.append(_share_of_core(workers[0], seconds))
     return shares
+
+
+def _wait_for_first_reports(deployment: Deployment) -> None:
+    """A worker starts by reporting every agent, which is a cost of starting and not of events."""
+    time.sleep(1 + len(deployment.agents) / REPORTS_PER_SECOND)
 
 
 def _owned(worker: Served) -> set[int]:

@@ -31,6 +31,11 @@ class Meter:
             os._exit(0)
 
 
+def events_in(value: Any) -> list[dict[str, Any]]:
+    """A worker's ticks are in the topic too."""
+    return value if isinstance(value, list) else []
+
+
 def measure_of(event: dict[str, Any]) -> float:
     """Every event feeds the mean, since every event feeds Trimtab."""
     return float(event.get("value", event.get("latency", 0.0)))
@@ -44,7 +49,7 @@ def bare(address: str, topic: str, start: str, meter: Meter) -> None:
         async with AIOKafkaConsumer(topic, group_id=f"{topic}.bare", **options) as consumer:
             while True:
                 for records in (await consumer.getmany(timeout_ms=1000)).values():
-                    meter.record(sum(len(json.loads(record.value)) for record in records))
+                    meter.record(sum(len(events_in(json.loads(r.value))) for r in records))
 
     asyncio.run(run())
 
@@ -68,7 +73,7 @@ def usual_faust(address: str, topic: str, start: str, meter: Meter) -> None:
     @app.agent(app.topic(topic, key_serializer="raw", value_serializer="raw"))
     async def fold(stream: Any) -> None:
         async for record in stream:
-            for event in json.loads(record):
+            for event in events_in(json.loads(record)):
                 totals[event["agent"]] += measure_of(event)
                 meter.record()
 
@@ -87,7 +92,7 @@ def quix(address: str, topic: str, start: str, meter: Meter) -> None:
         state_dir=tempfile.mkdtemp(),
         loglevel="ERROR",
     )
-    events = app.dataframe(app.topic(topic)).apply(lambda batch: batch, expand=True)
+    events = app.dataframe(app.topic(topic)).apply(events_in, expand=True)
     frame = events.update(lambda _: meter.record()).apply(measure_of)
     frame.hopping_window(WINDOW * 1000, HOP * 1000).agg(mean=Mean()).final()
     app.run()
