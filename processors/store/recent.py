@@ -16,6 +16,7 @@ from trimtab.processors.store.blob import Blob
 KEY_BYTES = 8
 BLOCKS = 8  # in a horizon
 FILTER_BYTES = 2  # for each key; about one absent key in fifty then gets past the filter
+LONG_BLOCK = 16 << 10  # bytes; from here NumPy finds a key sooner than a search of the bytes does
 SMALLEST_ROOM = 128  # keys that a new filter has room for
 
 # A key sets three bits of one byte, so that looking it up touches one cache line.
@@ -116,8 +117,12 @@ class Recent(Blocks):
         return bloom[hashed % len(bloom)] & mask == mask and self._search(hashed)
 
     def _search(self, hashed: int) -> bool:
-        needle, state = hashed.to_bytes(KEY_BYTES, "little"), self._state
-        return needle in state.keys or any(among_sorted(each.blob, hashed) for each in state.full)
+        state = self._state
+        if len(state.keys) > LONG_BLOCK:
+            in_newest = bool((np.frombuffer(state.keys, "<u8") == np.uint64(hashed)).any())
+        else:
+            in_newest = hashed.to_bytes(KEY_BYTES, "little") in state.keys
+        return in_newest or any(among_sorted(each.blob, hashed) for each in state.full)
 
     def _make_room(self, now: float) -> None:
         state = self._state

@@ -49,3 +49,10 @@ def test_a_shelf_keeps_every_value_of_a_key_and_amendments_push_nothing_out():
         shelf.put([f"k{number}"], b"x" * 70_000, 0, counts=False)
         shelf.put([f"k{number}"], b"last", 0, counts=False)
     assert list(shelf.find(hash_of("k0"))) == [b"last", b"x" * 70_000, b"first"]
+
+
+def test_a_long_block_finds_its_keys_and_no_others():
+    recent, keys = Recent(RecentState(), 1 << 18), [f"k{number}" for number in range(5000)]
+    assert not any(recent.seen(key, 0) for key in keys)
+    assert all(key in recent for key in keys)
+    assert not any(f"other {key}" in recent for key in keys)
