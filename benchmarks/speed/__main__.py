@@ -101,6 +101,8 @@ def fleet(address: str, options: argparse.Namespace) -> None:
     shares = costs.beside_another(Deployment(address, AGENTS), own, others, SECONDS * options.size)
     for rate, share in zip(others, shares, strict=True):
         say(f"{own} events a second, beside a worker with {rate:,}", f"{share:.1%} of a core")
+    each = costs.passing_over(Deployment(address, 0), int(EVENTS * options.size))
+    say("To pass over another worker's decision", f"{each:.1f} µs")
 
 
 def idle(address: str, options: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from benchmarks.speed import peers
 from benchmarks.speed.deployment import PARTITIONS, Deployment, beside, cpu_seconds, megabytes
 from tests.support.service import Served
 from trimtab.streams.service.runtime import REPORTS_PER_SECOND
-from trimtab.wire.topics import home_partition
+from trimtab.wire.topics import home_partition, key_at_home
 
 PER_SECOND = 1000
 WARM_UP = 8.0  # seconds of load before a live measurement
@@ -90,6 +90,17 @@ def beside_another(
             with deployment.load(rate, theirs):
                 shares.append(_share_of_core(workers[0], seconds))
     return shares
+
+
+def passing_over(deployment: Deployment, decisions: int) -> float:
+    """What it costs a worker when other workers write decisions, for each."""
+    with deployment.worker() as worker:
+        before = cpu_seconds(worker)
+        deployment.publish_decisions(decisions)
+        # Its answer comes behind them all, in that partition.
+        for number in range(PARTITIONS):
+            worker.post("/v1/commands", {"op": "pause", "agent": key_at_home(number, PARTITIONS)})
+        return (cpu_seconds(worker) - before) / decisions * 1e6
 
 
 def _wait_for_first_reports(deployment: Deployment) -> None:

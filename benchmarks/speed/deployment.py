@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import psutil
 from confluent_kafka import Producer
 
@@ -25,6 +26,7 @@ from trimtab.streams.kafka.admin import prepare_topics
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.wire.kafka import KafkaConnection
+from trimtab.wire.outputs import Decision
 from trimtab.wire.topics import Topics, home_partition
 
 PARTITIONS = 8
@@ -56,6 +58,7 @@ class Deployment:
     @contextlib.contextmanager
     def worker(self, ready: bool = True) -> Iterator[Served]:
         options = {"config": self.config, "kafka": self.address, "env": self.env}
+        options["variables"] = {"TRIMTAB_OPERATOR_TOKEN": self.env}
         with tempfile.TemporaryDirectory() as folder, Served(Path(folder), **options) as served:
             served.command[0] = self._python
             yield served.start(ready)
@@ -64,9 +67,7 @@ class Deployment:
         self, events: float, per_second: float = math.inf, agents: list[str] | None = None
     ) -> None:
         """As the client does: arrays of one agent's events, keyed by that agent."""
-        settings = {"bootstrap.servers": self.address, "partitioner": "murmur2_random"}
-        producer = Producer(settings | {"enable.idempotence": True})
-        sent, started = 0, time.monotonic()
+        producer, sent, started = self._producer(), 0, time.monotonic()
         batches = traffic.live(agents or self.agents, seed=uuid.uuid4().int)
         for number, batch in enumerate(batches, 1):
             producer.produce(
@@ -78,6 +79,18 @@ class Deployment:
             if (early := started + sent / per_second - time.monotonic()) > 0:
                 producer.poll(0)
                 time.sleep(early)
+            if number % 20_000 == 0:
+                producer.flush()
+        assert not producer.flush(PATIENCE)
+
+    def publish_decisions(self, count: int) -> None:
+        producer, weights = self._producer(), dict.fromkeys(traffic.MEMBERS, 0.33333)
+        same = {"answer": "yes", "entropy": 0.0, "disagreement": 0.0, "escalate": False}
+        for number in range(count):
+            agent, name = traffic.agent_name(number % 1000), uuid.uuid4().hex
+            about = {"agent": agent, "ts": time.time(), "id": name[:16], "round": name[12:]}
+            decision = Decision(**about, **same, weights=weights)
+            producer.produce(self.topics.reports, msgspec.json.encode(decision), agent)
             if number % 20_000 == 0:
                 producer.flush()
         assert not producer.flush(PATIENCE)
@@ -94,6 +107,10 @@ class Deployment:
         for agent in *last.values(), *self.agents[:: len(self.agents) // 20 or 1]:
             events = traffic.HISTORY_EVENTS + self._sent[agent]
             served.wait_for(functools.partial(_has_counted, served, agent, events), agent, PATIENCE)
+
+    def _producer(self) -> Producer:
+        settings = {"bootstrap.servers": self.address, "partitioner": "murmur2_random"}
+        return Producer(settings | {"enable.idempotence": True})
 
     async def _seed(self, state: dict[str, bytes]) -> None:
         cluster = Cluster(KafkaConnection.parse(self.address), self.topics)
