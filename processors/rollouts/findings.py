@@ -11,7 +11,7 @@ def describe(name: str, gap: Gap) -> str:
     if name in FAILURES:
         what = "tool calls" if name == "tools" else name
         ours, theirs = _failed(gap.candidate), _failed(gap.usual)
-        return f"{ours:.1%} of its {what} failed against the usual {theirs:.1%}"
+        return f"{ours:.1%} of its {what} failed against {theirs:.1%} without it"
     digits = ".3f" if name == QUALITY else ".3g"
     return f"its {name} was {gap.candidate:{digits}} against the usual {gap.usual:{digits}}"
 
