@@ -49,6 +49,7 @@ class FallbackState(Struct):
     calm_since: float | None = None
     relapses: int = 0
     rests_until: float = 0.0
+    was_worse: bool = False  # during this page, so that it is tried again only by probes
     aborted: bool = False  # by an operator, until the page ends
 
     def on_wire(self, beneath: list[Split]) -> Rollout | None:
@@ -116,7 +117,7 @@ class Fallback:
     def _consider(self, page: Alert | None, hold: str | None) -> str | None:
         state, spare, now = self.state, self.context.settings.fallback, self.context.clock.now
         if page is None:
-            state.aborted, state.spare = False, None
+            state.aborted, state.was_worse, state.spare = False, False, None
             self.context.alerts.remark("fallback", PAGES, None)
         if page is None or spare is None or state.aborted or now < state.rests_until:
             return None
@@ -126,8 +127,9 @@ class Fallback:
         state.relapses = state.relapses + 1 if now - state.since < LONGEST_WAIT else 0
         state.spare, state.calm_since, state.measures = spare, None, {}
         state.is_slow = page.labels.get("signal") == "latency"
-        words = f"is being tried on {TRIAL:.0%} of conversations, as {page.name} is firing"
-        return self._enter("trying", TRIAL, words)
+        share = PROBE if state.was_worse else TRIAL
+        words = f"is being tried on {share:.0%} of conversations, as {page.name} is firing"
+        return self._enter("trying", share, words)
 
     def _weigh(self, hold: str | None, is_calm: bool) -> str | None:
         state, comparison = self.state, self.state.comparison
@@ -143,7 +145,7 @@ class Fallback:
         gain = sum(gap.gain for gap in gaps.values())
         if gain < -WORTH and (worse := _surely(gaps, -1, comparison.blame.candidate_fails_more)):
             rest = self._longer(REST)
-            state.rests_until = self.context.clock.now + rest
+            state.rests_until, state.was_worse = self.context.clock.now + rest, True
             return self._stand_by(f"is set aside for {duration(rest)}, as {worse}")
         if state.state == "serving":
             return self._probe(gaps, gain, is_calm)
