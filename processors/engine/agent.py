@@ -78,9 +78,13 @@ class Agent:
         self.room = Room(self.state.room, self.counts.overflow)
         self._assemble(settings, states)
 
+    def states(self) -> dict[str, Any]:
+        """All that it remembers, as the constructor takes it."""
+        return {"agent": self.state, **{each.key: each.state for each in self.processors}}
+
     def reassemble(self, settings: Settings) -> None:
         """Carry on as after a restart: with new processors around the same state."""
-        self._assemble(settings, {each.key: each.state for each in self.processors})
+        self._assemble(settings, self.states())
         self.dirty = True
         self.wake_at(self.clock.now)
 

@@ -6,27 +6,25 @@ Every runtime drives this class, which is why they all give the same outputs.
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import cast
 
 import msgspec
 from msgspec import Raw
 
-from trimtab.core.units import DAY, HOUR
-from trimtab.processors.engine.agent import Agent, AgentState, audit
+from trimtab.core.units import DAY
+from trimtab.processors.engine.agent import audit
 from trimtab.processors.engine.batches import Batches, BatchesState
 from trimtab.processors.engine.exchange import Exchange
 from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
-from trimtab.processors.engine.lineup import EVERY_KIND, LINEUP
 from trimtab.processors.engine.mishaps import Mishaps
+from trimtab.processors.engine.population import Population
 from trimtab.processors.engine.rejects import reason_for
 from trimtab.processors.engine.reloads import InForce
-from trimtab.processors.engine.rewind import rewound
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
 from trimtab.processors.engine.timekeeper import Timekeeper
 from trimtab.processors.engine.validation import check, event_time
 from trimtab.processors.seams.context import FRESH
 from trimtab.processors.seams.processor import Refused
-from trimtab.processors.seams.room import ESTABLISHED, Use
 from trimtab.wire.commands import COMMAND_LIFETIME, Command, Signed
 from trimtab.wire.config.loader import Config
 from trimtab.wire.events import Event, Passed
@@ -46,15 +44,10 @@ from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
 
 TICK = 2.0  # seconds; a runtime appends a tick record this often
-OWN_NAME = "trimtab"  # the `agent` of alerts about the partition itself
 QUOTED_BYTES = 512  # of a rejected input
-BASELINE_EVENTS = 200  # with fewer, an agent has learnt nothing that is worth keeping
-EXPIRY = 7 * DAY  # seconds idle after which such an agent is forgotten
-EXPIRY_WHEN_FULL = HOUR
 LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
-_STATES = {"agent": AgentState} | {kind.key: kind.State for kind in EVERY_KIND}
 # By agent: an event or the items of an array, the arrival, the offset and any array's digest.
 _Waiting = dict[str, list[tuple[bytes | list[Raw], float, int, str]]]
 
@@ -84,12 +77,9 @@ class Partition:
         self.in_force = InForce.restored(config, stored if stored and replaceable else {})
         self.config, self.number, self.of = self.in_force.config, number, of
         self.outputs: list[Output] = []
-        self._labels = {"env": env} if env else {}
         self._secret, self.trust_commands = secret, trust_commands
         self._doubt_leaps, self._doubted = doubt_leaps, -1
-        self._heeded = heeded  # whether agents can apply the actions
         self._snapshots = Snapshots()
-        self._expired: list[str] = []
         stored = stored or {}
         self.state = load_partition(stored)
         self.clock = self.state.clock
@@ -98,19 +88,12 @@ class Partition:
         )
         self.forwards = self.forwarding.outbox
         self._plan_tick()
-        self.agents: dict[str, Agent] = {}
-        for key in stored:
-            kind, _, name = key.partition("/")
-            if kind == "agent":
-                self.agents[name] = self._agent(name, self._snapshots.load(key, stored, _STATES))
-
-        def load(key: str, kinds: Mapping[str, type[msgspec.Struct]]) -> Mapping[str, Any]:
-            return self._snapshots.load(key, stored, kinds) if key in stored else {}
-
-        self._own = self._own_agent(load(f"own/{OWN_NAME}", _STATES))
-        self._batches = Batches(
-            load("batches", {"held": BatchesState}).get("held") or BatchesState()
-        )
+        emit = self.outputs.append
+        self._population = Population(self.config, stored, self.clock, emit, number, env, heeded)
+        self.agents = self._population.agents
+        kinds = {"held": BatchesState}
+        batches = self._snapshots.load("batches", stored, kinds) if "batches" in stored else {}
+        self._batches = Batches(cast(BatchesState, batches.get("held") or BatchesState()))
         self._exchange = Exchange(self.state, stored, self.agents, self.forwarding, number)
         self._mishaps = Mishaps(self.state.mishaps, self.clock)
         complain = partial(self._mishap, "ClockSkew")
@@ -165,8 +148,7 @@ class Partition:
         self._work_off(waiting, arrays, now, applied)
 
     def firing(self) -> list[Alert]:
-        everyone = self._own, *self.agents.values()
-        return [alert for agent in everyone for alert in agent.alerts.firing()]
+        return [alert for agent in self._population for alert in agent.alerts.firing()]
 
     def report(self, name: str) -> Report:
         report = self.agents[name].report()
@@ -178,14 +160,7 @@ class Partition:
         writes: dict[str, bytes | None] = {"partition": msgspec.msgpack.encode(self.state)}
         writes |= self._exchange.checkpoint()
         writes |= self.in_force.checkpoint()
-        for name in self._expired:
-            writes |= self._snapshots.dump(f"agent/{name}", None)
-        self._expired.clear()
-        for agent in self._own, *self.agents.values():
-            if agent.dirty:
-                key = f"{'own' if agent is self._own else 'agent'}/{agent.name}"
-                writes |= self._snapshots.dump(key, _states_of(agent))
-                agent.dirty = False
+        writes |= self._population.checkpoint()
         if self._batches.dirty:
             writes |= self._snapshots.dump("batches", {"held": self._batches.state})
             self._batches.dirty = False
@@ -291,7 +266,7 @@ class Partition:
                 return
             if type(event) is Passed and 2 * len(self.agents) >= self.config.max_agents:
                 return  # services that are no agents must not crowd out those that are
-            agent = self._welcome(event.agent)
+            agent = self._population.welcome(event.agent)
         if type(event) is Passed:
             agent.note_passed(event)
             return
@@ -343,7 +318,7 @@ class Partition:
         elif command.agent in self.agents:
             self.agents[command.agent].command(command)
         elif command.agent in self.config.agents and command.op != "forget":
-            self._welcome(command.agent).command(command)
+            self._population.welcome(command.agent).command(command)
         else:
             self.outputs.append(audit(command, now, "no such agent", applied=False))
 
@@ -354,18 +329,14 @@ class Partition:
             record = audit(command, self.clock.now, str(refusal), applied=False)
         else:
             record = audit(command, self.clock.now, result, applied=True)
-            self.config = config = self.in_force.config
-            self._own.reassemble(config.defaults)
-            for name, agent in self.agents.items():
-                if agent.settings != config.of(name):
-                    agent.reassemble(config.of(name))
+            self.config = self.in_force.config
+            self._population.reconfigure(self.config)
         record.id += f"/{self.number}"  # every partition has its own
         self.outputs.append(record)
 
     def _forget(self, command: Command) -> None:
         if self.agents[command.agent].leave(command):
-            del self.agents[command.agent]
-            self._expired.append(command.agent)
+            self._population.remove(command.agent)
             self._exchange.forget(command.agent)
             self._batches.forget(command.agent, self.clock.now)
 
@@ -380,12 +351,12 @@ class Partition:
         # A gap in a served log is an outage of ours, not every agent falling silent.
         self.clock.watched += min(elapsed, 2 * TICK) if served else elapsed
         if not state.last_tick:
-            self._own.alerts.fire("Watchdog", "Trimtab is running.", {})
+            self._population.own.alerts.fire("Watchdog", "Trimtab is running.", {})
         state.last_tick = now
         self._plan_tick()
-        self._own.dirty |= self._mishaps.tick(self._own.alerts)
-        due = [agent for agent in (self._own, *self.agents.values()) if agent.state.due <= now]
-        crowded = len(self.agents) >= self.config.max_agents
+        self._population.own.dirty |= self._mishaps.tick(self._population.own.alerts)
+        due = [agent for agent in self._population if agent.state.due <= now]
+        crowded = self._population.is_full
         # By name, because a restored partition does not know the order in which agents came.
         due.sort(key=lambda agent: agent.name)
         for agent in due:
@@ -394,7 +365,7 @@ class Partition:
             except Exception as error:
                 self._reject(error, b"", None, agent.name)
             if served or crowded:
-                self._expire_if_idle(agent, EXPIRY_WHEN_FULL if crowded else EXPIRY)
+                self._population.expire_if_idle(agent, crowded)
         try:
             self._exchange.tick(due, self.of)
         except Exception as error:
@@ -404,67 +375,12 @@ class Partition:
         was, self.clock.now = self.clock.now, now
         self.state.last_tick = now - TICK  # so that the next record brings a tick
         self._plan_tick()
-        self._own = self._own_agent(rewound(_states_of(self._own), was, now))
-        for name, agent in self.agents.items():
-            self.agents[name] = self._agent(name, rewound(_states_of(agent), was, now))
+        self._population.rewind(was, now)
         self._exchange.rewind(was, now)
-        for agent in self._own, *self.agents.values():
-            agent.dirty = True
-            agent.wake_at(now)
 
     def _mishap(self, name: str, summary: str) -> None:
-        self._own.dirty = True
-        self._mishaps.note(self._own.alerts, name, summary)
-
-    def _expire_if_idle(self, agent: Agent, idle: float) -> None:
-        if (
-            self.clock.now - agent.state.last_event > idle
-            and agent.counts.events < BASELINE_EVENTS
-            and agent is not self._own
-            and agent.name not in self.config.agents
-            and not (agent.alerts.firing() or agent.arbiter.holds)
-        ):
-            del self.agents[agent.name]
-            self._expired.append(agent.name)
-
-    def _welcome(self, name: str) -> Agent:
-        if len(self.agents) >= self.config.max_agents and name not in self.config.agents:
-            self._own.dirty = True
-            idle = self._own.room.displaced(
-                "more agents than `max_agents`", name, self.agents, self._use
-            )
-            if idle is None:
-                self._own.counts.overflow += 1
-                self._own.wake_at(self.clock.now)
-                raise BadEvent(
-                    f"agent: over `max_agents` ({self.config.max_agents}) are known already"
-                )
-            self.agents.pop(idle).alerts.end_all()
-            self._expired.append(idle)
-        agent = self.agents[name] = self._agent(name, {})
-        return agent
-
-    def _use(self, name: str, agent: Agent) -> Use | None:
-        """One that an operator has halted is idle for a reason."""
-        action = agent.arbiter.state.action
-        if (
-            name in self.config.agents
-            or agent.arbiter.holds
-            or (action and action.mode == "halted")
-        ):
-            return None
-        events = ESTABLISHED if agent.alerts.firing() else agent.counts.events
-        return events, self.clock.now - agent.state.last_event
-
-    def _agent(self, name: str, states: Mapping[str, Any]) -> Agent:
-        identity, settings = {"agent": name, **self._labels}, self.config.of(name)
-        agent = Agent(identity, settings, self.clock, self.outputs.append, LINEUP, states)
-        agent.arbiter.heeded = self._heeded
-        return agent
-
-    def _own_agent(self, states: Mapping[str, Any]) -> Agent:
-        identity = {"agent": OWN_NAME, "partition": str(self.number), **self._labels}
-        return Agent(identity, self.config.defaults, self.clock, self.outputs.append, (), states)
+        self._population.own.dirty = True
+        self._mishaps.note(self._population.own.alerts, name, summary)
 
     def _reject(
         self, error: Exception, raw: bytes | Raw, index: int | None, name: str | None = None
@@ -482,8 +398,4 @@ class Partition:
                 index=index,
             )
         )
-        self.agents.get(name, self._own).note_reject(reason)
-
-
-def _states_of(agent: Agent) -> dict[str, Any]:
-    return {"agent": agent.state, **{each.key: each.state for each in agent.processors}}
+        self.agents.get(name, self._population.own).note_reject(reason)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from trimtab.processors.drift.processor import Drift
 from trimtab.processors.engine.agent import Agent, AgentState
-from trimtab.processors.engine.lineup import EVERY_KIND
+from trimtab.processors.engine.population import STATES
 from trimtab.processors.engine.snapshot import Snapshots
 from trimtab.processors.engine.trail import Trail
 from trimtab.processors.groups.processor import Groups
@@ -26,14 +26,13 @@ class Past(NamedTuple):
 
     @classmethod
     def of(cls, agent: Agent) -> Self:
-        return cls({"agent": agent.state, **{each.key: each.state for each in agent.processors}})
+        return cls(agent.states())
 
     @classmethod
     def stored(cls, agent: str, stored: Mapping[str, bytes]) -> Self:
         """From a checkpoint's keys for this agent. Raises SnapshotError."""
-        kinds = {"agent": AgentState} | {kind.key: kind.State for kind in EVERY_KIND}
         key = f"agent/{agent}"
-        return cls(Snapshots().load(key, stored, kinds) if key in stored else {})
+        return cls(Snapshots().load(key, stored, STATES) if key in stored else {})
 
     @property
     def trail(self) -> Trail:

@@ -12,7 +12,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from trimtab.core.clock import CLOCK
-from trimtab.processors.engine.partition import OWN_NAME
+from trimtab.processors.engine.population import OWN_NAME
 from trimtab.processors.engine.reloads import config_digest
 from trimtab.streams.service.runtime import REPORT_ANYWAY, Runtime, Unavailable
 from trimtab.wire.commands import Command, sign

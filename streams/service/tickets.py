@@ -7,7 +7,7 @@ from functools import partial
 
 from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.core.clock import CLOCK
-from trimtab.processors.engine.partition import OWN_NAME
+from trimtab.processors.engine.population import OWN_NAME
 from trimtab.streams.service.runtime import RuntimeHealth
 from trimtab.wire.config.agent import Settings
 from trimtab.wire.outputs import Alert
