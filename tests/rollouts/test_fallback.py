@@ -60,8 +60,8 @@ def test_a_spare_that_is_no_better_gets_only_probes(agent):
 
 def test_a_worse_spare_is_tried_ever_more_rarely_and_on_less_traffic(agent):
     agent.quality = quality(0.4, 0.1)
-    assert sum(not is_usual(knobs) for knobs in agent.talk(1000).turns) < 80
-    assert [a.rollout.share for a in agent.actions if "being tried" in a.reason][:2] == [0.5, 0.1]
+    assert sum(not is_usual(knobs) for knobs in agent.talk(1000).turns) < 50
+    assert [step.split()[6] for step in agent.steps if "tried" in step] == ["50%", "10%", "10%"]
     rests = [step.split(",")[0] for step in agent.steps if "set aside" in step]
     assert [rest.split(" for ")[1] for rest in rests] == ["60 minutes", "2 hours", "4 hours"]
 
