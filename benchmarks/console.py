@@ -65,11 +65,12 @@ def main():
 def room(entries, lane):
     """How many such entries a full lane holds, going by what each takes in the first page."""
     log = Log()
-    for count, entry in enumerate(entries, 1):
+    for entry in entries:
         log.append(entry, CAPS[lane])
-        if log.pages:
-            return count * CAPS[lane] // len(log.pages[0].packed.data)
-    return None
+        if len(log.pages) > 1:  # the first has stopped growing
+            break
+    page = log.pages[0]
+    return page.lines().count(b"\n") * CAPS[lane] // len(page.packed.data)
 
 
 def commands():
