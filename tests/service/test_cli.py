@@ -76,8 +76,8 @@ def check(tmp_path, agents, *flags):
     return run("check", file, *flags)
 
 
-def test_check_says_that_it_counts_the_agents_in_the_file(tmp_path):
-    assert "is valid. Agents it names: 1; steered: 0." in check(tmp_path, {"a": {}}).output
+def test_check_counts_the_agents_in_the_words_that_scripts_rely_on(tmp_path):
+    assert "is valid. Agents: 1; steered: 0." in check(tmp_path, {"a": {}}).output
 
 
 def test_check_names_a_fault_with_its_line(tmp_path):

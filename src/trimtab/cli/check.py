@@ -37,7 +37,7 @@ def command(file: Path, live: bool, remote: Remote) -> None:
     for warning in warnings:
         click.echo(f"{click.style('warning', fg='yellow')}: {printable(warning)}")
     steered = sum(map(_steers, config.agents.values()))
-    click.echo(f"{file} is valid. Agents it names: {len(config.agents)}; steered: {steered}.")
+    click.echo(f"{file} is valid. Agents: {len(config.agents)}; steered: {steered}.")
 
 
 def _warnings(settings: Settings, report: Report | None) -> Iterator[str]:
