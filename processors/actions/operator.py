@@ -137,7 +137,8 @@ class Operator(Proposer[OperatorState]):
         if control and control.arms and any(effect.suspends_arms for effect in effects):
             notes.append(f"the experiment is suspended meanwhile ({', '.join(control.arms)})")
         if rollout := arbiter.state.rollout:
-            for split in *rollout.beneath, *[rollout] * (rollout.state != "rolled_back"):
+            running = [] if rollout.state == "rolled_back" else [rollout]
+            for split in *rollout.beneath, *running:
                 if taken := sorted(split.knobs.keys() & arbiter.overridden_knobs(new)):
                     notes.append(f"{split.name} no longer moves {', '.join(taken)}")
             if {"ramping": arbiter.ramp_hold(), "trying": arbiter.pause()}.get(rollout.state):

@@ -157,11 +157,12 @@ def _z_scores(pairs: _Pairs, change: Floats) -> Floats:
 def _find_onset(pairs: _Pairs) -> float | None:
     k = np.arange(1, pairs.change.size + 1)
     sums = np.abs(np.cumsum(pairs.change))
-    z = np.abs(_z_scores(pairs, pairs.change)) * (sums > k * SMALLEST_PART)
+    large = sums > k * SMALLEST_PART
+    z = np.abs(_z_scores(pairs, pairs.change)) * large
     if not z.size or z.max() <= SURE_Z:
         return None
     # Not where z peaks: a shift swells the variance that z divides by, so that is too early.
-    return float(pairs.ts[np.argmax(sums / np.sqrt(k) * (sums > k * SMALLEST_PART))])
+    return float(pairs.ts[np.argmax(sums / np.sqrt(k) * large)])
 
 
 def _find_recovery(pairs: _Pairs) -> float | None:

@@ -31,12 +31,12 @@ def apply_rollout(
     rollout, action = newest.rollout, newest if is_live else None
     assert rollout is not None
     knobs, effort, arm = apply_action(action, defaults, member, conversation)
-    splits = [each for each in rollout.beneath if _share(each, attributes) >= 1]
+    splits = [each for each in rollout.beneath if share_of(each, attributes) >= 1]
     if unknown := [name for name in rollout.knobs if name not in defaults]:
         _warn_once(newest.agent, rollout.name, ", ".join(unknown))
     # With none of its knobs, the two sides would be the same, and any candidate would pass.
     if not unknown or len(unknown) < len(rollout.knobs):
-        share = _share(rollout, attributes)
+        share = share_of(rollout, attributes)
         applies = is_live or share >= 1 or rollout.state == "serving"
         if applies and rollout_point(newest.agent, rollout.name, conversation) < share:
             splits.append(rollout)
@@ -51,7 +51,7 @@ def apply_rollout(
     return knobs, effort, arm
 
 
-def _share(split: Split, attributes: Mapping[str, Any]) -> float:
+def share_of(split: Split, attributes: Mapping[str, Any]) -> float:
     value = attributes.get(split.by) if split.by else None
     return split.share if value is None else split.shares.get(attribute_text(value), split.share)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct, structs
 
+from trimtab.client.rollouts import share_of
 from trimtab.core.arms import UNSTEERED
 from trimtab.offline.files.exports import events_in
 from trimtab.wire.attributes import read_attributes
@@ -140,8 +141,7 @@ def _rolled_out(
     knobs: dict[str, KnobValue] = {}
     if rollout := action.rollout:
         for split in (*rollout.beneath, rollout):
-            share = split.shares.get(attributes.get(split.by or "", ""), split.share)
-            if share >= 1 or arm == split.name:
+            if share_of(split, attributes) >= 1 or arm == split.name:
                 knobs |= split.knobs
     return knobs
 
