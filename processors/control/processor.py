@@ -120,6 +120,10 @@ class Controller(Proposer[ControllerState]):
         if self.experiment:
             self.experiment.review(self.context)
 
+    def is_due(self, now: float) -> bool:
+        """Whether the next score may lead to an action, and not merely join a pool."""
+        return any(loop.sensor.is_due(now) for loop in self.loops.values() if loop.sensor.urgent)
+
     def command(self, command: Command) -> str | None:
         if self._outdated:
             self._reconfigure()

@@ -55,6 +55,7 @@ class Sensor:
         self.urgent = urgent
         self.period = STEERED_PERIOD if urgent else WATCHED_PERIOD
         self.spacing = min(control.min_interval, STEERED_PERIOD) if urgent else 0.0
+        self._has_rested = False  # since its last step; it changes no result, so it is not stored
 
     def add(self, score: Scored, effort: float) -> bool:
         """Pool a score. True if it is time for a step."""
@@ -76,6 +77,9 @@ class Sensor:
             state.pooled >= FULL_POOL and (now >= state.full_due or state.pooled >= LARGEST_POOL)
         )
 
+    def is_due(self, now: float) -> bool:
+        return not self._has_rested and now >= min(self.state.due, self.state.full_due)
+
     def listens_to(self, score: Scored) -> bool:
         """Whether this is the judge that is followed for its metric, and can be trusted."""
         feed = self.state.feeds.get(score.metric)
@@ -94,6 +98,7 @@ class Sensor:
                     feed.record(now, bias, calm, self.context.settings.baseline)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
         scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
+        self._has_rested = False
         if now or self.period > STEERED_PERIOD:  # with no event dated, there is no time to ration
             state.due = min(max(state.due, now - BURST * self.period), now) + self.period
         return scores
@@ -106,6 +111,7 @@ class Sensor:
         )
         if is_busy and self.spacing >= STEERED_PERIOD:
             self.state.due = self.state.full_due = self.context.clock.now + RESTING_PERIOD
+            self._has_rested = True
 
     def shares(self) -> list[tuple[str, Feed, float]]:
         """Each metric that has been heard, its feed, and its share of quality."""

@@ -10,6 +10,7 @@ from trimtab.alerts.lifecycle import Lifecycle, LifecycleState
 from trimtab.processors.actions.arbiter import Arbiter
 from trimtab.processors.actions.operator import signature
 from trimtab.processors.actions.proposer import Proposer, ProposerContext
+from trimtab.processors.control.processor import Controller
 from trimtab.processors.engine.accepts import UNDOABLE_FOR, Accepts, Conditions, acceptable
 from trimtab.processors.engine.admission import Admission, AdmissionState
 from trimtab.processors.engine.passed import PassedSpans
@@ -122,6 +123,7 @@ class Agent:
         last = self._passed, self._rejects, self.arbiter
         self.processors = [self.admission, *map(make, lineup), *last]
         self.sources = next((p for p in self.processors if isinstance(p, Sources)), None)
+        self.controller = next((p for p in self.processors if isinstance(p, Controller)), None)
         self._connect()
         self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
 

@@ -5,17 +5,15 @@ thread and Faust's conductor, that is several times what the request itself cost
 """
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, Protocol
+from typing import Protocol
 
 from aiokafka import AIOKafkaClient, TopicPartition, errors
-from aiokafka.consumer.fetcher import READ_COMMITTED
-from aiokafka.protocol.fetch import FetchRequest
 
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.cluster import (
@@ -26,14 +24,21 @@ from trimtab.streams.kafka.cluster import (
     raise_if_forbidden,
     started,
 )
+from trimtab.streams.kafka.line import (
+    ANSWER_BYTES,
+    FETCH,
+    PARTITION_BYTES,
+    Fetched,
+    FetchLine,
+    committed,
+)
 from trimtab.wire.records import Arrived
 
 log = logging.getLogger(__name__)
 
-SPACING_SECONDS = 0.02  # the most latency that this adds; record by record would take a whole core
+# While records keep coming, the broker gathers them for this long. One by one would cost too much.
+_GATHER_MS, _GATHERED_BYTES = 4, 256 << 10
 _RECORDS_AT_ONCE = 16_000  # bounds how long they keep the event loop from anything else
-_PARTITION_BYTES = 4 << 20  # in a backlog, an agent then takes long runs of events
-_FETCH_BYTES = 50 << 20
 _BACK_OFF_SECONDS = 0.1
 
 
@@ -41,6 +46,9 @@ class RecordTaker(Protocol):
     """Takes one partition's records, in order, from the offset that it asked for."""
 
     async def take(self, records: list[Arrived]) -> None: ...
+
+    def is_awaited(self, records: list[Arrived]) -> bool:
+        """Whether an agent may be waiting for what comes of these."""
 
     def out_of_range(self) -> None:
         """The log no longer has the next offset. Nothing more comes until it subscribes again."""
@@ -52,10 +60,11 @@ class Subscription:
 
     place: TopicPartition
     reader: RecordTaker
-    offset: int | None  # the next to fetch; None once that was out of range
+    offset: int  # the next to fetch
+    is_in_range: bool = True
 
 
-Batches = list[tuple[Subscription, list[Arrived] | None]]  # None: out of range
+Batches = list[tuple[Subscription, list[Arrived]]]  # with no records if it is out of range
 
 
 class EventFetcher:
@@ -63,21 +72,33 @@ class EventFetcher:
 
     def __init__(self, cluster: Cluster, deliver: Callable[[Batches], Awaitable[None]]) -> None:
         self._cluster, self._deliver = cluster, deliver
-        self.subscriptions: dict[int, Subscription] = {}  # to end one, remove it
+        self._subscriptions: dict[int, Subscription] = {}
+        self._version = 0  # of those and their leaders
         self._changed = asyncio.Event()  # there may be a leader that nothing fetches from
         self._unpacking = asyncio.Lock()  # an old leader and a new one may both answer
 
     def subscribe(self, number: int, offset: int, reader: RecordTaker) -> None:
         place = TopicPartition(self._cluster.topics.events, number)
-        self.subscriptions[number] = Subscription(place, reader, offset)
-        self._changed.set()
+        self._subscriptions[number] = Subscription(place, reader, offset)
+        self._note_change()
+
+    def unsubscribe(self, number: int | None = None) -> None:
+        """From one partition, or from all."""
+        kept = self._subscriptions.items() if number is not None else ()
+        self._subscriptions = {n: each for n, each in kept if n != number}
+        self._note_change()
+
+    def is_current(self, subscription: Subscription) -> bool:
+        return self._subscriptions.get(subscription.place.partition) is subscription
 
     async def run(self) -> None:
         """Raises KafkaRefused, or KafkaError for records that cannot be unpacked."""
         while True:
             is_connected = False
             try:
-                async with started(self._cluster.consumer()) as consumer:
+                # It cannot see that a line is in use.
+                consumer = self._cluster.consumer(connections_max_idle_ms=None)
+                async with started(consumer):
                     await places_of(consumer, self._cluster.topics.events)
                     is_connected = True
                     await self._follow_leaders(internals.client_of(consumer))
@@ -88,7 +109,7 @@ class EventFetcher:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _follow_leaders(self, client: AIOKafkaClient) -> None:
-        client.cluster.add_listener(lambda _: self._changed.set())
+        client.cluster.add_listener(self._note_change)
         fetching: dict[int, asyncio.Task[None]] = {}
         try:
             while True:
@@ -108,63 +129,75 @@ class EventFetcher:
                 task.cancel()
 
     async def _fetch_from(self, client: AIOKafkaClient, leader: int) -> None:
-        """Until it leads none of the partitions."""
-        topic = self._cluster.topics.events
-        while led := [each for each in self._active() if _leader(client, each) == leader]:
-            next_at = time.monotonic() + SPACING_SECONDS
-            if len(led) * _PARTITION_BYTES > _FETCH_BYTES:
-                random.shuffle(led)  # the last get nothing when the first fill the response
-            asked = {each.place.partition: (each, each.offset) for each in led}
-            wanted = [(number, offset, _PARTITION_BYTES) for number, (_, offset) in asked.items()]
-            request = FetchRequest(
-                FETCH_WAIT_MS, 1, _FETCH_BYTES, READ_COMMITTED, [(topic, wanted)]
-            )
+        """Until it leads none of the partitions, or cannot be reached."""
+        if opened := await internals.spare_connection(client, leader, FETCH):
+            with contextlib.closing(FetchLine(*opened, self._cluster.topics.events)) as line:
+                await self._keep_fetching(client, leader, line)
+        await _look_for_leaders(client)
+
+    async def _keep_fetching(self, client: AIOKafkaClient, leader: int, line: FetchLine) -> None:
+        is_busy, version, led = False, None, {}
+        while True:
+            if version != self._version:
+                active, version = self._active(), self._version
+                led = {e.place.partition: e for e in active if _leader(client, e) == leader}
+            if not led:
+                return
+            if len(led) * PARTITION_BYTES > ANSWER_BYTES:
+                # The last get nothing when the first fill the answer.
+                led = dict(random.sample(list(led.items()), len(led)))
+            offsets = {number: each.offset for number, each in led.items()}
+            terms = (_GATHER_MS, _GATHERED_BYTES) if is_busy else (FETCH_WAIT_MS, 1)
+            soon = time.monotonic() + _GATHER_MS / 1000
             try:
-                response = await client.send(leader, request)
+                fetched = line.read(await line.ask(offsets, *terms))
             except errors.KafkaError as error:
                 log.debug("Cannot fetch from broker %d: %r", leader, error)
-                is_sound = False
-            else:
-                async with self._unpacking:
-                    is_sound = await self._unpack(response, asked)
-            if is_sound:
-                await asyncio.sleep(next_at - time.monotonic())
-            else:
+                return
+            is_busy = bool(fetched) and (is_busy or time.monotonic() < soon)
+            async with self._unpacking:
+                is_sound = fetched is not None and await self._unpack(fetched, led, offsets)
+            if not is_sound:
                 await _look_for_leaders(client)
 
     async def _unpack(
-        self, response: Any, asked: dict[int, tuple[Subscription, int | None]]
+        self, fetched: list[Fetched], led: dict[int, Subscription], offsets: dict[int, int]
     ) -> bool:
-        """Deliver its records. False if a partition's leader may have changed."""
+        """Deliver the records. False if a partition's leader may have changed."""
         batches: Batches = []
-        is_sound, room = bool(response.topics), _RECORDS_AT_ONCE
-        for number, code, aborted, data in internals.fetched_partitions(response):
-            subscription, offset = asked[number]
-            if offset is None or offset != subscription.offset:
+        is_sound, room = True, _RECORDS_AT_ONCE
+        for number, code, aborted, data in fetched:
+            subscription = led[number]
+            if offsets[number] != subscription.offset or not subscription.is_in_range:
                 continue
             if code == errors.OffsetOutOfRangeError.errno:
-                subscription.offset = None
-                batches.append((subscription, None))
+                subscription.is_in_range = False
+                batches.append((subscription, []))
+                self._note_change()
             elif code:
                 raise_if_forbidden(errors.for_code(code)(subscription.place.topic))
                 is_sound = False
-            elif data:
-                records = internals.Arrivals(subscription.place, data, aborted, offset)
-                while self.subscriptions.get(number) is subscription:
-                    if some := list(islice(records, room)):
-                        batches.append((subscription, some))
-                    subscription.offset = records.next_fetch_offset
-                    if room := room - len(some):
+            else:
+                for records, subscription.offset in committed(data, aborted, offsets[number]):
+                    while len(records) >= room:
+                        await self._deliver([*batches, (subscription, records[:room])])
+                        await asyncio.sleep(0)
+                        records, batches, room = records[room:], [], _RECORDS_AT_ONCE
+                    if not self.is_current(subscription):
                         break
-                    await self._deliver(batches)
-                    await asyncio.sleep(0)
-                    batches, room = [], _RECORDS_AT_ONCE
+                    if records:
+                        batches.append((subscription, records))
+                        room -= len(records)
         if batches:
             await self._deliver(batches)
         return is_sound
 
+    def _note_change(self, *_: object) -> None:
+        self._version += 1
+        self._changed.set()
+
     def _active(self) -> list[Subscription]:
-        return [each for each in self.subscriptions.values() if each.offset is not None]
+        return [each for each in self._subscriptions.values() if each.is_in_range]
 
 
 def _leader(client: AIOKafkaClient, subscription: Subscription) -> int:

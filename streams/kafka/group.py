@@ -15,6 +15,7 @@ from faust.types import ChannelT, StreamT
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.streams.kafka.driver import SESSION_SECONDS, App
 from trimtab.streams.kafka.fetching import Batches, EventFetcher, RecordTaker
+from trimtab.streams.kafka.inbox import Inbox
 
 _STOP_SECONDS = 10.0
 
@@ -31,21 +32,20 @@ class ConsumerGroup:
         self.cluster = cluster
         self._confirmed = -SESSION_SECONDS  # when the broker last counted this worker as a member
         self._fetcher = EventFetcher(cluster, self.deliver)
-        self._subscriptions = self._fetcher.subscriptions
         self._rebalancing = True
         self._wake_ups: asyncio.Queue[Any] | None = None  # the agent's own queue
-        self._inbox: Batches = []
+        self._inbox = Inbox(self._wake)
         self._draining = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._app = app = App(self)
 
         async def on_revoked(*_: object, **__: object) -> None:
             self._rebalancing = True
-            self._subscriptions.clear()
+            self._fetcher.unsubscribe()
             await self._guard(revoked())
 
         async def on_assigned(_: object, /, *args: Any, **__: object) -> None:
-            self._subscriptions.clear()
+            self._fetcher.unsubscribe()
             self._rebalancing = False
             await self._guard(assigned({place.partition for place in args[0]}))
 
@@ -73,7 +73,7 @@ class ConsumerGroup:
             await asyncio.wait([running, self._failure], return_when=asyncio.FIRST_COMPLETED)
             await (self._failure if self._failure.done() else running)
         finally:
-            self._subscriptions.clear()
+            self._fetcher.unsubscribe()
             running.cancel()
             fetching.cancel()
             await asyncio.wait([asyncio.create_task(self._app.stop())], timeout=_STOP_SECONDS)
@@ -94,17 +94,16 @@ class ConsumerGroup:
             self._fetcher.subscribe(number, offset, reader)
 
     def stop_reading(self, number: int) -> None:
-        self._subscriptions.pop(number, None)
+        self._fetcher.unsubscribe(number)
 
     async def deliver(self, batches: Batches) -> None:
-        """Wait until the fetch before is done with, which holds back a fetcher that is ahead.
+        """A full inbox is emptied first, which holds back a fetcher that is ahead.
 
         Records bypass the agent's queue, which Faust empties around a rebalance.
         """
-        await self.drain()
-        self._inbox = batches
-        if self._wake_ups and self._wake_ups.empty():
-            self._wake_ups.put_nowait(True)
+        if self._inbox.is_full:
+            await self.drain()
+        self._inbox.put(batches)
 
     async def idle(self) -> None:
         async with self._draining:
@@ -113,21 +112,24 @@ class ConsumerGroup:
     async def drain(self) -> None:
         await self.membership()  # a worker that wakes from a freeze emits nothing stale
         async with self._draining:
-            batches, self._inbox = self._inbox, []
-            for subscription, records in batches:
-                number = subscription.place.partition
-                if self._subscriptions.get(number) is not subscription:
+            while due := self._inbox.pop():
+                subscription, records = due
+                if not self._fetcher.is_current(subscription):
                     continue
-                if records is None:
-                    self.stop_reading(number)
+                await self._guard(subscription.reader.take(records))
+                if not subscription.is_in_range and subscription not in self._inbox:
+                    self.stop_reading(subscription.place.partition)
                     subscription.reader.out_of_range()
-                else:
-                    await self._guard(subscription.reader.take(records))
+                await asyncio.sleep(0)  # so that an awaited record can get ahead of the rest
 
     def fail(self, error: BaseException) -> None:
-        self._subscriptions.clear()
+        self._fetcher.unsubscribe()
         if not self._failure.done():
             self._failure.set_exception(error)
+
+    def _wake(self) -> None:
+        if self._wake_ups and self._wake_ups.empty():
+            self._wake_ups.put_nowait(True)
 
     async def _guard(self, work: Awaitable[None]) -> None:
         try:

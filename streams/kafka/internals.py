@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from typing import Any
 
 import faust
@@ -20,12 +20,8 @@ from aiokafka import (
     errors,
 )
 from aiokafka.conn import CloseReason
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.record.memory_records import MemoryRecords
 from faust.transport.drivers import aiokafka as faust_aiokafka
-
-from trimtab.wire.records import Arrived
 
 Address = tuple[str, int]  # a broker's host and port
 
@@ -188,20 +184,11 @@ def space_fetches(consumer: AIOKafkaConsumer, spacing: float) -> None:
     consumer._fetcher._proc_fetch_request = spaced
 
 
-def fetched_partitions(response: Any) -> Iterator[tuple[int, int, Any, bytes | None]]:
-    """The number, error code, aborted transactions and records of each. Versions differ."""
-    aborted = -3 if response.API_VERSION >= 11 else -2
-    for _, partitions in response.topics:
-        for fields in partitions:
-            yield fields[0], fields[1], fields[aborted], fields[-1]
-
-
-class Arrivals(PartitionRecords):  # type: ignore[misc]
-    """The committed records from `offset` on, as the three fields that the engine needs."""
-
-    def __init__(self, place: TopicPartition, data: bytes, aborted: Any, offset: int) -> None:
-        records = MemoryRecords(data)
-        super().__init__(place, records, aborted, offset, None, None, True, READ_COMMITTED)
-
-    def _consumer_record(self, tp: TopicPartition, record: Any) -> Arrived:
-        return record.value or b"", record.timestamp / 1000, record.offset
+async def spare_connection(
+    client: AIOKafkaClient, broker: int, request_key: int
+) -> tuple[asyncio.Transport, int] | None:
+    """One that has signed in and that the client will not use, and a request's newest version."""
+    connection = await client._get_conn(broker, group="spare")
+    if connection is None or not connection.connected():
+        return None
+    return connection._writer.transport, connection._versions[request_key][1]

@@ -116,6 +116,9 @@ class Owner:
             )
         return max(wanted, first)
 
+    def is_awaited(self, records: list[Arrived]) -> bool:
+        return any(map(self.partition.may_steer, records))
+
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up
         async with self._applying:

@@ -9,7 +9,8 @@ import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.client import AIOKafkaClient
-from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
+from aiokafka.conn import AIOKafkaConnection
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.producer.message_accumulator import MessageAccumulator
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
@@ -42,7 +43,7 @@ PARTS = {
     MessageAccumulator: ["_append_batch(builder, tp)", "_batch_ttl", "_linger_time"],
     GroupCoordinator: ["_do_heartbeat()"],
     Fetcher: ["_proc_fetch_request(assignment, node_id, request)", "error_future"],
-    PartitionRecords: ["_consumer_record(tp, record)"],
+    AIOKafkaConnection: ["_versions", "_writer"],
 }
 NAMES = {part.partition("(")[0] for parts in PARTS.values() for part in parts}
 
