@@ -53,9 +53,7 @@ def main():
     body = gzip.compress(msgspec.json.encode(views.past(past.trail, past.curves())), 6)
     spent = (time.process_time() - began) * 1000
     print(f"reading its past: {spent:.0f} ms, {len(body) / 1000:.0f} kB after gzip")
-    logs = past.trail.logs.values()
-    blobs = [blob for log in logs for blob in (log.open, *(p.packed for p in log.pages)) if blob]
-    size = sum(len(blob.data) for blob in blobs) / 1000
+    size = sum(log.size for log in past.trail.logs.values()) / 1000
     print(f"its trail: {size:.0f} kB, with {len(past.trail.actions())} changes of knobs")
     print(f"changes of knobs that fit: {room(past.trail.entries('steering'), 'steering')}")
     print(f"commands that fit: {room(commands(), 'commands')}")
@@ -64,13 +62,13 @@ def main():
 
 def room(entries, lane):
     """How many such entries a full lane holds, going by what each takes in the first page."""
-    log = Log()
+    log, count = Log(), 0
     for entry in entries:
         log.append(entry, CAPS[lane])
-        if len(log.pages) > 1:  # the first has stopped growing
+        count += 1
+        if log.pages:
             break
-    page = log.pages[0]
-    return page.lines().count(b"\n") * CAPS[lane] // len(page.packed.data)
+    return count * CAPS[lane] // log.size
 
 
 def commands():

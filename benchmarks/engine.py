@@ -6,6 +6,7 @@ Each release learns the same 40 days of one agent, and then both take turns at t
 minutes. The other interpreter runs this file too, so its worker uses only what both releases have.
 """
 
+import gc
 import pickle
 import random
 import statistics
@@ -55,10 +56,12 @@ def work():
         sink.flush()
         stored = {k: v for k, v in (stored | partition.checkpoint()).items() if v is not None}
         moments.append(pickle.dumps(stored))
+    partition.report("a")  # what the first one sets up is shared by every agent
     tracemalloc.start()
     copies = [type(partition)(partition.config, pickle.loads(each)) for each in moments[-FULL:]]
     for each in copies:
         each.report("a")
+    gc.collect()
     pickle.dump(tracemalloc.get_traced_memory()[0] / len(copies), sink)
 
 

@@ -4,9 +4,11 @@ from bisect import bisect_right
 
 from msgspec import Struct, field
 
+from trimtab.processors.seams.context import FRESH
 from trimtab.processors.store.packed import Doubles
 
 CHANGES = 512  # kept; at one a second, far longer than a judge that steers is late
+KEPT_FOR = 2 * FRESH  # seconds; only what is fresh is looked up, from its turn's start
 
 
 class Timeline(Struct, array_like=True):
@@ -19,8 +21,9 @@ class Timeline(Struct, array_like=True):
             return
         self.times.append(now)
         self.values.append(value)
-        if len(self.times) > CHANGES:
-            del self.times[0], self.values[0]
+        replaced = bisect_right(self.times, now - KEPT_FOR) - 1
+        if (gone := max(len(self.times) - CHANGES, replaced)) > 0:
+            del self.times[:gone], self.values[:gone]
             self.whole = False
 
     def at(self, ts: float, before: float) -> float | None:

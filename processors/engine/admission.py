@@ -56,6 +56,9 @@ class Admission(Processor[AdmissionState]):
         self._turns = turn_shelf(state.turns, self.settings.limits)
         self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
+        # Most scores follow their turn at once, and repeat its attributes. These spare the work.
+        self._last_turn: tuple[str | None, TurnFacts] = None, NO_TURN
+        self._last_read: tuple[bytes, dict[str, str], int] = b"", {}, 0
         # Its agent fills these in.
         self.work_handlers: list[Handler] = []
         self.holds_events = False  # whether steps must keep their whole event
@@ -78,7 +81,9 @@ class Admission(Processor[AdmissionState]):
                 counts.rescored += 1
                 return None
             if counts.turns:
-                turn = turn_of(self._turns, score)
+                name, turn = self._last_turn
+                if name is None or name != score.turn:
+                    turn = turn_of(self._turns, score)
                 if score.trace is None:
                     self.state.untraced_scores = True
                 if score.turn is not None or score.trace is not None:
@@ -124,7 +129,8 @@ class Admission(Processor[AdmissionState]):
         is_apart = self.is_apart is not None and self.is_apart(work)
         work.cost, work.model = self.state.open.bill(steps, not is_apart)
         traced = self.context.counts.scores >= TRACED and not self.state.untraced_scores
-        remember(self._turns, turn, work, ts, self.context.clock.now, traced)
+        now = self.context.clock.now
+        self._last_turn = turn.id, remember(self._turns, turn, work, ts, now, traced)
         if turn.version is not None:
             self._note_version(turn.version, ts)
         return work
@@ -203,9 +209,13 @@ class Admission(Processor[AdmissionState]):
     def _attributes(self, event: Event, inherited: dict[str, str] | None) -> dict[str, str] | None:
         if event.attributes is None:
             return inherited
-        own, dropped = read_attributes(event.attributes)
+        written, own, dropped = self._last_read
+        if written != (written := bytes(event.attributes)):
+            own, dropped = read_attributes(written)
+            if len(written) <= UNREAD_BYTES:
+                self._last_read = written, own, dropped
         self.context.counts.dropped_attributes += dropped
-        return inherited | own if inherited else own
+        return inherited | own if inherited and inherited is not own else own
 
     def _kept(self, attributes: bytes) -> bytes:
         """A step may wait for an hour, so a whole prompt among its attributes is dropped now."""

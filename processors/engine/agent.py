@@ -125,7 +125,7 @@ class Agent:
         self.sources = next((p for p in self.processors if isinstance(p, Sources)), None)
         self.controller = next((p for p in self.processors if isinstance(p, Controller)), None)
         self._connect()
-        self._ticks = [each.tick for each in self.processors if type(each).tick != Processor.tick]
+        self._ticking = [each for each in self.processors if type(each).tick != Processor.tick]
 
     def emit(self, output: Output) -> None:
         self.state.trail.note(output)
@@ -208,8 +208,8 @@ class Agent:
             state.due = now + BUSY_TICK - (now + crc32(self.name.encode())) % BUSY_TICK
         if state.accepts.undoable:
             state.accepts.expire(now)
-        for tick in self._ticks:
-            tick()
+        for processor in self._ticking:
+            processor.tick()
         self.room.review(self.name, self.counts.overflow, self.clock.watched, self.alerts)
         if self.readings.candidates is not self._candidates:
             self._connect()

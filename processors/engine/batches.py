@@ -5,12 +5,13 @@ ids that an agent remembers, so each batch is also remembered as one.
 """
 
 from msgspec import Struct, field
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_intdigest
 
 from trimtab.core.units import HOUR
 from trimtab.processors.store.recent import Recent, RecentState
 
 REMEMBERED = 1 << 18  # in a partition, at 10 bytes each; minutes of the most that it can take
+_ROOM_FOR_HOUR = ~(1 << 32)  # so that adding one to a digest cannot overflow
 
 
 class BatchesState(Struct):
@@ -25,16 +26,17 @@ class Batches:
         self.state, self.dirty = state, False
         self._digests = Recent(state.digests, REMEMBERED)
 
-    def digest(self, record: bytes, first_agent: str | None) -> str:
-        return f"{xxh3_64_hexdigest(record)}{self.state.forgotten.get(first_agent or '', '')}"
+    def digest(self, record: bytes, first_agent: str | None) -> int:
+        seed = int(1000 * self.state.forgotten.get(first_agent or "", 0))
+        return xxh3_64_intdigest(record, seed) & _ROOM_FOR_HOUR
 
-    def is_repeat(self, digest: str, now: float) -> bool:
-        hour = int(now // HOUR)
-        return f"{digest}{hour}" in self._digests or f"{digest}{hour - 1}" in self._digests
+    def is_repeat(self, digest: int, now: float) -> bool:
+        dated = digest + int(now // HOUR)
+        return self._digests.has(dated + 1) or self._digests.has(dated)
 
-    def remember(self, digest: str, now: float) -> None:
+    def remember(self, digest: int, now: float) -> None:
         """Only one whose events all have ids: without them, equal batches may be different work."""
-        self._digests.seen(f"{digest}{int(now // HOUR)}", now)
+        self._digests.add(digest + int(now // HOUR) + 1, now)
         self.dirty = True
 
     def forget(self, agent: str, now: float) -> None:

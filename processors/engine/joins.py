@@ -35,18 +35,30 @@ def turn_shelf(state: ShelfState, limits: Limits) -> StretchingShelf:
     return StretchingShelf(state, limits.turns, HOUR, most)
 
 
-def remember(turns: Shelf, turn: Turn, work: Work, ts: float, now: float, traced: bool) -> None:
+def remember(
+    turns: Shelf, turn: Turn, work: Work, ts: float, now: float, traced: bool
+) -> TurnFacts:
     """A trace is most of an entry, so it is left out if scores are `traced` by themselves."""
+    facts = TurnFacts(
+        ts,
+        turn.index,
+        turn.effort,
+        turn.arm,
+        turn.version,
+        turn.segment,
+        work.model,
+        work.attributes,
+        None if traced or turn.id is None else turn.trace,
+        turn.conversation,
+    )
     keys = [] if turn.id is None else [turn.id]
     if turn.trace is not None:
         keys.append(f"{turn.trace}\0{turn.member or ''}")
         if turn.member:
             keys.append(f"{turn.trace}\1")
     if keys:
-        facts = ts, turn.index, turn.effort, turn.arm, turn.version, turn.segment
-        trace = None if traced or turn.id is None else turn.trace
-        more = work.model, work.attributes, trace, turn.conversation
-        turns.put(keys, _encode(facts + more), now)
+        turns.put(keys, _encode(facts), now)
+    return facts
 
 
 def named_turn(turns: Shelf, name: str) -> TurnFacts | None:

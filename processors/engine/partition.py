@@ -4,7 +4,7 @@ Every runtime drives this class, which is why they all give the same outputs.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import cast
 
@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from trimtab.core.units import DAY
-from trimtab.processors.engine.agent import audit
+from trimtab.processors.engine.agent import Agent, audit
 from trimtab.processors.engine.batches import Batches, BatchesState
 from trimtab.processors.engine.exchange import Exchange
 from trimtab.processors.engine.forwarding import MISSIGNED, Forwarding
@@ -35,9 +35,11 @@ from trimtab.wire.records import (
     Entry,
     Forwarded,
     Tick,
+    items_of,
     named_agent,
     read_entry,
     read_event,
+    read_sound_events,
     sole_agent,
 )
 from trimtab.wire.reports import Report
@@ -48,8 +50,8 @@ QUOTED_BYTES = 512  # of a rejected input
 LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
 
-# By agent: an event or the items of an array, the arrival, the offset and any array's digest.
-_Waiting = dict[str, list[tuple[bytes | list[Raw], float, int, str]]]
+# By agent: a record, and its digest if it is an array.
+_Waiting = dict[str, list[tuple[Arrived, int | None]]]
 
 
 class Partition:
@@ -127,18 +129,19 @@ class Partition:
         while its state is in the processor's cache. They wait unread, which keeps them small.
         """
         waiting: _Waiting = defaultdict(list)
-        arrays: dict[str, float] = {}  # when each that waits arrived, by digest
+        arrays: dict[int, float] = {}  # when each that waits arrived, by digest
         now, applied, agents = self.clock.now, self.state.offset, self.agents
         until, batches = self._calm_until(), self._batches
-        for record, arrival, offset in records:
+        for arrived in records:
+            record, arrival, offset = arrived
             if offset <= applied:
                 continue
-            agent, items = sole_agent(record) if now <= arrival < until else (None, None)
+            agent, is_array = sole_agent(record) if now <= arrival < until else (None, False)
             if agent in agents:
-                digest = batches.digest(record, agent) if items else ""
-                if not (digest and (digest in arrays or batches.is_repeat(digest, arrival))):
-                    waiting[agent].append((items or record, arrival, offset, digest))
-                    if digest:
+                digest = batches.digest(record, agent) if is_array else None
+                if digest is None or not (digest in arrays or batches.is_repeat(digest, arrival)):
+                    waiting[agent].append((arrived, digest))
+                    if digest is not None:
                         arrays[digest] = arrival
                     now, applied = arrival, offset
                     continue
@@ -165,14 +168,17 @@ class Partition:
 
     def checkpoint(self) -> dict[str, bytes | None]:
         """What has changed since the last call. Store it atomically, or drop this object."""
-        writes: dict[str, bytes | None] = {"partition": msgspec.msgpack.encode(self.state)}
-        writes |= self._exchange.checkpoint()
-        writes |= self.in_force.checkpoint()
-        writes |= self._population.checkpoint()
+        return {key: value for part in self.checkpoint_parts() for key, value in part.items()}
+
+    def checkpoint_parts(self) -> Iterator[Mapping[str, bytes | None]]:
+        """The same in small parts, of which later ones win. Apply no record between them."""
+        yield {"partition": msgspec.msgpack.encode(self.state)}
+        yield self._exchange.checkpoint()
+        yield self.in_force.checkpoint()
+        yield from self._population.checkpoint()
         if self._batches.dirty:
-            writes |= self._snapshots.dump("batches", {"held": self._batches.state})
+            yield self._snapshots.dump("batches", {"held": self._batches.state})
             self._batches.dirty = False
-        return writes
 
     def _take(self, entry: Entry, record: bytes, arrival: float | None) -> None:
         if isinstance(entry, Event):
@@ -218,22 +224,44 @@ class Partition:
             self._batches.remember(digest, now)
 
     def _work_off(
-        self, waiting: _Waiting, arrays: dict[str, float], now: float, offset: int
+        self, waiting: _Waiting, arrays: dict[int, float], now: float, offset: int
     ) -> None:
         """Each is counted under the clock and the offset that it came with. Then these follow."""
         state, clock = self.state, self.clock
-        for events in waiting.values():
-            for held, arrival, state.offset, digest in events:
-                clock.now = arrival
-                if not isinstance(held, list):
-                    self._count_item(held, arrival, None)
-                elif not self._count_items(held, arrival):
+        for name, records in waiting.items():
+            agent = self.agents[name]
+            for (record, clock.now, state.offset), digest in records:
+                if digest is None:
+                    self._count_item(record, clock.now, None)
+                elif not self._count_array(agent, record, clock.now):
                     del arrays[digest]
         for digest, arrival in arrays.items():  # in the log's order, as `apply` would
             self._batches.remember(digest, arrival)
         waiting.clear()
         arrays.clear()
         clock.now, state.offset = now, offset
+
+    def _count_array(self, agent: Agent, record: bytes, arrival: float) -> bool:
+        """Like `_count_items`, for a known agent, and quicker for the events of a sound client."""
+        if (events := read_sound_events(record)) is None:
+            try:
+                return self._count_items(items_of(record), arrival)
+            except BadEvent as error:
+                self._reject(error, record, None)
+                return False
+        have_ids, items = True, None
+        earliest, latest = max(arrival - FRESH + 1, 0.0), arrival + 1  # surely fresh, and valid
+        for index, event in enumerate(events):
+            try:
+                if type(ts := event.ts) is float and earliest < ts < latest:
+                    agent.observe(event, ts)
+                else:
+                    self._count(event, b"", arrival, index)
+                have_ids &= event.id is not None
+            except Exception as error:
+                items, have_ids = items or items_of(record), False
+                self._reject(error, items[index], index)
+        return have_ids
 
     def _count_items(self, items: list[Raw], arrival: float | None) -> bool:
         """Whether there were some, and all were taken and have ids."""

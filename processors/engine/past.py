@@ -31,8 +31,9 @@ class Past(NamedTuple):
     @classmethod
     def stored(cls, agent: str, stored: Mapping[str, bytes]) -> Self:
         """From a checkpoint's keys for this agent. Raises SnapshotError."""
-        key = f"agent/{agent}"
-        return cls(Snapshots().load(key, stored, STATES) if key in stored else {})
+        if (key := f"agent/{agent}") not in stored:
+            return cls({})
+        return cls(Snapshots().load(key, stored, STATES, with_archives=True))
 
     @property
     def trail(self) -> Trail:

@@ -100,17 +100,16 @@ class Population:
             agent.dirty = True
             agent.wake_at(now)
 
-    def checkpoint(self) -> dict[str, bytes | None]:
-        writes: dict[str, bytes | None] = {}
+    def checkpoint(self) -> Iterator[dict[str, bytes | None]]:
+        """Agent by agent."""
         for name in self._gone:
-            writes |= self._snapshots.dump(f"agent/{name}", None)
+            yield self._snapshots.dump(f"agent/{name}", None)
         self._gone.clear()
         for agent in self:
             if agent.dirty:
                 key = _OWN_KEY if agent is self.own else f"agent/{agent.name}"
-                writes |= self._snapshots.dump(key, agent.states())
+                yield self._snapshots.dump(key, agent.states())
                 agent.dirty = False
-        return writes
 
     def _use(self, name: str, agent: Agent) -> Use | None:
         """One that an operator has halted is idle for a reason."""

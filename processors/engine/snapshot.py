@@ -20,7 +20,7 @@ from trimtab.processors.engine.forwarding import ForwardingState
 from trimtab.processors.engine.migrations import migrate
 from trimtab.processors.engine.timekeeper import TimeState
 from trimtab.processors.seams.context import Clock
-from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.blob import Archived, Blob
 from trimtab.processors.store.packed import Doubles
 
 FORMAT = 2
@@ -50,41 +50,47 @@ class Snapshots:
     """Knows which blobs are stored, so that each is written once and deleted when unused."""
 
     def __init__(self) -> None:
-        self._blobs: dict[str, list[str]] = {}  # digests, by key
+        self._blobs: dict[str, str] = {}  # by key, their digests; one string is half a list's size
 
     def dump(self, key: str, states: Mapping[str, Struct] | None) -> dict[str, bytes | None]:
         """The writes that store `states`, or delete them. None is a deletion."""
-        held: dict[str, bytes] = {}
+        held: dict[str, bytes | None] = {}
 
         def store(part: Any) -> str | bytes:
             if isinstance(part, Doubles):
                 return part.tobytes()
-            if not isinstance(part, Blob):
+            if not isinstance(part, Blob | Archived):
                 raise TypeError(f"a {type(part).__name__} cannot be stored")
-            held[part.digest] = part.data
-            return part.digest
+            held[digest := part.digest] = part.data
+            if isinstance(part, Archived):
+                part.data = None
+            return digest
 
-        stored = dict.fromkeys(self._blobs.pop(key, ()))
+        stored = dict.fromkeys(self._blobs.pop(key, "").split())
         writes = {key: None if states is None else msgpack.encode(states, enc_hook=store)}
         writes |= {f"blob/{each}/{key}": held[each] for each in held if each not in stored}
         writes |= {f"blob/{each}/{key}": None for each in stored if each not in held}
         if held:
-            self._blobs[key] = list(held)
+            self._blobs[key] = " ".join(held)
         return writes
 
     def load(
-        self, key: str, stored: Mapping[str, bytes], kinds: Mapping[str, type[Struct]]
+        self,
+        key: str,
+        stored: Mapping[str, bytes],
+        kinds: Mapping[str, type[Struct]],
+        with_archives: bool = False,
     ) -> dict[str, Struct]:
-        digests = self._blobs[key] = []
+        digests = []
 
-        def fetch(kind: type, part: Any) -> Blob | Doubles:
+        def fetch(kind: type, part: Any) -> Blob | Archived | Doubles:
             if kind is Doubles:
                 return Doubles(part)
             blob = Blob(stored[f"blob/{part}/{key}"])
             if blob.digest != part:
                 raise ValueError(f"blob {part} does not match its digest")
-            digests.append(blob.digest)
-            return blob
+            digests.append(part)
+            return blob if kind is Blob else Archived(part, blob.data if with_archives else None)
 
         try:
             parts = msgpack.decode(stored[key], type=dict[str, Raw])
@@ -93,9 +99,10 @@ class Snapshots:
                 for part, raw in parts.items()
             }
             migrate(parts, states)
-            return states
         except (ValueError, KeyError) as error:
             raise SnapshotError(f"the stored state of {key!r} is damaged: {error!r}") from error
+        self._blobs[key] = " ".join(digests)
+        return states
 
 
 def agent_of(key: str) -> str | None:

@@ -1,6 +1,7 @@
 """An agent's alerts, commands and actions, each as it was emitted, for 30 days.
 
 They are part of its state, so they are kept exactly once, on every runtime, through any restart.
+Only the newest stay in memory. The rest are read from the stored state.
 """
 
 from collections.abc import Iterator
@@ -11,15 +12,16 @@ from msgspec import Struct, json, structs
 from xxhash import xxh3_64_intdigest
 
 from trimtab.core.units import DAY
-from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.blob import Archived, Blob
 from trimtab.wire.outputs import Action, Alert, Audit, Output
 
 Entry: TypeAlias = Action | Alert | Audit
 Lane: TypeAlias = Literal["alerts", "commands", "steering", "other"]
 
 KEPT_FOR = 30 * DAY
-OPEN_BYTES = 6_000  # of JSON, that wait to be compressed
-PAGE_BYTES = 2_000  # compressed; a smaller page takes more entries, since they compress together
+OPEN_BYTES = 1_500  # of JSON, that wait to be compressed
+PAGE_BYTES = 4_000  # compressed; a smaller page takes more entries, since they compress together
+PAGE_LINES_BYTES = 100_000  # bounds the work of each compression
 # Compressed bytes. Each lane has its own, so that a storm of one kind cannot push out another.
 CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 72_000, "other": 8_000}
 LAPSED = "nothing renewed the action in time, so agents went back to their own knobs"
@@ -27,38 +29,49 @@ LAPSED = "nothing renewed the action in time, so agents went back to their own k
 _decoder: json.Decoder[Entry] = json.Decoder(Entry)
 
 
-class Page(Struct, array_like=True):
+class Page(Struct, array_like=True, gc=False):
     until: float  # the time of its last entry
-    packed: Blob
-
-    def lines(self) -> bytes:
-        return bytes(zstd.decompress(self.packed.data))
+    size: int
+    packed: Archived
 
 
 class Log(Struct, array_like=True):
     pages: list[Page] = []
-    open: Blob | None = None  # a blob, so that a checkpoint writes it only when it has grown
+    # Blobs, so that a checkpoint writes each only when it has grown.
+    filling: Blob | None = None  # the next page
+    open: Blob | None = None
     cut: float | None = None  # entries up to this time have gone
+
+    @property
+    def size(self) -> int:
+        filled = len(self.filling.data) if self.filling else 0
+        return filled + sum(page.size for page in self.pages)
 
     def append(self, entry: Entry, cap: int) -> None:
         lines = (self.open.data if self.open else b"") + json.encode(entry) + b"\n"
         if len(lines) < OPEN_BYTES:
             self.open = Blob(lines)
             return
-        pages, self.open = self.pages, None
-        if pages and len(pages[-1].packed.data) < PAGE_BYTES:
-            lines = pages.pop().lines() + lines
-        pages.append(Page(entry.ts, Blob(bytes(zstd.compress(lines, level=3)))))
-        size = sum(len(page.packed.data) for page in pages)
-        while len(pages) > 1 and (size > cap or pages[0].until < entry.ts - KEPT_FOR):
-            self.cut = pages[0].until
-            size -= len(pages.pop(0).packed.data)
+        pages, before = self.pages, _lines(self.filling.data) if self.filling else b""
+        self.filling, self.open = Blob(bytes(zstd.compress(before + lines, level=3))), None
+        if len(data := self.filling.data) >= PAGE_BYTES or len(before) >= PAGE_LINES_BYTES:
+            pages.append(Page(entry.ts, len(data), Archived(self.filling.digest, data)))
+            self.filling = None
+        while len(pages) > 1 and (self.size > cap or pages[0].until < entry.ts - KEPT_FOR):
+            self.cut = pages.pop(0).until
 
     def entries(self) -> Iterator[Entry]:
-        for page in self.pages:
-            yield from _decoder.decode_lines(page.lines())
+        """Only if its trail `is_at_hand`."""
+        for page in (*(each.packed for each in self.pages), self.filling):
+            if page:
+                assert page.data is not None
+                yield from _decoder.decode_lines(_lines(page.data))
         if self.open:
             yield from _decoder.decode_lines(self.open.data)
+
+
+def _lines(packed: bytes) -> bytes:
+    return bytes(zstd.decompress(packed))
 
 
 class Trail(Struct):
@@ -66,6 +79,10 @@ class Trail(Struct):
     began: float | None = None
     setting: int = 0  # a digest of how the latest action steers
     valid_until: float | None = None  # when that action is void
+
+    @property
+    def is_at_hand(self) -> bool:
+        return all(page.packed.data for log in self.logs.values() for page in log.pages)
 
     def note(self, output: Output) -> None:
         """Like `keep`, and also records that the action before this one had run out."""

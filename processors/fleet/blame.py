@@ -5,7 +5,15 @@ from itertools import permutations
 from typing import NamedTuple
 
 from trimtab.processors.fleet.notes import Source
-from trimtab.processors.fleet.pooling import Cell, CellReading, Estimate, pool, read, worst_first
+from trimtab.processors.fleet.pooling import (
+    Cell,
+    CellReading,
+    Estimate,
+    pool,
+    pooled_shifts,
+    read,
+    worst_first,
+)
 from trimtab.processors.fleet.signals import SCALES, SPANS
 from trimtab.wire.reports.sources import Kind, Signal
 
@@ -17,6 +25,7 @@ SURE_APART = 2.5  # from a rival that explains less
 SURE_ALONE = 4.0  # of one agent, or apart from a rival that explains more
 PART = 0.2  # of its users: failures or latency may strike only one region or one account
 INSEPARABLE = 0.25  # of the evidence; with less outside their overlap, two sources are named
+MANY_CELLS = 16  # from here on, NumPy is quicker
 JUST_NOW = 900.0  # seconds within which alerts of several agents count as starting together
 
 
@@ -52,6 +61,18 @@ def suspect(
     if signal != "quality" and len(struck) >= max(FEWEST_AGENTS, PART * len(agents)):
         return Suspicion(pool(struck).z(wander), span, pool(struck).shift)
     return None
+
+
+def calm_spans(cells: Sequence[Cell], signal: Signal, now: float) -> set[int]:
+    """Those in which `suspect` would find nothing. In a large fleet, asking it takes too long."""
+    if len(cells) < MANY_CELLS or (signal == "failures" and _alarmed(cells) >= FEWEST_AGENTS):
+        return set()
+    shifts = pooled_shifts(cells, signal, now)
+    return {span for span, shift in enumerate(shifts) if shift < PART * SCALES[signal].least}
+
+
+def _alarmed(cells: Sequence[Cell]) -> int:
+    return sum(tally.alarmed is not None for _, tally in cells)
 
 
 def place(

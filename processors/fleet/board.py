@@ -7,7 +7,14 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from trimtab.core.units import DAY, HOUR
-from trimtab.processors.fleet.blame import FEWEST_AGENTS, Suspicion, place, suspect, told_apart
+from trimtab.processors.fleet.blame import (
+    FEWEST_AGENTS,
+    Suspicion,
+    calm_spans,
+    place,
+    suspect,
+    told_apart,
+)
 from trimtab.processors.fleet.incident import SharedIncident
 from trimtab.processors.fleet.notes import CommonCause, Key, Source, Tallies, Tally, Verdict
 from trimtab.processors.fleet.pooling import Cell, CellReading, read
@@ -92,8 +99,12 @@ class Board(Struct):
         for subject in subjects:
             signal, weather = subject[0], self.weather[subject]
             told = {a for each in self.incidents if each.signal == signal for a in each.affected}
+            uncovered = _uncovered(cells[subject], self.incidents)
+            calm = calm_spans(uncovered, signal, now)
             for span in range(len(SPANS)):
-                open_cells, wander = self._unexplained(cells[subject], span), weather.wander(span)
+                open_cells, wander = self._unexplained(uncovered, span), weather.wander(span)
+                if span in calm and len(open_cells) == len(uncovered):
+                    continue
                 if suspicion := suspect(open_cells, signal, wander, span, now, told):
                     suspicions.append((suspicion, subject))
         for (z, span, size), (signal, source) in sorted(suspicions, reverse=True):

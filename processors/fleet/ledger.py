@@ -74,7 +74,7 @@ def _new_calls(failures: Key) -> Calls:
 def _make_room(table: dict[K, V], name: K, what: str, cap: int, context: Context) -> bool:
     def use(_: K, held: V) -> Use:
         series = held.failures if isinstance(held, Calls) else held
-        return series.count(), context.clock.now - series.newest()
+        return series.count(), context.clock.now - series.newest
 
     if len(table) >= cap:
         if (idle := context.room.displaced(what, name, table, use)) is None:

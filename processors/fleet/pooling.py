@@ -3,10 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import astuple
 
 from trimtab.processors.fleet.notes import Key, Tally
 from trimtab.processors.fleet.signals import SCALES, SPANS
+from trimtab.wire.reports.sources import Signal
 
 COIN = 0.25  # the most variance that one failure or success can have
 
@@ -68,6 +73,24 @@ def read(
         )
         for agent, tally, window, shift in rows
     ]
+
+
+def pooled_shifts(cells: Sequence[Cell], signal: Signal, now: float) -> list[float]:
+    """The shift of `pool(read(...))` for every span, in a tenth of the time."""
+    windows = chain.from_iterable(tally.windows for _, tally in cells)
+    figures = np.fromiter(chain.from_iterable(map(astuple, windows)), float)
+    n, mean, usual_n, usual = figures.reshape(len(cells), len(SPANS), 4).T
+    ages = np.array([now - tally.ts for _, tally in cells])
+    dispersion = np.array([tally.dispersion for _, tally in cells])
+    n = n * (usual_n != 0)
+    shift = (mean - usual) * np.clip(2 - 2 * ages / np.array(SPANS)[:, None], 0, 1)
+    with np.errstate(all="ignore"):  # an empty window gets no weight
+        if signal == "failures":
+            share = (n * (usual + shift)).sum(axis=1) / n.sum(axis=1)
+            dispersion = np.maximum(dispersion, np.minimum(share, COIN)[:, None])
+        variance = dispersion * (1 / n + 1 / usual_n) + SCALES[signal].own_wander ** 2
+        weight = np.nan_to_num(1 / variance)
+        return list(np.nan_to_num((weight * shift).sum(axis=1) / weight.sum(axis=1)))
 
 
 def pool(readings: Iterable[CellReading | Estimate]) -> Estimate:

@@ -1,16 +1,14 @@
 """One figure of one source in one agent: a day in buckets that widen with age, and a baseline."""
 
 import math
-from array import array
+import struct
 from bisect import bisect_left
-from collections.abc import Sequence
 
 from msgspec import Struct, field
 
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet.notes import Key, Window
 from trimtab.processors.fleet.signals import SPANS
-from trimtab.processors.store.packed import Doubles
 
 SLOT = 30.0  # seconds; the narrowest bucket
 WIDTHS = tuple(SLOT * 4**tier for tier in range(5))  # up to about two hours
@@ -22,6 +20,8 @@ FEWEST_USUAL = 20  # values in a baseline
 PRIOR_BATCHES = 4  # the weight of the cautious guess at the dispersion
 SPREAD_SAMPLES = 300  # enough to know a variance to about a tenth
 CLUSTERING = 3.0  # a cautious guess at how many values in a row say the same thing
+
+_BUCKET = struct.Struct("<Iff")  # the slot that it starts with, its n and its total
 
 
 class SeriesBaseline(Struct, array_like=True, gc=False):
@@ -71,7 +71,8 @@ class Series(Struct, array_like=True):
     start: float = -SLOT  # of the open bucket
     n: int = 0
     total: float = 0.0
-    closed: Doubles = field(default_factory=Doubles)  # start, n, total, and so on, oldest first
+    closed: bytes = b""  # buckets, as they were closed
+    newest: float = -SLOT  # the start of the newest bucket
     baseline: SeriesBaseline = field(default_factory=SeriesBaseline)
     spread: Jitter = field(default_factory=Jitter)  # of each bucket's first value
     first: float | None = None  # the oldest bucket's start
@@ -92,7 +93,7 @@ class Series(Struct, array_like=True):
         self, now: float, youngest: float, spans: tuple[float, ...] = SPANS
     ) -> list[Window]:
         """Each is held against all that is older, so a young agent has a baseline too."""
-        starts, counts, totals = self._columns()
+        starts, counts, totals = [*zip(*self._buckets(), strict=True)] or [(), (), ()]
         onset, end = bisect_left(starts, self.incident[0]), bisect_left(starts, self.incident[1])
         age, windows = 0.0 if self.first is None else now - self.first, []
         for span in spans:
@@ -115,45 +116,39 @@ class Series(Struct, array_like=True):
         return self.baseline.dispersion(max(guess, LEAST_DISPERSION))
 
     def count(self) -> float:
-        return self.baseline.n + sum(self.closed[1::3]) + self.n
+        return self.baseline.n + sum(n for _, n, _ in self._buckets())
 
-    def newest(self) -> float:
-        return max(self.start, self.closed[-3]) if self.closed else self.start
-
-    def _columns(self) -> tuple[Sequence[float], Sequence[float], Sequence[float]]:
-        buckets = self.closed[:]
-        self._file_in(buckets)
-        return buckets[::3], buckets[1::3], buckets[2::3]
-
-    def _file_in(self, buckets: "array[float]") -> None:
-        """Put the open bucket in its place, which is the end unless its values came late."""
-        if self.n:
-            is_late = buckets and self.start < buckets[-3]
-            at = 3 * bisect_left(buckets[::3], self.start) if is_late else len(buckets)
-            buckets[at:at] = array("d", (self.start, self.n, self.total))
+    def _buckets(self) -> list[tuple[float, float, float]]:
+        """Start, n and total, oldest first. None is after `newest`, which may have been rewound."""
+        newest, closed = self.newest, _BUCKET.iter_unpack(self.closed)
+        buckets = [(min(slot * SLOT, newest), n, total) for slot, n, total in closed]
+        return sorted([*buckets, (self.start, self.n, self.total)] if self.n else buckets)
 
     def _open(self, ts: float) -> None:
-        self._file_in(self.closed)
+        if self.n:
+            self.closed += _BUCKET.pack(int(self.start // SLOT), self.n, self.total)
         self.start, self.n, self.total = ts - ts % SLOT, 0, 0.0
+        if self.start > self.newest:
+            self.newest = self.start
         if self.first is None or ts < self.first:
             self.first = self.start
-        if len(self.closed) > 3 * MOST_BUCKETS:
+        if len(self.closed) > _BUCKET.size * MOST_BUCKETS:
             self._merge()
 
     def _merge(self) -> None:
         """Age goes by the data, not by the clock, so that a backfill builds a baseline."""
-        newest, merged = self.newest(), dict[float, tuple[float, float]]()
+        newest, merged = self.newest, dict[float, tuple[float, float]]()
         onset, end = self.incident
-        for start, n, total in zip(*self._columns(), strict=True):
+        for start, n, total in self._buckets():
             wide = start - start % WIDTHS[bisect_left(AGES, newest - start)]
             if wide < onset <= start < end:
                 wide = onset  # or the incident's first values would pass for healthy ones
             had_n, had_total = merged.get(wide, (0.0, 0.0))
             merged[wide] = had_n + n, had_total + total
-        self.closed = Doubles()
+        self.closed = b""
         settled = math.floor((newest - SETTLED) / WIDTHS[-1]) * WIDTHS[-1]
         for start, (n, total) in sorted(merged.items()):
             if start >= settled:
-                self.closed.extend((start, n, total))
+                self.closed += _BUCKET.pack(math.ceil(start / SLOT), n, total)
             elif not onset <= start < end:
                 self.baseline.add(n, total, self.memory)

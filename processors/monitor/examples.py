@@ -1,26 +1,33 @@
 """Recent traces, or the worst of an incident, from which an alert picks its examples."""
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from trimtab.processors.monitor.incident import Incident
 
 KEPT = 8  # at least
 SHOWN = 5
 
+Example = tuple[float, float, str]  # value, time, trace
+
+_unpack = msgpack.Decoder(list[Example]).decode
+
 
 class Examples(Struct):
-    recent: list[tuple[float, float, str]] = []  # value, time, trace
+    recent: list[Example] = []
+    kept: bytes = b""  # those before them, packed to a quarter of the size
 
     def add(self, trace: str, ts: float, value: float, incident: Incident | None = None) -> None:
         self.recent.append((value, ts, trace))
-        if len(self.recent) >= 2 * KEPT:
-            self.recent = self._ranked(incident)[:KEPT] if incident else self.recent[KEPT:]
+        if len(self.recent) >= KEPT:
+            kept = self._ranked(incident)[:KEPT] if incident else self.recent[-KEPT:]
+            self.kept, self.recent = msgpack.encode(kept), []
 
     def of(self, incident: Incident | None) -> list[str]:
         """The highest since the onset if the signal rose, and otherwise the lowest."""
         return list(dict.fromkeys(trace for _, _, trace in self._ranked(incident)))[:SHOWN]
 
-    def _ranked(self, incident: Incident | None) -> list[tuple[float, float, str]]:
-        since = [each for each in self.recent if not incident or each[1] >= incident.onset]
+    def _ranked(self, incident: Incident | None) -> list[Example]:
+        known = _unpack(self.kept) + self.recent if self.kept else self.recent
+        since = [each for each in known if not incident or each[1] >= incident.onset]
         sign = -1 if incident and incident.kind == "rose" else 1
         return sorted(since, key=lambda each: (sign * each[0], -each[1]))

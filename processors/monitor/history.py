@@ -19,7 +19,8 @@ STEPS = 20  # a grid of 0.05 holds pass/fail, 1-5 and 0-10 ratings exactly
 BINS = STEPS + 1
 GRID = np.linspace(0, 1, BINS)
 KEPT_BLOCKS = 48  # enough to place the onset of any sudden change
-OPEN_HOURS = 36  # more than these are sealed, if no review has done so
+FOLDED_BLOCKS = 24  # at a time
+OPEN_HOURS = 6  # more than these are sealed, if no review has done so
 
 _COLUMNS = 1 + BINS  # of a stored hour: its number, then its counts
 _ROW_BYTES = 4 * _COLUMNS
@@ -39,7 +40,8 @@ class Histograms(NamedTuple):
 class History(msgspec.Struct):
     """Each value is in exactly one place: a recent block, an open hour, or a sealed one."""
 
-    sealed: Blob | None = None  # compressed, and rewritten about once a day
+    sealed: Blob | None = None  # compressed, and rewritten every few hours
+    stepped: bool = False  # it has each hour's distance from the last; format 1 had its number
     open: bytes = b""
     bins: bytearray = bytearray()
     block_sizes: bytearray = bytearray()
@@ -50,8 +52,8 @@ class History(msgspec.Struct):
         self.bins += bins
         self.block_sizes.append(len(bins))
         self.block_times.append(ts)
-        if len(self.block_times) == 2 * KEPT_BLOCKS:
-            self._fold(KEPT_BLOCKS)
+        if len(self.block_times) >= KEPT_BLOCKS + FOLDED_BLOCKS:
+            self._fold(len(self.block_times) - KEPT_BLOCKS)
 
     def rows(self) -> Histograms:
         hours = self._hours()
@@ -73,11 +75,16 @@ class History(msgspec.Struct):
 
     def _hours(self) -> Ints:
         sealed = _transposed(zlib.decompress(self.sealed.data), _ROW_BYTES) if self.sealed else b""
-        return _unpack(sealed + self.open)
+        hours, count = _unpack(sealed + self.open), len(sealed) // _ROW_BYTES
+        if self.stepped:
+            hours[:count, 0] = np.cumsum(hours[:count, 0])
+        return hours
 
     def _seal(self, hours: Ints) -> None:
         """Column by column, which takes a third of the room."""
-        packed = _pack(_merged(hours))
+        hours = _merged(hours)
+        hours[:, 0], self.stepped = np.diff(hours[:, 0], prepend=0), True
+        packed = _pack(hours)
         deflate = zlib.compressobj(strategy=zlib.Z_RLE)
         columns = _transposed(packed, len(packed) // _ROW_BYTES)
         self.sealed, self.open = Blob(deflate.compress(columns) + deflate.flush()), b""
@@ -102,8 +109,10 @@ class History(msgspec.Struct):
 def _merged(hours: Ints) -> Ints:
     """One row for each hour."""
     hours = hours[np.argsort(hours[:, 0])]
-    firsts = np.flatnonzero(np.diff(hours[:, 0], prepend=-1))
-    return np.column_stack([hours[firsts, 0], np.add.reduceat(hours[:, 1:], firsts)])
+    (firsts,) = np.concatenate(([True], hours[1:, 0] != hours[:-1, 0]))[: len(hours)].nonzero()
+    merged: Ints = np.add.reduceat(hours, firsts)
+    merged[:, 0] = hours[firsts, 0]
+    return merged
 
 
 def _transposed(data: bytes, rows: int) -> bytes:

@@ -38,7 +38,7 @@ class Habit:
         counts = np.where(unknown, np.nan, hours["count"])
         expected = _expected(counts)
         self.first = first
-        self._total = np.concatenate(([0.0], np.cumsum(expected)))
+        self._expected = expected.astype(np.uint32)  # each is one of the counts
         self._misses = _misses(counts, expected[: len(counts)])
         self.limit = _limit(self._sizes(*_lulls(first, hours["minutes"])))
 
@@ -48,7 +48,7 @@ class Habit:
 
     def band(self, first: int, end: int) -> tuple[list[int], list[int], list[int]]:
         """For these hours: the expected count, and the low and the high end of the usual ones."""
-        expected = np.diff(self._total[first - self.first : end - self.first + 1])
+        expected = self._expected[first - self.first : end - self.first].astype(float)
         low, high = (np.maximum(np.sqrt(expected) + miss, 0) ** 2 for miss in self._misses)
         rounded = np.rint([expected, low, high]).astype(int).tolist()
         return rounded[0], rounded[1], rounded[2]
@@ -61,7 +61,8 @@ class Habit:
         night = np.interp(until - since, NIGHT, (0, 1))
         shifts = np.array([[[-1]], [[0]], [[1]]]) * (1 - night) + np.array([[1], [-1]]) * night
         ends = np.array([since, until]) / HOUR - self.first + shifts
-        totals = np.interp(ends, np.arange(len(self._total)), self._total)
+        total = np.concatenate(([0.0], np.cumsum(self._expected)))
+        totals = np.interp(ends, np.arange(len(total)), total)
         sizes: Floats = (totals[:, 1] - totals[:, 0]).min(axis=0)
         return sizes
 

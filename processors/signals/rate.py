@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.monitor import Monitor
 from trimtab.processors.signals.outages import FLAKY_FOR, Outages, Spell
-from trimtab.wire.events import Turn
+from trimtab.wire.events import ErrorClass, Turn
 
 # One task and its retries are not an incident, and nor is a blip of a second or two.
 FEWEST_FAILURES, LASTING = 10, 60.0  # failures, and seconds over which they come
@@ -23,7 +23,7 @@ OUTRIGHT, OUTRIGHT_OVER = 0.6, 0.2  # shares at which that outage starts and end
 
 class Failure(NamedTuple):
     ts: float
-    error: str | None
+    error: ErrorClass | None
     source: str | None  # the model or the tool
     trace: str | None
 

@@ -60,7 +60,7 @@ class Traffic(Processor[TrafficState]):
     accepts = (ALERT,)
     selectors = ()
     hears_candidates = True
-    _learnt: tuple[tuple[int, int, str], Habit] | None = None  # for this day, from this history
+    _learnt: tuple[tuple[int, int, Blob], Habit] | None = None  # for this day, from this history
 
     def on_turn(self, turn: Turn, ts: float) -> None:
         self._note(ts, 1)
@@ -193,7 +193,7 @@ class Traffic(Processor[TrafficState]):
         state, today = self.state, self._today()
         if not state.closed.data or self.context.clock.now - state.first * HOUR < YOUNG:
             return None
-        key = today, state.first, state.closed.digest
+        key = today, state.first, state.closed
         if self._learnt is None or self._learnt[0] != key:
             closed = state.closed_hours()
             since_closed = np.zeros(max(today - state.first - len(closed), 0), HOURS)

@@ -145,14 +145,16 @@ class Windows(Processor[WindowsState]):
 
     def _speaking_for(self, metric: str) -> tuple[_Stream, Moments] | None:
         """Judges are never pooled: take the one that config lets steer, or else the busiest."""
-        length, now, ranked = self.settings.window, self.context.clock.now, []
-        for stream, window in self.state.scores.items():
-            if stream[0] == metric and stream[2] is None and (moments := self._moments(window)):
-                judge = self.settings.judges.get(stream[1])
-                preference = {True: 1, None: 0, False: -1}[judge.steer if judge else None]
-                rate = moments.n / max(now - window.current(length, now)[0].start, length)
-                ranked.append((preference, rate, stream, moments))
-        return max(ranked)[2:] if ranked else None
+        streams = [each for each in self.state.scores if each[0] == metric and each[2] is None]
+        able = [(each, m) for each in streams if (m := self._moments(self.state.scores[each]))]
+        return max(able, key=self._standing) if len(able) > 1 else able[0] if able else None
+
+    def _standing(self, candidate: tuple[_Stream, Moments]) -> tuple[int, float, _Stream]:
+        (stream, moments), length, now = candidate, self.settings.window, self.context.clock.now
+        judge = self.settings.judges.get(stream[1])
+        preference = {True: 1, None: 0, False: -1}[judge.steer if judge else None]
+        start = self.state.scores[stream].current(length, now)[0].start
+        return preference, moments.n / max(now - start, length), stream
 
     def _check_quality(self) -> None:
         context, floor, quality = self.context, self.settings.floor, self._quality()

@@ -56,6 +56,7 @@ class Batch(Struct, gc=False):
     rows: int = 0
     failures: int = 0
     since: float = 0.0
+    newest: tuple[int, float] = (0, 0.0)  # a hash of what the last group shares, and its time
     meetings: int = 1024  # groups in which a value with no cell is considered for one
 
     def place_of(self, setting: str) -> int:

@@ -27,10 +27,11 @@ from trimtab.wire.reports import Report
 from trimtab.wire.reports.signals import AmountReport
 from trimtab.wire.reports.slices import Breakdown
 
-MOST_ROWS = 1024  # in a batch
 # A tally costs as much as a hundred events, so a quiet agent's are fewer.
 SOONEST, ENOUGH_ROWS, ENOUGH_FAILURES = 300.0, 200, 2
 LATEST = HOUR
+# A batch takes memory, so a large one is tallied early, unless that would be done all the time.
+LARGE_ROWS, LARGE_SOONEST, MOST_ROWS = 1024, 120.0, 4096
 
 
 class Slices(Processor[SlicesState]):
@@ -60,7 +61,7 @@ class Slices(Processor[SlicesState]):
             self._recorder.add_work(work, ts, self._setting(turn.arm, turn.effort))
         elif self.context.counts.turns:
             self._recorder.add_work(work, ts, self._setting(None, None))
-        if (batch := self._tallied.batch).rows >= MOST_ROWS or ts - batch.since >= SOONEST:
+        if (batch := self._tallied.batch).rows >= LARGE_ROWS or ts - batch.since >= SOONEST:
             self._catch_up(ts)
 
     def on_score(self, score: Scored, ts: float) -> None:
@@ -68,7 +69,7 @@ class Slices(Processor[SlicesState]):
         if stream is None and (stream := self._open_stream(key)) is None:
             return
         self._recorder.add_score(score, ts, stream)
-        if (batch := self._tallied.batch).rows >= MOST_ROWS or ts - batch.since >= SOONEST:
+        if (batch := self._tallied.batch).rows >= LARGE_ROWS or ts - batch.since >= SOONEST:
             self._catch_up(ts)
 
     def on_call(self, call: Call, ts: float) -> None:
@@ -155,7 +156,8 @@ class Slices(Processor[SlicesState]):
         batch = self._tallied.batch
         age = now - batch.since if batch.size else 0.0
         worth_it = batch.rows >= ENOUGH_ROWS or batch.failures >= ENOUGH_FAILURES
-        if batch.rows >= MOST_ROWS or age >= (SOONEST if worth_it else LATEST):
+        wait = LARGE_SOONEST if batch.rows >= LARGE_ROWS else SOONEST if worth_it else LATEST
+        if batch.rows >= MOST_ROWS or age >= wait:
             self._examine()
 
     def _examine(self) -> None:

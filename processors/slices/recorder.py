@@ -3,6 +3,9 @@
 from math import isnan, nan
 from zlib import crc32
 
+from msgspec import msgpack
+from xxhash import xxh3_64_intdigest
+
 from trimtab.core.units import HOUR
 from trimtab.processors.seams.admitted import CallStep, Scored, ToolStep, Work
 from trimtab.processors.slices.batch import (
@@ -19,6 +22,9 @@ from trimtab.wire.events import Call, Event, Tool
 from trimtab.wire.reports import Counts
 
 EMPTY_REPLY = 0.5  # tokens, since zero has no logarithm
+TOGETHER = 30.0  # seconds, within which rows can share one time
+
+_encode = msgpack.Encoder().encode
 
 
 class RowWriter:
@@ -26,7 +32,7 @@ class RowWriter:
         self.batch, self._ids, self._counts = batch, directory, counts
 
     def add_score(self, score: Scored, ts: float, stream: int) -> None:
-        batch, group = self.batch, self._group(score, score.attributes, ts, 0)
+        batch, group = self.batch, self._group(score, score.attributes, ts, None)
         batch.scores += PACK_SCORE(group, self._ids["model", score.model], stream, score.value)
         batch.rows += 1
 
@@ -99,12 +105,22 @@ class RowWriter:
         batch.failures += failed
 
     def _group(
-        self, event: Event | Scored, attributes: dict[str, str] | None, ts: float, setting: int
+        self,
+        event: Event | Scored,
+        attributes: dict[str, str] | None,
+        ts: float,
+        setting: int | None,
     ) -> int:
+        """A score, which has no `setting`, joins the last group if that is its own turn's."""
         batch, ids, trace = self.batch, self._ids, event.trace
+        talk, (last, last_ts) = event.conversation or trace, batch.newest
+        shared = talk, trace, event.segment, event.version, event.member, attributes
+        digest = xxh3_64_intdigest(_encode(shared))
+        if setting is None and digest == last and talk and 0 <= ts - last_ts < TOGETHER:
+            return batch.size - 1
+        batch.newest = digest, ts
         if trace:
             batch.traces += trace.encode()
-        talk = event.conversation or trace
         source = crc32(talk.encode()) if talk else (int(ts) * 1021 + batch.size) & 0xFFFFFFFF
         # With the hour, so that values can recur under one constant id too.
         ids.source = source + int(ts // HOUR) if batch.size < batch.meetings else None
@@ -116,7 +132,7 @@ class RowWriter:
             batch.ids.append(ids["version", event.version])
         if event.member:
             batch.ids.append(ids["member", event.member])
-        batch.groups += PACK_GROUP(ts, source, len(batch.ids), len(batch.traces), setting)
+        batch.groups += PACK_GROUP(ts, source, len(batch.ids), len(batch.traces), setting or 0)
         if not batch.size:
             batch.since = max(ts, batch.since)  # a late judge must not make every batch overdue
         batch.size += 1

@@ -1,20 +1,35 @@
 """Recent values by key, compressed: there are thousands, and most are never read again.
 
 Each key is 48 bits of its hash, over 16 bits that say where its value starts. An absent key is
-then mistaken for one of 5,000 once in 50 billion times.
+then mistaken for one of 5,000 once in 50 billion times. A full block has the hashes alone, and
+then, compressed, the steps between the starts and the values.
 """
 
 import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
+import numpy as np
+from cramjam import zstd
 from xxhash import xxh3_64_intdigest
 
-from trimtab.processors.store.recent import BLOCKS, KEY_BYTES, MASKS, Block, Blocks, RecentState
+from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.recent import (
+    BLOCKS,
+    KEY_BYTES,
+    MASK_SHIFT,
+    MASKS,
+    Block,
+    Blocks,
+    Hashes,
+    RecentState,
+)
 
-START_BYTES, SIZE_BYTES = 2, 4
+START_BYTES, HASH_BYTES, SIZE_BYTES = 2, 6, 4
 LAST_START = (1 << 8 * START_BYTES) - 1
 HASH_BITS = 2**64 - 1 - LAST_START
+_KEY = np.dtype([("start", "<u2"), ("hash", "V6")])
+_ZLIB_MARK = 0x78  # follows the keys in a block of format 1
 
 
 class ShelfState(RecentState, gc=False):
@@ -30,7 +45,6 @@ class Shelf(Blocks):
     """`dropped` is shown the newest value under each hash of a block that has been let go."""
 
     __slots__ = ("_dropped",)
-    _HASH_BITS = HASH_BITS
     _state: ShelfState
 
     def __init__(
@@ -39,6 +53,10 @@ class Shelf(Blocks):
         horizon: int,
         dropped: Callable[[dict[int, bytes]], None] | None = None,
     ) -> None:
+        for block in state.full:
+            data, size = block.blob.data, block.size
+            if data[size] == _ZLIB_MARK:
+                block.size, block.blob = _packed(data[:size], zlib.decompress(data[size:]))
         super().__init__(state, horizon)
         self._dropped = dropped
 
@@ -46,7 +64,7 @@ class Shelf(Blocks):
         """One entry. An amendment that `counts` for nothing pushes no other out."""
         state, gone = self._state, None
         if state.entries >= self._block or len(state.values) > LAST_START:
-            gone = self._seal(state.entries, zlib.compress(state.values, 1))
+            gone = self._seal(state.entries, *_packed(bytes(state.keys), state.values))
             state.entries, state.values = 0, bytearray()
         if len(state.keys) >= self._refilter_at:
             self._refilter()
@@ -54,8 +72,8 @@ class Shelf(Blocks):
         if not start:
             state.since = now
         for key in keys:
-            hashed = hash_of(key)
-            bloom[hashed % len(bloom)] |= MASKS[hashed >> 56]
+            hashed = xxh3_64_intdigest(key.encode()) & HASH_BITS
+            bloom[hashed % len(bloom)] |= MASKS[hashed >> MASK_SHIFT]
             state.keys += (hashed | start).to_bytes(KEY_BYTES, "little")
         state.values += len(value).to_bytes(SIZE_BYTES) + value
         state.entries += counts
@@ -65,8 +83,8 @@ class Shelf(Blocks):
 
     def get(self, key: str, *, near: bool = False) -> bytes | bytearray | None:
         """The newest value under `key`. `near` saves time where it cannot be an old one."""
-        hashed, bloom = hash_of(key), self._filter
-        mask = MASKS[hashed >> 56]
+        hashed, bloom = xxh3_64_intdigest(key.encode()) & HASH_BITS, self._filter
+        mask = MASKS[hashed >> MASK_SHIFT]
         if bloom[hashed % len(bloom)] & mask != mask:
             return None
         return next(self.find(hashed, near), None)
@@ -74,11 +92,22 @@ class Shelf(Blocks):
     def find(self, hashed: int, near: bool = False) -> Iterator[bytes | bytearray]:
         """Every value under the key that has this hash, newest first."""
         state, needle = self._state, hashed.to_bytes(KEY_BYTES, "little")[START_BYTES:]
-        for start in _starts(state.keys, len(state.keys), needle):
-            yield _value_at(state.values, start)
+        at = len(keys := state.keys)
+        while (at := keys.rfind(needle, 0, at)) >= 0:
+            if at % KEY_BYTES == START_BYTES:  # else it spans two keys
+                yield _value_at(state.values, int.from_bytes(keys[at - START_BYTES : at], "little"))
         for block in state.full[: -BLOCKS - 2 if near else None : -1]:
-            for start in _starts(block.blob.data, block.size, needle):
-                yield _value_at(_inflated(block.blob.data, block.size), start)
+            data, at = block.blob.data, block.size
+            while (at := data.rfind(needle, 0, at)) >= 0:
+                if at % HASH_BYTES == 0:
+                    starts, values = _recently_unpacked(data, block.size)
+                    yield _value_at(values, starts[at // HASH_BYTES])
+
+    def _hashes(self) -> Hashes:
+        state = self._state
+        full = _widened(b"".join(block.blob.data[: block.size] for block in state.full))
+        newest = np.frombuffer(bytes(state.keys), "<u8") & np.uint64(HASH_BITS)
+        return np.concatenate([full, newest])
 
 
 class StretchingShelf(Shelf):
@@ -99,23 +128,36 @@ class StretchingShelf(Shelf):
         return newer < self._most and age <= self._seconds
 
 
-def _starts(keys: bytes | bytearray, at: int, needle: bytes) -> Iterator[int]:
-    while (at := keys.rfind(needle, 0, at)) >= 0:
-        if at % KEY_BYTES == START_BYTES:  # else it spans two keys
-            yield int.from_bytes(keys[at - START_BYTES : at], "little")
-
-
 def _value_at(values: bytes | bytearray, start: int) -> bytes | bytearray:
     first = start + SIZE_BYTES
     return values[first : first + int.from_bytes(values[start:first])]
 
 
-@lru_cache(maxsize=64)  # a judge that runs late works through a block in order
-def _inflated(data: bytes, size: int) -> bytes:
-    return zlib.decompress(data[size:])
+def _packed(keys: bytes, values: bytes | bytearray) -> tuple[int, Blob]:
+    """A full block's size of hashes, and its blob."""
+    rows = np.frombuffer(keys, _KEY)
+    steps, hashes = rows["start"].copy(), rows["hash"].tobytes()
+    steps[1:] -= rows["start"][:-1]
+    return len(hashes), Blob(hashes + bytes(zstd.compress(steps.tobytes() + values, level=1)))
+
+
+def _unpacked(data: bytes, size: int) -> tuple[list[int], bytes]:
+    """Where each key's value starts, and the values."""
+    rest, count = bytes(zstd.decompress(data[size:])), size // HASH_BYTES
+    return np.cumsum(np.frombuffer(rest, "<u2", count)).tolist(), rest[START_BYTES * count :]
+
+
+# A judge that runs late works through a block in order.
+_recently_unpacked = lru_cache(maxsize=64)(_unpacked)
+
+
+def _widened(hashes: bytes) -> Hashes:
+    keys = np.zeros(len(hashes) // HASH_BYTES, _KEY)
+    keys["hash"] = np.frombuffer(hashes, "V6")
+    return keys.view("<u8")
 
 
 def _contents(block: Block) -> dict[int, bytes]:
-    data, values = block.blob.data, zlib.decompress(block.blob.data[block.size :])
-    keys = memoryview(data)[: block.size].cast("Q")
-    return {key & HASH_BITS: bytes(_value_at(values, key & LAST_START)) for key in keys}
+    starts, values = _unpacked(block.blob.data, block.size)
+    hashes = _widened(block.blob.data[: block.size]).tolist()
+    return {key: bytes(_value_at(values, at)) for key, at in zip(hashes, starts, strict=True)}

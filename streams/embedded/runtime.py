@@ -124,7 +124,9 @@ class EmbeddedRuntime:
     async def read_state(self, agent: str) -> dict[str, bytes]:
         if not self.partitions:
             raise Unavailable("the service is still recovering")
-        return {}
+        with self._reading() as reader:
+            stored = reader.state(ending=f"agent/{agent}")
+        return {key: value for key, value in (stored | self._unsaved).items() if value is not None}
 
     async def refused_commands(self) -> set[tuple[int, int]]:
         return set()

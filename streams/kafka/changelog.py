@@ -4,6 +4,7 @@ The transactional id names the partition, not the worker. Taking it makes the br
 the last owner left half-written and refuse whatever that owner tries later.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -67,11 +68,11 @@ class Changelog:
         """
         producer, topics = self._producer, self._cluster.topics
         await producer.begin_transaction()
-        writes = [
-            await send(producer, topics.changelog, piece, name, self._index)
-            for key, value in changes.items()
-            for name, piece in self._records(key, value)
-        ]
+        writes = []
+        for key, value in changes.items():
+            for name, piece in self._records(key, value):
+                writes.append(await send(producer, topics.changelog, piece, name, self._index))
+                await asyncio.sleep(0)  # `send` does not yield while it has room
         for write in writes:
             await write  # aiokafka would commit a transaction in which a write had failed
         position = {TopicPartition(topics.events, self._index): next_offset}

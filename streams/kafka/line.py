@@ -43,11 +43,9 @@ class _Layout(NamedTuple):
     partition: struct.Struct  # its number, error code, and count of aborted transactions
 
 
-# The first that allows zstd, and the oldest that knows transactions.
-_V10 = _Layout(
-    10, struct.pack(">ii", 0, _UNSET), b"\xff" * 4, bytes(4), 18, struct.Struct(">ih24xi")
-)
-_V4 = _Layout(4, b"", b"", b"", 12, struct.Struct(">ih16xi"))
+_NO_SESSION, _UNSET_BYTES = struct.pack(">ii", 0, _UNSET), _COUNT.pack(_UNSET)
+_V10 = _Layout(10, _NO_SESSION, _UNSET_BYTES, bytes(4), 18, struct.Struct(">ih24xi"))  # has zstd
+_V4 = _Layout(4, b"", b"", b"", 12, struct.Struct(">ih16xi"))  # the oldest with transactions
 
 
 class FetchLine(asyncio.Protocol):

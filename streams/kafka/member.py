@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _APPEND_SECONDS = 10.0
 _LAST_CHECKPOINT_SECONDS = 15.0  # at exit; without one the next owner only has more to apply
 _REPORT_SECONDS = 1.0
-_REPORTS_WRITE_SECONDS = 0.1  # decisions share a write, which costs far more than a record
+_REPORTS_WRITE_SECONDS = 0.25  # decisions share a write, which costs far more than a record
 _CANCEL_SECONDS = 5.0
 _RECOVERIES_AT_ONCE = 2  # each holds its partition's state twice over
 

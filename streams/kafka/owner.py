@@ -181,7 +181,11 @@ class Owner:
             async with self._applying:
                 if self._applying.is_torn or self._saving.is_torn:
                     raise KafkaError("earlier work on this partition did not finish")
-                changes, offset = self.partition.checkpoint(), self.partition.state.offset
+                changes: dict[str, bytes | None] = {}
+                offset = self.partition.state.offset
+                for part in self.partition.checkpoint_parts():
+                    changes |= part
+                    await asyncio.sleep(0)  # other partitions' actions do not wait for all of it
                 self._alerts_changed = self._saw_events = False
             with tracing.span("checkpoint", partition=self.partition.number):
                 # 2. Wait until Kafka has those outputs: nothing will produce them again.

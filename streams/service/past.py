@@ -6,9 +6,9 @@ from trimtab.streams.service.runtime import Runtime, Unavailable
 
 
 async def read_past(runtime: Runtime, agent: str) -> Past:
-    """Another worker's is as of its last checkpoint. Raises Unavailable."""
+    """A long one, or another worker's, is as of the last checkpoint. Raises Unavailable."""
     for partition in runtime.partitions.values():
-        if agent in partition.agents:
+        if agent in partition.agents and partition.agents[agent].state.trail.is_at_hand:
             return Past.of(partition.agents[agent])
     try:
         return Past.stored(agent, await runtime.read_state(agent))

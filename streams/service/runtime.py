@@ -70,7 +70,7 @@ class Runtime(Protocol):
         """The retained log as it stands, or only the partition that holds `agent`."""
 
     async def read_state(self, agent: str) -> Mapping[str, bytes]:
-        """What is stored of an agent that is in none of `partitions`. Raises Unavailable."""
+        """An agent's keys in the last checkpoint. Raises Unavailable."""
 
     async def refused_commands(self) -> set[tuple[int, int]]:
         """The partition and offset of each whose signature was refused. Raises Unavailable."""

@@ -77,7 +77,7 @@ def test_entries_go_only_by_age_or_for_room_and_the_trail_says_up_to_when(gap, r
     kept = stored(bench).trail
     log, given = kept.logs["commands"], [o for o in bench.outputs if type(o) is Audit]
     assert kept.entries("commands") == [audit for audit in given if audit.ts > log.cut]
-    size = sum(len(page.packed.data) for page in log.pages)
+    size = sum(len(page.packed.data) for page in log.pages) + len(log.filling.data)
     assert size <= trail.CAPS["commands"]
     assert size > 0.85 * trail.CAPS["commands"] or log.cut < bench.now - trail.KEPT_FOR
     assert kept.actions()[0].mode == "halted"  # no other lane has suffered

@@ -97,6 +97,7 @@ def test_junk_names_do_not_grow_the_state(kind, field, rest):
     for batch in range(2):
         for number in range(3000):
             bench.send(kind, **rest, **{field: f"junk-{batch}-{number:04}-" + "x" * 50})
+        bench.wait(400)  # for the slices' batch to be tallied
         bench.restart()
         sizes.append(sum(map(len, bench.stored.values())))
     assert sizes[1] - sizes[0] < 3000  # under a byte for each new name

@@ -16,7 +16,7 @@ def test_windows_are_near_their_spans_and_an_incident_stays_out_of_the_baseline(
     times = [START + 20 * n for n in range(4 * int(DAY) // 20)]
     for ts in sorted(times, key=lambda ts: ts + draw.uniform(0, lateness)):
         series.add(ts, float(ts >= onset))
-        assert len(series.closed) <= 3 * MOST_BUCKETS
+        assert len(series.closed) <= 12 * MOST_BUCKETS  # bytes
     for span, window in zip(SPANS, series.windows(now, 0), strict=True):
         assert 0.6 * span <= 20 * window.n <= span + 30
         assert (window.mean, window.usual) == (1, 0)

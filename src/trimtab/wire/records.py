@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sized
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import msgspec
 from msgspec import Raw, Struct
@@ -69,6 +69,7 @@ Entry: TypeAlias = AnyEvent | Tick | Signed | Forwarded | list[Raw]
 
 _entries: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
 _events: msgspec.json.Decoder[AnyEvent] = msgspec.json.Decoder(AnyEvent)
+_arrays: msgspec.json.Decoder[list[AnyEvent]] = msgspec.json.Decoder(list[AnyEvent])
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -134,22 +135,35 @@ def encode_event(event: object) -> bytes:
         raise BadEvent(f"not JSON: {error}") from None
 
 
-def sole_agent(record: bytes) -> tuple[str | None, list[Raw] | None]:
-    """Whose it is, if it claims to hold one agent's events, and its items, if it is an array.
+def read_sound_events(array: bytes) -> list[AnyEvent] | None:
+    """The quick way. None unless the array is short and each of its items is as it should be."""
+    try:
+        return _arrays.decode(array) if len(array) <= MAX_EVENT_BYTES else None
+    except _UNREADABLE:
+        return None
+
+
+def items_of(array: bytes) -> list[Raw]:
+    """Raises BadEvent."""
+    return cast(list[Raw], read_entry(array))
+
+
+def sole_agent(record: bytes) -> tuple[str | None, bool]:
+    """Whose it is, if it claims to hold one agent's events, and whether it is an array.
 
     They may yet be bad ones.
     """
     try:
         found = _outlines.decode(record)
-        if not isinstance(found, list):
-            return found.agent, None
-        agent = _headings.decode(found[0]).agent if found else None
-        for item in found[1:]:
-            if _headings.decode(item).agent != agent:
-                return None, None
     except _UNREADABLE:
-        return None, None
-    return agent, found
+        return None, False
+    if not isinstance(found, list):
+        return found.agent, False
+    agent = found[0].agent if found else None
+    for heading in found:
+        if heading.agent != agent:
+            return None, True
+    return agent, True
 
 
 def named_agent(item: bytes | Raw) -> str | None:
@@ -172,8 +186,8 @@ class _Heading(_Sender, gc=False):
     type: Literal["turn", "call", "tool", "score", "vote", "outcome", "gate", "memory"]
 
 
-_headings = msgspec.json.Decoder(_Heading)
-_outlines: msgspec.json.Decoder[_Heading | list[Raw]] = msgspec.json.Decoder(_Heading | list[Raw])
+_outlines: msgspec.json.Decoder[_Heading | list[_Heading]]
+_outlines = msgspec.json.Decoder(_Heading | list[_Heading])
 
 
 def _plain(value: Any) -> object:
