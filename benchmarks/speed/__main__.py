@@ -17,14 +17,14 @@ from benchmarks.speed.deployment import Deployment
 from trimtab.streams.kafka.broker import LocalBroker
 
 AGENTS = 200
-EVENTS = 400_000  # in a backlog
+EVENTS = 1_000_000  # in a backlog; enough for every agent to tally its slices
 SECONDS = 40  # of a live measurement: one round of reports that nobody reads
 PEERS = {
     "bare": "bare aiokafka and json.loads",
     "quix": "Quix Streams, hopping mean",
     "faust": "usual Faust, hopping table",
 }
-BACKLOG_SHARES = {"bare": 1.0, "quix": 0.1, "faust": 0.01}  # so that each ends in time
+BACKLOG_SHARES = {"bare": 1.0, "quix": 0.1, "faust": 0.004}  # so that each ends in time
 
 
 def say(label: str, figure: str) -> None:

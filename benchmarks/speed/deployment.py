@@ -33,11 +33,6 @@ PARTITIONS = 8
 PATIENCE = 900.0  # seconds
 
 
-@functools.cache
-def mature_state(python: str) -> dict[str, bytes]:
-    return pickle.loads(subprocess.check_output([python, "-m", traffic.__name__]))
-
-
 class Deployment:
     """Its workers run the release that is installed for `python`."""
 
@@ -53,7 +48,9 @@ class Deployment:
         self.agents = [traffic.agent_name(number) for number in range(agents)]
         self._python = python
         self._sent: Counter[str] = Counter()
-        asyncio.run(self._seed(mature_state(python)))
+        # Made anew each time: after a pause, every agent would be overdue for the same work.
+        states = pickle.loads(subprocess.check_output([python, "-m", traffic.__name__]))
+        asyncio.run(self._seed(states))
 
     @contextlib.contextmanager
     def worker(self, ready: bool = True) -> Iterator[Served]:
@@ -112,7 +109,7 @@ class Deployment:
         settings = {"bootstrap.servers": self.address, "partitioner": "murmur2_random"}
         return Producer(settings | {"enable.idempotence": True})
 
-    async def _seed(self, state: dict[str, bytes]) -> None:
+    async def _seed(self, states: list[dict[str, bytes]]) -> None:
         cluster = Cluster(KafkaConnection.parse(self.address), self.topics)
         prepare_topics(cluster, PARTITIONS)
 
@@ -120,7 +117,7 @@ class Deployment:
             own = [agent for agent in self.agents if home_partition(agent, PARTITIONS) == number]
             changelog = Changelog(cluster, number)
             await changelog.take()
-            await changelog.write(traffic.copied(state, own), 0)
+            await changelog.write(traffic.copied(states, own), 0)
             await changelog.close()
 
         await asyncio.gather(*map(seed, range(PARTITIONS)))

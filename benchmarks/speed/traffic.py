@@ -3,7 +3,7 @@
 A task is two model calls, two tool calls, a turn and two scores; every third also has a round of
 three votes. That is 25% each of calls, tools and scores, and 12.5% each of turns and votes.
 
-Run as a module, it prints a learnt agent's state. Other releases do that too, each in its format.
+Run as a module, it prints a learnt agent's states. Other releases do that too, each in its format.
 """
 
 import pickle
@@ -18,8 +18,9 @@ import trimtab
 from trimtab.wire.records import encode_event
 
 HISTORY_DAYS, HISTORY_TASKS_PER_DAY = 40, 201
-BUSY_TASKS, BUSY_GAP = 375, 1.6  # the history ends with ten minutes at five events a second
+BUSY_TASKS, BUSY_GAP = 375, 1.6  # the history ends with ten to twenty busy minutes
 HISTORY_EVENTS = (HISTORY_DAYS * HISTORY_TASKS_PER_DAY + BUSY_TASKS) * 8
+VARIANTS = 20
 TENANTS = 60
 MEMBERS = ["a", "b", "c"]
 SEGMENTS = ["billing", "returns", "shipping", "other"]
@@ -134,37 +135,56 @@ def live(agents: list[str], seed: int = 1) -> Iterator[list[Event]]:
         yield from map(next, streams)
 
 
-def mature_state(now: float) -> dict[str, bytes]:
-    """The stored keys of one agent after 40 days of this traffic, ending at `now`."""
-    model = trimtab.Engine(CONFIG)._partition  # its module differs between releases
-    partition, rng = type(model)(model.config), random.Random(0)
-    busy = [now - left * BUSY_GAP for left in range(BUSY_TASKS, 0, -1)]
+def mature_states(now: float) -> list[dict[str, bytes]]:
+    """The stored keys of one agent after 40 days of this traffic, ending at `now`, in VARIANTS.
+
+    Their last minutes differ, or a fleet of copies would do all its periodic work at one moment.
+    """
+    model, rng = trimtab.Engine(CONFIG)._partition, random.Random(0)
+    kind = type(model)  # its module differs between releases
     tasks, gap = HISTORY_DAYS * HISTORY_TASKS_PER_DAY, 86_400 / HISTORY_TASKS_PER_DAY
-    effort = None
-    for number, ts in enumerate([busy[0] - left * gap for left in range(tasks, 0, -1)] + busy):
+    quiet = (now - 2 * BUSY_TASKS * BUSY_GAP - left * gap for left in range(tasks, 0, -1))
+    learnt, effort = _learn(kind(model.config), rng, enumerate(quiet), None, is_busy=False)
+    states = []
+    for variant in range(VARIANTS):
+        gap = BUSY_GAP * (1 + variant / VARIANTS)
+        busy = enumerate((now - left * gap for left in range(BUSY_TASKS, 0, -1)), tasks)
+        changes, _ = _learn(kind(model.config, learnt), rng, busy, effort, is_busy=True)
+        states.append({k: v for k, v in (learnt | changes).items() if v is not None})
+    return states
+
+
+def _learn(
+    partition: Any,
+    rng: random.Random,
+    tasks: Iterable[tuple[int, float]],
+    effort: float | None,
+    is_busy: bool,
+) -> tuple[dict[str, Any], float | None]:
+    for number, ts in tasks:
         for events in batches(rng, agent_name(0), number, effort):
-            if ts >= busy[0] and events[-1].get("metric") == "rules":
-                # Or its luck, copied to every agent, would look like a cause that they share.
+            if is_busy and events[-1].get("metric") == "rules":
+                # Or its luck, copied to many agents, would look like a cause that they share.
                 events[-1]["value"] = float(number % 5 > 0)
             partition.apply(record(events, ts), None, partition.state.offset + 1)
         for output in partition.outputs:
             effort = getattr(output, "effort", effort)
         partition.outputs.clear()
     partition.state.offset = -1
-    return {key: value for key, value in partition.checkpoint().items() if value is not None}
+    return partition.checkpoint(), effort
 
 
-def copied(state: dict[str, bytes], agents: list[str]) -> dict[str, bytes]:
-    """That state for each of `agents`: learning it for every one would take hours."""
+def copied(states: list[dict[str, bytes]], agents: list[str]) -> dict[str, bytes]:
+    """One of those states for each of `agents`: learning it for every one would take hours."""
     original = f"agent/{agent_name(0)}"
     copies = {
         key.replace(original, f"agent/{agent}"): value
         for agent in agents
-        for key, value in state.items()
+        for key, value in states[int(agent.rpartition("-")[2]) % VARIANTS].items()
         if key.endswith(original)
     }
-    return {"partition": state["partition"], **copies}
+    return {"partition": states[0]["partition"], **copies}
 
 
 if __name__ == "__main__":
-    pickle.dump(mature_state(time.time()), sys.stdout.buffer)
+    pickle.dump(mature_states(time.time()), sys.stdout.buffer)

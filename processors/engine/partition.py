@@ -150,14 +150,6 @@ class Partition:
             now, applied, until = self.clock.now, offset, self._calm_until()
         self._work_off(waiting, arrays, now, applied)
 
-    def may_steer(self, arrived: Arrived) -> bool:
-        """Whether a record may hold a score on which a controller would act at once."""
-        record, arrival, _ = arrived
-        if b'"score"' not in record:
-            return False
-        agent = self.agents.get(sole_agent(record)[0] or "")
-        return agent is None or (agent.controller is not None and agent.controller.is_due(arrival))
-
     def firing(self) -> list[Alert]:
         return [alert for agent in self._population for alert in agent.alerts.firing()]
 

@@ -120,13 +120,19 @@ class Series(Struct, array_like=True):
 
     def _buckets(self) -> list[tuple[float, float, float]]:
         """Start, n and total, oldest first. None is after `newest`, which may have been rewound."""
-        newest, closed = self.newest, _BUCKET.iter_unpack(self.closed)
-        buckets = [(min(slot * SLOT, newest), n, total) for slot, n, total in closed]
-        return sorted([*buckets, (self.start, self.n, self.total)] if self.n else buckets)
+        closed = self.closed + self._open_bucket() if self.n else self.closed
+        buckets = [(slot * SLOT, n, total) for slot, n, total in _BUCKET.iter_unpack(closed)]
+        buckets.sort()
+        if buckets and buckets[-1][0] > self.newest:
+            return [(min(start, self.newest), n, total) for start, n, total in buckets]
+        return buckets
+
+    def _open_bucket(self) -> bytes:
+        return _BUCKET.pack(int(self.start // SLOT), self.n, self.total)
 
     def _open(self, ts: float) -> None:
         if self.n:
-            self.closed += _BUCKET.pack(int(self.start // SLOT), self.n, self.total)
+            self.closed += self._open_bucket()
         self.start, self.n, self.total = ts - ts % SLOT, 0, 0.0
         if self.start > self.newest:
             self.newest = self.start

@@ -10,12 +10,11 @@ import logging
 import random
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Protocol
 
 from aiokafka import AIOKafkaClient, TopicPartition, errors
 
 from trimtab.streams.kafka import internals
+from trimtab.streams.kafka.chunks import Chunk
 from trimtab.streams.kafka.cluster import (
     FETCH_WAIT_MS,
     RETRY_SECONDS,
@@ -24,58 +23,34 @@ from trimtab.streams.kafka.cluster import (
     raise_if_forbidden,
     started,
 )
+from trimtab.streams.kafka.inbox import Inbox, RecordTaker, Subscription
 from trimtab.streams.kafka.line import (
     ANSWER_BYTES,
     FETCH,
     PARTITION_BYTES,
     Fetched,
     FetchLine,
-    committed,
 )
-from trimtab.wire.records import Arrived
 
 log = logging.getLogger(__name__)
 
-# While records keep coming, the broker gathers them for this long. One by one would cost too much.
-_GATHER_MS, _GATHERED_BYTES = 4, 256 << 10
-_RECORDS_AT_ONCE = 16_000  # bounds how long they keep the event loop from anything else
+# While records keep coming, the broker gathers them for a while: one by one would cost too much.
+_GATHER_MS = 4
+_UNHURRIED_GATHER_MS = 100  # where nobody has lately waited for one
+_GATHERED_BYTES = 256 << 10
 _BACK_OFF_SECONDS = 0.1
 
 
-class RecordTaker(Protocol):
-    """Takes one partition's records, in order, from the offset that it asked for."""
-
-    async def take(self, records: list[Arrived]) -> None: ...
-
-    def is_awaited(self, records: list[Arrived]) -> bool:
-        """Whether an agent may be waiting for what comes of these."""
-
-    def out_of_range(self) -> None:
-        """The log no longer has the next offset. Nothing more comes until it subscribes again."""
-
-
-@dataclass(eq=False)
-class Subscription:
-    """Compared by identity, so records that were fetched for an earlier one are never taken."""
-
-    place: TopicPartition
-    reader: RecordTaker
-    offset: int  # the next to fetch
-    is_in_range: bool = True
-
-
-Batches = list[tuple[Subscription, list[Arrived]]]  # with no records if it is out of range
-
-
 class EventFetcher:
-    """One request at a time to each leader. `deliver` holds it back by taking its time."""
+    """One request at a time to each leader. `make_room` is awaited while `inbox` is full."""
 
-    def __init__(self, cluster: Cluster, deliver: Callable[[Batches], Awaitable[None]]) -> None:
-        self._cluster, self._deliver = cluster, deliver
+    def __init__(
+        self, cluster: Cluster, inbox: Inbox, make_room: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._cluster, self._inbox, self._make_room = cluster, inbox, make_room
         self._subscriptions: dict[int, Subscription] = {}
         self._version = 0  # of those and their leaders
         self._changed = asyncio.Event()  # there may be a leader that nothing fetches from
-        self._unpacking = asyncio.Lock()  # an old leader and a new one may both answer
 
     def subscribe(self, number: int, offset: int, reader: RecordTaker) -> None:
         place = TopicPartition(self._cluster.topics.events, number)
@@ -147,49 +122,39 @@ class EventFetcher:
                 # The last get nothing when the first fill the answer.
                 led = dict(random.sample(list(led.items()), len(led)))
             offsets = {number: each.offset for number, each in led.items()}
-            terms = (_GATHER_MS, _GATHERED_BYTES) if is_busy else (FETCH_WAIT_MS, 1)
-            soon = time.monotonic() + _GATHER_MS / 1000
+            now = time.monotonic()
+            gather = _GATHER_MS if now < self._inbox.expectant_until else _UNHURRIED_GATHER_MS
+            terms = (gather, _GATHERED_BYTES) if is_busy else (FETCH_WAIT_MS, 1)
             try:
                 fetched = line.read(await line.ask(offsets, *terms))
             except errors.KafkaError as error:
                 log.debug("Cannot fetch from broker %d: %r", leader, error)
                 return
-            is_busy = bool(fetched) and (is_busy or time.monotonic() < soon)
-            async with self._unpacking:
-                is_sound = fetched is not None and await self._unpack(fetched, led, offsets)
-            if not is_sound:
+            is_busy = bool(fetched) and (is_busy or time.monotonic() < now + gather / 1000)
+            if fetched is None or not self._file(fetched, led, offsets):
                 await _look_for_leaders(client)
+            while self._inbox.is_full:
+                await self._make_room()
 
-    async def _unpack(
+    def _file(
         self, fetched: list[Fetched], led: dict[int, Subscription], offsets: dict[int, int]
     ) -> bool:
-        """Deliver the records. False if a partition's leader may have changed."""
-        batches: Batches = []
-        is_sound, room = True, _RECORDS_AT_ONCE
-        for number, code, aborted, data in fetched:
+        """Put the records in the inbox. False if a partition's leader may have changed."""
+        is_sound = True
+        for number, code, aborted, batches in fetched:
             subscription = led[number]
             if offsets[number] != subscription.offset or not subscription.is_in_range:
-                continue
+                continue  # an old leader and a new one may both answer
             if code == errors.OffsetOutOfRangeError.errno:
                 subscription.is_in_range = False
-                batches.append((subscription, []))
                 self._note_change()
             elif code:
                 raise_if_forbidden(errors.for_code(code)(subscription.place.topic))
                 is_sound = False
-            else:
-                for records, subscription.offset in committed(data, aborted, offsets[number]):
-                    while len(records) >= room:
-                        await self._deliver([*batches, (subscription, records[:room])])
-                        await asyncio.sleep(0)
-                        records, batches, room = records[room:], [], _RECORDS_AT_ONCE
-                    if not self.is_current(subscription):
-                        break
-                    if records:
-                        batches.append((subscription, records))
-                        room -= len(records)
-        if batches:
-            await self._deliver(batches)
+                continue
+            chunk = Chunk(batches, aborted, subscription.offset)
+            subscription.offset = chunk.end
+            self._inbox.put(subscription, chunk)
         return is_sound
 
     def _note_change(self, *_: object) -> None:

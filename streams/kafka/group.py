@@ -7,17 +7,20 @@ copy of the state, and can be overwritten by a worker that wakes from a freeze: 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from itertools import chain, islice
 from typing import Any, cast
 
 import faust
 from faust.types import ChannelT, StreamT
 
+from trimtab.streams.kafka.chunks import Chunk
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.streams.kafka.driver import SESSION_SECONDS, App
-from trimtab.streams.kafka.fetching import Batches, EventFetcher, RecordTaker
-from trimtab.streams.kafka.inbox import Inbox
+from trimtab.streams.kafka.fetching import EventFetcher
+from trimtab.streams.kafka.inbox import Inbox, RecordTaker, Subscription
 
 _STOP_SECONDS = 10.0
+_RECORDS_AT_ONCE = 16_000  # bounds how long they keep the event loop from anything else
 
 
 class ConsumerGroup:
@@ -31,10 +34,11 @@ class ConsumerGroup:
     ) -> None:
         self.cluster = cluster
         self._confirmed = -SESSION_SECONDS  # when the broker last counted this worker as a member
-        self._fetcher = EventFetcher(cluster, self.deliver)
+        # Records bypass the agent's queue, which Faust empties around a rebalance.
+        self._inbox = Inbox(self._wake)
+        self._fetcher = EventFetcher(cluster, self._inbox, self.drain)
         self._rebalancing = True
         self._wake_ups: asyncio.Queue[Any] | None = None  # the agent's own queue
-        self._inbox = Inbox(self._wake)
         self._draining = asyncio.Lock()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._app = app = App(self)
@@ -96,15 +100,6 @@ class ConsumerGroup:
     def stop_reading(self, number: int) -> None:
         self._fetcher.unsubscribe(number)
 
-    async def deliver(self, batches: Batches) -> None:
-        """A full inbox is emptied first, which holds back a fetcher that is ahead.
-
-        Records bypass the agent's queue, which Faust empties around a rebalance.
-        """
-        if self._inbox.is_full:
-            await self.drain()
-        self._inbox.put(batches)
-
     async def idle(self) -> None:
         async with self._draining:
             pass
@@ -113,19 +108,23 @@ class ConsumerGroup:
         await self.membership()  # a worker that wakes from a freeze emits nothing stale
         async with self._draining:
             while due := self._inbox.pop():
-                subscription, records = due
-                if not self._fetcher.is_current(subscription):
-                    continue
-                await self._guard(subscription.reader.take(records))
-                if not subscription.is_in_range and subscription not in self._inbox:
-                    self.stop_reading(subscription.place.partition)
-                    subscription.reader.out_of_range()
-                await asyncio.sleep(0)  # so that an awaited record can get ahead of the rest
+                await self._guard(self._hand_over(*due))
 
     def fail(self, error: BaseException) -> None:
         self._fetcher.unsubscribe()
         if not self._failure.done():
             self._failure.set_exception(error)
+
+    async def _hand_over(self, subscription: Subscription, chunks: list[Chunk]) -> None:
+        records = chain.from_iterable(chunk.records() for chunk in chunks)
+        while self._fetcher.is_current(subscription):
+            if not (some := list(islice(records, _RECORDS_AT_ONCE))):
+                if not subscription.is_in_range and subscription not in self._inbox:
+                    self.stop_reading(subscription.place.partition)
+                    subscription.reader.out_of_range()
+                return
+            await subscription.reader.take(some)
+            await asyncio.sleep(0)  # so that an awaited record can get ahead of the rest
 
     def _wake(self) -> None:
         if self._wake_ups and self._wake_ups.empty():

@@ -1,64 +1,93 @@
 """Fetched records that wait to be applied together.
 
 After a pause of a few milliseconds the processor's caches are cold, and an event costs over twice
-as much. So a busy worker applies its records in rounds, and at once only where an agent may be
-waiting for an action.
+as much. So a busy worker applies its records in rounds, and at once only where someone is waiting.
 """
 
 import asyncio
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
-from trimtab.streams.kafka.fetching import Batches, Subscription
+from aiokafka import TopicPartition
+
+from trimtab.streams.kafka.chunks import Chunk
 from trimtab.wire.records import Arrived
 
-ROUND_SECONDS = 0.1  # between rounds, and so the longest that a record waits
-_ENOUGH = 500  # records; more would save nothing
+ROUND_SECONDS = 0.25  # between rounds, and so the longest that a record waits
+_FULL_BYTES = 512 << 10  # more would save nothing
+_EXPECTANT_SECONDS = 900.0  # after a record that someone waited for
+
+
+class RecordTaker(Protocol):
+    """Takes one partition's records, in order, from the offset that it asked for."""
+
+    def is_awaited(self, text: bytes) -> bool:
+        """Whether someone may be waiting for what comes of the records in it."""
+
+    async def take(self, records: list[Arrived]) -> None: ...
+
+    def out_of_range(self) -> None:
+        """The log no longer has the next offset. Nothing more comes until it subscribes again."""
+
+
+@dataclass(eq=False)
+class Subscription:
+    """Compared by identity, so records that were fetched for an earlier one are never taken."""
+
+    place: TopicPartition
+    reader: RecordTaker
+    offset: int  # the next to fetch
+    is_in_range: bool = True
 
 
 class Inbox:
     """`wake` is called whenever there is something to `pop`."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
-        self._wake, self._loop = wake, asyncio.get_running_loop()
-        self._records: dict[Subscription, list[Arrived]] = {}
-        self._count = 0
+        self._wake = wake
+        self._chunks: dict[Subscription, list[Chunk]] = {}
+        self._bytes = 0
         self._due: list[Subscription] = []  # the last goes first
         self._next_round = 0.0
         self._timer: asyncio.TimerHandle | None = None
+        # Until then, another record that someone waits for is likely.
+        self.expectant_until = time.monotonic() + _EXPECTANT_SECONDS
 
     def __contains__(self, subscription: Subscription) -> bool:
-        return subscription in self._records
+        return subscription in self._chunks
 
     @property
     def is_full(self) -> bool:
-        return self._count >= _ENOUGH
+        return self._bytes >= _FULL_BYTES
 
-    def put(self, batches: Batches) -> None:
-        for subscription, records in batches:
-            self._records.setdefault(subscription, []).extend(records)
-            self._count += len(records)
-        if self.is_full or self._loop.time() >= self._next_round:
+    def put(self, subscription: Subscription, chunk: Chunk) -> None:
+        """Raises KafkaError for records that are damaged."""
+        self._chunks.setdefault(subscription, []).append(chunk)
+        self._bytes += len(chunk.batches)
+        if self._bytes >= _FULL_BYTES:
             self._begin_round()
-        elif self._timer is None:
-            self._timer = self._loop.call_at(self._next_round, self._begin_round)
-        if self.is_full:
-            return  # in a backlog, nothing is prompt
-        for subscription, records in batches:
-            if subscription.reader.is_awaited(records):
-                self._due.append(subscription)
-                self._wake()
+            return
+        if self._timer is None:
+            wait = self._next_round - time.monotonic()
+            self._timer = asyncio.get_running_loop().call_later(wait, self._begin_round)
+        if subscription.reader.is_awaited(chunk.text()):
+            self.expectant_until = time.monotonic() + _EXPECTANT_SECONDS
+            self._due.append(subscription)
+            self._wake()
 
-    def pop(self) -> tuple[Subscription, list[Arrived]] | None:
+    def pop(self) -> tuple[Subscription, list[Chunk]] | None:
         """All that waits of the next partition that is due."""
         while self._due:
-            if (records := self._records.pop(subscription := self._due.pop(), None)) is not None:
-                self._count -= len(records)
-                return subscription, records
+            if chunks := self._chunks.pop(subscription := self._due.pop(), None):
+                self._bytes -= sum(len(chunk.batches) for chunk in chunks)
+                return subscription, chunks
         return None
 
     def _begin_round(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer, self._next_round = None, self._loop.time() + ROUND_SECONDS
-        self._due = [*reversed(self._records)]
+        self._timer, self._next_round = None, time.monotonic() + ROUND_SECONDS
+        self._due = [*reversed(self._chunks), *self._due]
         self._wake()

@@ -7,14 +7,11 @@ then cost more than the engine does.
 import asyncio
 import struct
 import time
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple, cast
 
 from aiokafka import errors
-from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from aiokafka.record.memory_records import MemoryRecords
 
-from trimtab.wire.records import Arrived
+from trimtab.streams.kafka.chunks import Aborted
 
 FETCH = 1  # the request's key
 PARTITION_BYTES = 4 << 20  # in a backlog, an agent then takes long runs of events
@@ -28,8 +25,7 @@ _HEADER = struct.Struct(">hhih")  # key, version, correlation id, length of the 
 _TERMS = struct.Struct(">iiiib")  # replica, wait, fewest and most bytes, isolation
 _ABORTED = struct.Struct(">qq")
 
-Aborted = list[tuple[int, int]]  # the producer and the first offset of each aborted transaction
-Fetched = tuple[int, int, Aborted, bytes]  # a partition, its error code, those, and its batches
+Fetched = tuple[int, int, Aborted, bytes]  # a partition, its error code, and what came
 
 
 class _Layout(NamedTuple):
@@ -131,34 +127,3 @@ class FetchLine(asyncio.Protocol):
             self._watchdog = self._loop.call_later(left, self._check_for_answer)
         else:
             self.close()
-
-
-def committed(
-    batches: bytes, aborted: Iterable[tuple[int, int]], offset: int
-) -> Iterator[tuple[list[Arrived], int]]:
-    """Each batch's committed records from `offset` on, and the offset after it.
-
-    Raises KafkaError for a batch that is damaged.
-    """
-    open_since: dict[int, list[int]] = {}  # by producer, the latest first
-    for producer, first in sorted(aborted, reverse=True):
-        open_since.setdefault(producer, []).append(first)
-    unread = MemoryRecords(batches)
-    while (batch := unread.next_batch()) is not None:
-        if not batch.validate_crc():
-            raise errors.CorruptRecordException(f"the batch at offset {offset} fails its checksum")
-        firsts = open_since.get(batch.producer_id)
-        is_aborted = firsts and batch.is_transactional and firsts[-1] <= batch.base_offset
-        records = []
-        if batch.is_control_batch:
-            marks = [ControlRecord.parse(each.key) for each in batch]  # none, once compacted
-            if firsts and is_aborted and ABORT_MARKER in marks:
-                firsts.pop()
-        elif not is_aborted:
-            records = [
-                (each.value or b"", each.timestamp / 1000, each.offset)
-                for each in batch
-                if each.offset >= offset
-            ]
-        offset = max(offset, batch.next_offset)
-        yield records, offset

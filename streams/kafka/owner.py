@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,6 +34,8 @@ _CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoint
 ASK_FOR_ALL = TICK_START + b',"reports":"all"}'
 ASK_AGAIN = TICK_START + b',"reports":"changed"}'
 ASK_LASTS = 30.0  # seconds for which reports then keep a reader's pace
+
+_AGENT = re.compile(rb'"agent": ?"([^"]*)"')
 
 
 class _Work(asyncio.Lock):
@@ -116,8 +119,13 @@ class Owner:
             )
         return max(wanted, first)
 
-    def is_awaited(self, records: list[Arrived]) -> bool:
-        return any(map(self.partition.may_steer, records))
+    def is_awaited(self, text: bytes) -> bool:
+        """A command, or a score on which a controller would act at once. A guess is enough."""
+        for name in _AGENT.findall(text) if b'"score"' in text else ():
+            agent = self.partition.agents.get(name.decode(errors="replace"))
+            if agent is None or (agent.controller and agent.controller.is_due(CLOCK.now())):
+                return True
+        return b'"command"' in text
 
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up

@@ -63,6 +63,8 @@ def option(name: str, description: str, **settings: Any) -> Callable[[F], F]:
 @option("--no-auth", "Listen beyond loopback without tokens.", is_flag=True)
 def command(**given: Any) -> None:
     """Run the service: embedded on SQLite, or as a worker on Kafka."""
+    import uvloop
+
     from trimtab.processors.engine.snapshot import SnapshotError
     from trimtab.streams.service.http.door import raise_file_limit
     from trimtab.streams.service.runtime import Unavailable
@@ -84,7 +86,7 @@ def command(**given: Any) -> None:
 
         explained += (KafkaRefused,)
     try:
-        asyncio.run(_serve(options))
+        uvloop.run(_serve(options))
     except explained as error:
         raise click.ClickException(str(error)) from None
 
