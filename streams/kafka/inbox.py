@@ -15,7 +15,8 @@ from aiokafka import TopicPartition
 from trimtab.streams.kafka.chunks import Chunk
 from trimtab.wire.records import Arrived
 
-ROUND_SECONDS = 0.25  # between rounds, and so the longest that a record waits
+ROUND_SECONDS = 0.2  # between rounds, and so the longest that a record waits
+_CHUNKS_AT_ONCE = 5  # of a round; live, that is under a millisecond of work
 _FULL_BYTES = 512 << 10  # more would save nothing
 _EXPECTANT_SECONDS = 900.0  # after a record that someone waited for
 
@@ -49,7 +50,8 @@ class Inbox:
         self._wake = wake
         self._chunks: dict[Subscription, list[Chunk]] = {}
         self._bytes = 0
-        self._due: list[Subscription] = []  # the last goes first
+        self._awaited: list[Subscription] = []
+        self._round: list[Subscription] = []  # what is left of it
         self._next_round = 0.0
         self._timer: asyncio.TimerHandle | None = None
         # Until then, another record that someone waits for is likely.
@@ -74,20 +76,28 @@ class Inbox:
             self._timer = asyncio.get_running_loop().call_later(wait, self._begin_round)
         if subscription.reader.is_awaited(chunk.text()):
             self.expectant_until = time.monotonic() + _EXPECTANT_SECONDS
-            self._due.append(subscription)
+            self._awaited.append(subscription)
             self._wake()
 
     def pop(self) -> tuple[Subscription, list[Chunk]] | None:
-        """All that waits of the next partition that is due."""
-        while self._due:
-            if chunks := self._chunks.pop(subscription := self._due.pop(), None):
-                self._bytes -= sum(len(chunk.batches) for chunk in chunks)
-                return subscription, chunks
-        return None
+        """All that waits of a partition with an awaited record, or else a little of the round."""
+        subscriptions = self._awaited or self._round
+        while subscriptions and subscriptions[0] not in self._chunks:
+            del subscriptions[0]
+            subscriptions = self._awaited or self._round
+        if not subscriptions:
+            return None
+        waiting = self._chunks[subscription := subscriptions[0]]
+        count = len(waiting) if self._awaited else _CHUNKS_AT_ONCE
+        chunks, waiting[:] = waiting[:count], waiting[count:]
+        if not waiting:
+            del self._chunks[subscription], subscriptions[0]
+        self._bytes -= sum(len(chunk.batches) for chunk in chunks)
+        return subscription, chunks
 
     def _begin_round(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer, self._next_round = None, time.monotonic() + ROUND_SECONDS
-        self._due = [*reversed(self._chunks), *self._due]
+        self._round = list(self._chunks)
         self._wake()

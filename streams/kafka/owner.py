@@ -20,7 +20,7 @@ from trimtab.streams.kafka.publisher import Publisher
 from trimtab.streams.service import tracing
 from trimtab.streams.service.pulse import Pulse
 from trimtab.streams.service.runtime import Reporter
-from trimtab.wire.outputs import Alert, Output, Reject
+from trimtab.wire.outputs import Action, Alert, Output, Reject
 from trimtab.wire.records import TICK_START, Arrived, Tick
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 SOURCE_KEY = "source"  # beside the engine's own keys
 CHECKPOINT_SECONDS = 30.0  # bounds what the next owner has to apply again
 IDLE_CHECKPOINT_SECONDS = 120.0  # when only ticks have come, which cost little to apply again
+_TURNS_TO_SEND = 5
 _CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoints
 
 # Ticks by which another worker says that it has a reader. To the engine they are like any other.
@@ -137,6 +138,7 @@ class Owner:
                 self.reporter.start_afresh()
             if ASK_FOR_ALL in ticks or ASK_AGAIN in ticks:
                 self.note_reader()
+            has_acted = Action in map(type, partition.outputs)
             if partition.outputs:
                 await self._emit(partition.outputs.copy())
                 partition.outputs.clear()
@@ -145,6 +147,9 @@ class Owner:
                 partition.forwards.clear()
         if was_behind and self.caught_up:
             self._on_caught_up()
+        # Sending takes several turns of the event loop, which other work would make long.
+        for _ in range(_TURNS_TO_SEND * has_acted):
+            await asyncio.sleep(0)
 
     async def tick(self) -> None:
         """One at a time, so that they do not pile up during an outage."""

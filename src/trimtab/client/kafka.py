@@ -81,13 +81,14 @@ class KafkaTransport:
         newest: Action | None = None
         quiet_until = 0.0
         while consumer.partitions_for_topic(topic) == partitions:
-            # The backlog is read in silence, or superseded actions would each apply for a moment.
-            position = consumer.position(home, timeout_ms=REQUEST_MS)
-            if position is None:
-                raise TimeoutError(f"no offset for {topic}")
+            if backlog_end:  # it is read in silence, or superseded actions would each apply
+                position = consumer.position(home, timeout_ms=REQUEST_MS)
+                if position is None:
+                    raise TimeoutError(f"no offset for {topic}")
+                backlog_end *= position < backlog_end
             # The follower pauses after no news, so other agents' records must not each wake it.
-            if position >= backlog_end and (newest or time.monotonic() >= quiet_until):
-                backlog_end, quiet_until = 0, time.monotonic() + POLL_MS / 1000
+            if not backlog_end and (newest or time.monotonic() >= quiet_until):
+                quiet_until = time.monotonic() + POLL_MS / 1000
                 if newest:
                     self._check_time(newest)
                 yield newest
