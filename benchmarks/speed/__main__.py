@@ -18,7 +18,7 @@ from trimtab.streams.kafka.broker import LocalBroker
 
 AGENTS = 200
 EVENTS = 1_000_000  # in a backlog; enough for every agent to tally its slices
-SECONDS = 40  # of a live measurement: one round of reports that nobody reads
+SECONDS = 60  # of a live measurement: one round of reports that nobody reads
 PEERS = {
     "bare": "bare aiokafka and json.loads",
     "quix": "Quix Streams, hopping mean",

@@ -35,6 +35,7 @@ class SensorState(Struct):
     pooled: int = 0
     due: float = 0.0
     full_due: float = 0.0  # the same, for a full pool
+    resting: bool = False  # since its last step
 
 
 class Sensor:
@@ -55,7 +56,6 @@ class Sensor:
         self.urgent = urgent
         self.period = STEERED_PERIOD if urgent else WATCHED_PERIOD
         self.spacing = min(control.min_interval, STEERED_PERIOD) if urgent else 0.0
-        self._has_rested = False  # since its last step; it changes no result, so it is not stored
 
     def add(self, score: Scored, effort: float) -> bool:
         """Pool a score. True if it is time for a step."""
@@ -72,13 +72,14 @@ class Sensor:
             feed.pool.setdefault(effort, []).append(score.value)
         state.pooled += 1
         if state.pooled == 1 and now < state.due:
-            self.context.wake_at(state.due)  # in case no later score brings the step about
+            # In case no later score brings the step about. A busy loop's nearly always does.
+            self.context.wake_at(state.due + RESTING_PERIOD * state.resting)
         return now >= state.due or (
             state.pooled >= FULL_POOL and (now >= state.full_due or state.pooled >= LARGEST_POOL)
         )
 
     def is_due(self, now: float) -> bool:
-        return not self._has_rested and now >= min(self.state.due, self.state.full_due)
+        return not self.state.resting and now >= min(self.state.due, self.state.full_due)
 
     def listens_to(self, score: Scored) -> bool:
         """Whether this is the judge that is followed for its metric, and can be trusted."""
@@ -98,7 +99,7 @@ class Sensor:
                     feed.record(now, bias, calm, self.context.settings.baseline)
                 feed.drain(now, self.control.start, self.control.adaptive.gain, bias)
         scores, state.pooled, state.full_due = state.pooled, 0, now + self.spacing
-        self._has_rested = False
+        state.resting = False
         if now or self.period > STEERED_PERIOD:  # with no event dated, there is no time to ration
             state.due = min(max(state.due, now - BURST * self.period), now) + self.period
         return scores
@@ -111,7 +112,7 @@ class Sensor:
         )
         if is_busy and self.spacing >= STEERED_PERIOD:
             self.state.due = self.state.full_due = self.context.clock.now + RESTING_PERIOD
-            self._has_rested = True
+            self.state.resting = True
 
     def shares(self) -> list[tuple[str, Feed, float]]:
         """Each metric that has been heard, its feed, and its share of quality."""

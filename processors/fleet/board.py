@@ -58,12 +58,7 @@ class Board(Struct):
 
     def review(self, now: float, watched: float) -> list[Verdict]:
         """Call it once `due`. It gives the verdicts to send."""
-        since = watched - UNHEARD
-        self.tallies = {at: held for at, held in self.tallies.items() if held[1] > since}
-        cells: Cells = defaultdict(list)
-        for (agent, key), (tally, _) in self.tallies.items():
-            for source in key.sources():
-                cells[key.signal, source].append((agent, tally))
+        cells = self._cells(since=watched - UNHEARD)
         self.weather = {each: self.weather.get(each) or Weather(each[0]) for each in cells}
         self.ended = [each for each in self.ended if now - each[1] < DAY + UNHEARD]
         for incident in list(self.incidents):
@@ -79,6 +74,20 @@ class Board(Struct):
         self.touched, self.reviewed = {}, now
         self.due = self.repeat_at if self.incidents else now + UNHEARD if self.tallies else NEVER
         return verdicts
+
+    def _cells(self, since: float) -> Cells:
+        """Also drops the tallies that came before then."""
+        by_key: dict[Key, list[Cell]] = defaultdict(list)
+        for (agent, key), (tally, came) in self.tallies.copy().items():
+            if came > since:
+                by_key[key].append((agent, tally))
+            else:
+                del self.tallies[agent, key]
+        cells: Cells = defaultdict(list)
+        for key, own in by_key.items():
+            for source in key.sources():
+                cells[key.signal, source] += own
+        return cells
 
     def _follow(self, incident: SharedIncident, cells: Cells, now: float) -> None:
         if len(incident.where) > 1 and not incident.recovered:

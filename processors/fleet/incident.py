@@ -97,7 +97,7 @@ class SharedIncident(Struct):
 
     def _is_abandoned(self, cells: Sequence[Cell]) -> bool:
         """Its agents have moved to another source. Scores come too late to tell that by."""
-        in_use = (tally.windows[IN_USE].n or tally.alarmed for _, tally in cells)
+        in_use = (tally.window(IN_USE).n or tally.alarmed for _, tally in cells)
         return self.signal != "quality" and not any(in_use)
 
     def _calm(self, cells: Sequence[Cell], now: float) -> list[CellReading] | None:
@@ -149,7 +149,7 @@ class SharedIncident(Struct):
 
     def _newcomers(self, cells: Sequence[Cell], own: dict[str, Estimate]) -> list[str]:
         """Every user is affected unless it is plainly spared, so that all are told at once."""
-        users = (agent for agent, tally in cells if tally.windows[max(self.span, IN_USE)].n)
+        users = (agent for agent, tally in cells if tally.window(max(self.span, IN_USE)).n)
         others = {a: own.get(a, Estimate()) for a in users if a not in self.affected}
         struck = {a: e for a, e in own.items() if e.z() >= SURE_STRUCK and e.shift >= self.size / 3}
         doubtful = pool(each for agent, each in others.items() if agent not in struck)

@@ -3,14 +3,18 @@
 Each note replaces the one before it, so one that is lost or repeated leaves no sum wrong.
 """
 
+import struct
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from trimtab.processors.fleet.signals import SPANS
 from trimtab.wire.reports.sources import Kind, Signal
 
 Source: TypeAlias = tuple[Kind, str]
+
+_WINDOW = struct.Struct("<4d")
+_WINDOWS_BYTES = len(SPANS) * _WINDOW.size
 
 
 class Key(NamedTuple):
@@ -40,12 +44,20 @@ class Window(Struct, array_like=True, gc=False):
     usual: float
 
 
-class Tally(Struct, array_like=True):
+class Tally(Struct, array_like=True, gc=False):
     key: Key
     ts: float
-    windows: Annotated[list[Window], Meta(min_length=len(SPANS), max_length=len(SPANS))]
+    windows: Annotated[bytes, Meta(min_length=_WINDOWS_BYTES, max_length=_WINDOWS_BYTES)]
     dispersion: float  # n times the variance of a mean of n
     alarmed: float | None  # since when the agent has had an alert of its own about this
+
+    def window(self, span: int) -> Window:
+        return Window(*_WINDOW.unpack_from(self.windows, span * _WINDOW.size))
+
+
+def packed(windows: list[Window]) -> bytes:
+    """One for each of SPANS. The board holds thousands, and reads them as one array."""
+    return b"".join(_WINDOW.pack(*structs.astuple(window)) for window in windows)
 
 
 class Tallies(Struct, tag="tallies"):

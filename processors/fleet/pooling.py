@@ -3,11 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 
 from trimtab.processors.fleet.notes import Key, Tally
 from trimtab.processors.fleet.signals import SCALES, SPANS
@@ -51,7 +49,7 @@ def read(
     """
     rows, seconds, n, total = [], SPANS[span], 0.0, 0.0
     for agent, tally in cells:
-        window, freshness = tally.windows[span], 2 - 2 * (now - tally.ts) / seconds
+        window, freshness = tally.window(span), 2 - 2 * (now - tally.ts) / seconds
         if window.n and window.usual_n and (freshness >= 1 or not fresh_only):
             shift = (window.mean - window.usual) * min(max(freshness, 0.0), 1.0)
             rows.append((agent, tally, window, shift))
@@ -76,9 +74,8 @@ def read(
 
 
 def pooled_shifts(cells: Sequence[Cell], signal: Signal, now: float) -> list[float]:
-    """The shift of `pool(read(...))` for every span, in a tenth of the time."""
-    windows = chain.from_iterable(tally.windows for _, tally in cells)
-    figures = np.fromiter(chain.from_iterable(map(astuple, windows)), float)
+    """The shift of `pool(read(...))` for every span, in a small part of the time."""
+    figures = np.frombuffer(b"".join([tally.windows for _, tally in cells]), "<f8")
     n, mean, usual_n, usual = figures.reshape(len(cells), len(SPANS), 4).T
     ages = np.array([now - tally.ts for _, tally in cells])
     dispersion = np.array([tally.dispersion for _, tally in cells])

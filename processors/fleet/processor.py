@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from trimtab.core.units import DAY, HOUR
 from trimtab.processors.fleet import explain
 from trimtab.processors.fleet.ledger import SourceLedger
-from trimtab.processors.fleet.notes import CommonCause, Key, Tallies, Tally, Window
+from trimtab.processors.fleet.notes import CommonCause, Key, Tallies, Tally, Window, packed
 from trimtab.processors.fleet.series import Series
 from trimtab.processors.fleet.signals import SCALES, figure
 from trimtab.processors.seams.admitted import Scored
@@ -154,7 +154,7 @@ class Sources(Processor[SourcesState]):
                 window.usual = max(window.usual, 1 - setpoint)
         series.bar = usual + scale.slack
         dispersion = series.dispersion(usual) * self._readings_of_one_turn(key)
-        return Tally(key, now, windows, dispersion, series.alarmed)
+        return Tally(key, now, packed(windows), dispersion, series.alarmed)
 
     def _readings_of_one_turn(self, key: Key) -> int:
         """Several scores of the same turns are one piece of evidence."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from cramjam import zstd
 from numpy.typing import NDArray
 
 from trimtab.core.units import DAY, HOUR
@@ -41,7 +42,7 @@ class History(msgspec.Struct):
     """Each value is in exactly one place: a recent block, an open hour, or a sealed one."""
 
     sealed: Blob | None = None  # compressed, and rewritten every few hours
-    stepped: bool = False  # it has each hour's distance from the last; format 1 had its number
+    stepped: bool = False  # zstd, with steps between hours; format 1 had zlib, with their numbers
     open: bytes = b""
     bins: bytearray = bytearray()
     block_sizes: bytearray = bytearray()
@@ -74,7 +75,8 @@ class History(msgspec.Struct):
             self._seal(hours[kept])
 
     def _hours(self) -> Ints:
-        sealed = _transposed(zlib.decompress(self.sealed.data), _ROW_BYTES) if self.sealed else b""
+        inflate = zstd.decompress if self.stepped else zlib.decompress
+        sealed = _transposed(bytes(inflate(self.sealed.data)), _ROW_BYTES) if self.sealed else b""
         hours, count = _unpack(sealed + self.open), len(sealed) // _ROW_BYTES
         if self.stepped:
             hours[:count, 0] = np.cumsum(hours[:count, 0])
@@ -85,9 +87,8 @@ class History(msgspec.Struct):
         hours = _merged(hours)
         hours[:, 0], self.stepped = np.diff(hours[:, 0], prepend=0), True
         packed = _pack(hours)
-        deflate = zlib.compressobj(strategy=zlib.Z_RLE)
         columns = _transposed(packed, len(packed) // _ROW_BYTES)
-        self.sealed, self.open = Blob(deflate.compress(columns) + deflate.flush()), b""
+        self.sealed, self.open = Blob(bytes(zstd.compress(columns, level=1))), b""
 
     def _blocks(self, count: int) -> Ints:
         block = np.repeat(np.arange(count), list(self.block_sizes[:count]))

@@ -21,7 +21,7 @@ from trimtab.streams.service.runtime import REPORT_ON_CHANGE, REPORTS_PER_SECOND
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
 
-UNREAD_PER_SECOND = 5  # reports of a whole fleet while nobody reads; enough for the charts
+UNREAD_PER_SECOND = 3  # reports of a whole fleet while nobody reads; enough for the charts
 DECODED_UNREAD = 5  # reports of other workers in a round, however large the fleet
 _ASK_AGAIN_SECONDS = ASK_LASTS / 3
 _WAIT_SECONDS = 3.0  # the longest that a reader waits; then it gets the reports as they are
