@@ -35,7 +35,7 @@ from trimtab.streams.kafka.line import (
 log = logging.getLogger(__name__)
 
 # While records keep coming, the broker gathers them for a while: one by one would cost too much.
-_GATHER_MS = 3
+_GATHER_MS = 8
 _UNHURRIED_GATHER_MS = 100  # where nobody has lately waited for one
 _GATHERED_BYTES = 256 << 10
 _BACK_OFF_SECONDS = 0.1
