@@ -22,6 +22,7 @@ KEPT_FOR = 30 * DAY
 OPEN_BYTES = 1_500  # of JSON, that wait to be compressed
 PAGE_BYTES = 4_000  # compressed; a smaller page takes more entries, since they compress together
 PAGE_LINES_BYTES = 100_000  # bounds the work of each compression
+PAGE_SECONDS = 7 * DAY  # entries go page by page
 # Compressed bytes. Each lane has its own, so that a storm of one kind cannot push out another.
 CAPS: dict[Lane, int] = {"alerts": 96_000, "commands": 96_000, "steering": 72_000, "other": 8_000}
 LAPSED = "nothing renewed the action in time, so agents went back to their own knobs"
@@ -40,6 +41,7 @@ class Log(Struct, array_like=True):
     # Blobs, so that a checkpoint writes each only when it has grown.
     filling: Blob | None = None  # the next page
     open: Blob | None = None
+    filling_since: float = 0.0
     cut: float | None = None  # entries up to this time have gone
 
     @property
@@ -52,12 +54,18 @@ class Log(Struct, array_like=True):
         if len(lines) < OPEN_BYTES:
             self.open = Blob(lines)
             return
-        pages, before = self.pages, _lines(self.filling.data) if self.filling else b""
-        self.filling, self.open = Blob(bytes(zstd.compress(before + lines, level=3))), None
-        if len(data := self.filling.data) >= PAGE_BYTES or len(before) >= PAGE_LINES_BYTES:
+        pages = self.pages
+        if self.filling:
+            lines = _lines(self.filling.data) + lines
+        else:
+            self.filling_since = entry.ts
+        self.filling, self.open = Blob(data := bytes(zstd.compress(lines, level=3))), None
+        is_full = len(data) >= PAGE_BYTES or len(lines) >= PAGE_LINES_BYTES
+        if is_full or entry.ts - self.filling_since > PAGE_SECONDS:
             pages.append(Page(entry.ts, len(data), Archived(self.filling.digest, data)))
             self.filling = None
-        while len(pages) > 1 and (self.size > cap or pages[0].until < entry.ts - KEPT_FOR):
+        fewest = 0 if self.filling else 1  # the newest entry always stays
+        while len(pages) > fewest and (self.size > cap or pages[0].until < entry.ts - KEPT_FOR):
             self.cut = pages.pop(0).until
 
     def entries(self) -> Iterator[Entry]:

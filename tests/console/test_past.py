@@ -9,6 +9,7 @@ from tests.support.engine import DAY, HOUR, START, Bench
 from trimtab.offline.trace import TracePicker
 from trimtab.processors.engine import trail
 from trimtab.processors.engine.past import Past
+from trimtab.processors.store.blob import Blob
 from trimtab.wire.export import Logged
 from trimtab.wire.outputs import Alert, Audit
 
@@ -77,10 +78,25 @@ def test_entries_go_only_by_age_or_for_room_and_the_trail_says_up_to_when(gap, r
     kept = stored(bench).trail
     log, given = kept.logs["commands"], [o for o in bench.outputs if type(o) is Audit]
     assert kept.entries("commands") == [audit for audit in given if audit.ts > log.cut]
-    size = sum(len(page.packed.data) for page in log.pages) + len(log.filling.data)
+    size = sum(len(page.packed.data) for page in log.pages) + len((log.filling or Blob()).data)
     assert size <= trail.CAPS["commands"]
     assert size > 0.85 * trail.CAPS["commands"] or log.cut < bench.now - trail.KEPT_FOR
     assert kept.actions()[0].mode == "halted"  # no other lane has suffered
+
+
+def test_full_pages_leave_memory_with_their_checkpoint_and_stay_stored():
+    bench, draw = Bench(), random.Random(0)
+    bench.score(0.8)
+    for _ in range(3):
+        for _ in range(20):
+            bench.command("accept", reason=draw.randbytes(500).hex())
+        bench.stored |= bench.partition.checkpoint()
+        assert not bench.partition.agents["a"].state.trail.is_at_hand
+    bench.stored = {key: value for key, value in bench.stored.items() if value is not None}
+    bench.restart()
+    assert not bench.partition.agents["a"].state.trail.is_at_hand
+    given = [output for output in bench.outputs if type(output) is Audit]
+    assert stored(bench).trail.entries("commands") == given
 
 
 def test_loaded_history_is_charted_by_its_own_time_with_its_band_and_its_gaps():

@@ -1,9 +1,11 @@
 import random
+import zlib
 
 import pytest
 
 from trimtab.processors.engine.snapshot import Snapshots
-from trimtab.processors.store.recent import Recent, RecentState
+from trimtab.processors.store.blob import Blob
+from trimtab.processors.store.recent import Block, Recent, RecentState
 from trimtab.processors.store.shelf import Shelf, ShelfState, hash_of
 
 HORIZONS = [1, 7, 100, 3000]
@@ -56,3 +58,17 @@ def test_a_long_block_finds_its_keys_and_no_others():
     assert not any(recent.seen(key, 0) for key in keys)
     assert all(key in recent for key in keys)
     assert not any(f"other {key}" in recent for key in keys)
+
+
+def test_a_shelf_of_format_1_keeps_its_values():
+    keys, values = b"", b""
+    for number in range(50):
+        for key in f"turn{number}", f"trace{number}":
+            keys += (hash_of(key) | len(values)).to_bytes(8, "little")
+        values += (3).to_bytes(4) + b"%03d" % number
+    state = ShelfState([Block(0.0, 50, len(keys), Blob(keys + zlib.compress(values, 1)))])
+    for _ in range(2):
+        shelf = Shelf(state, 400)
+        found = [(shelf.get(f"turn{n}"), shelf.get(f"trace{n}")) for n in range(50)]
+        assert found == [(b"%03d" % n,) * 2 for n in range(50)]
+        state = restored(state)

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from tests.support.engine import DAY, HOUR, START
-from trimtab.processors.fleet.notes import Key
+from trimtab.processors.fleet.notes import Key, Tally, Window, packed
+from trimtab.processors.fleet.pooling import pool, pooled_shifts, read
 from trimtab.processors.fleet.series import MOST_BUCKETS, Series
 from trimtab.processors.fleet.signals import SPANS
 
@@ -21,3 +22,21 @@ def test_windows_are_near_their_spans_and_an_incident_stays_out_of_the_baseline(
         assert 0.6 * span <= 20 * window.n <= span + 30
         assert (window.mean, window.usual) == (1, 0)
         assert window.usual_n > 1000
+
+
+@pytest.mark.parametrize("signal", ["failures", "quality", "latency"])
+def test_the_boards_quick_look_gives_the_shift_that_its_careful_one_does(signal):
+    draw = random.Random(0)
+
+    def window():
+        n, usual_n = (draw.choice([0, 5, 4000]) for _ in range(2))
+        return Window(n, draw.random() / 3, usual_n, draw.random() / 5)
+
+    def tally():
+        windows = packed([Window(0, 0, 0, 0), *(window() for _ in SPANS[1:])])
+        return Tally(Key(signal, "m"), START - HOUR * draw.random(), windows, draw.random(), None)
+
+    cells = [(f"agent-{number}", tally()) for number in range(40)]
+    careful = [pool(read(cells, span, START)).shift for span in range(len(SPANS))]
+    assert pooled_shifts(cells, signal, START) == pytest.approx(careful)
+    assert all(careful[2:])

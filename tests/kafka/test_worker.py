@@ -213,19 +213,19 @@ def test_a_fault_anywhere_ends_the_process(patched_worker, broken):
     assert "ZeroDivisionError" in child.output()
 
 
-def test_the_agent_is_woken_for_each_fetch(patched_worker):
-    """The next fetch would apply what the agent left, so a lost wake-up only shows as delay."""
+def test_the_agent_is_woken_for_each_round(patched_worker):
+    """A full inbox would be emptied anyway, so a lost wake-up only shows as delay."""
     child = patched_worker(
-        "trimtab.streams.kafka.member.TICK = 0.3\n"
-        "group = trimtab.streams.kafka.group.ConsumerGroup\n"
-        "async def deliver(self, batches, deliver=group.deliver):\n"
-        "    batches and print('inbox:', 'full' if self._inbox else 'empty', flush=True)\n"
-        "    await deliver(self, batches)\n"
-        "group.deliver = deliver"
+        "trimtab.streams.kafka.member.TICK = 0.5\n"
+        "inbox = trimtab.streams.kafka.inbox.Inbox\n"
+        "def put(self, subscription, chunk, put=inbox.put):\n"
+        "    print('inbox:', 'full' if subscription in self else 'empty', flush=True)\n"
+        "    put(self, subscription, chunk)\n"
+        "inbox.put = put"
     )
     child.wait_for(
-        lambda: re.findall(r"inbox: (\w+)", child.output())[-4:] == ["empty"] * 4,
-        "the agent to take four fetches of ticks in a row",
+        lambda: re.findall(r"inbox: (\w+)", child.output())[-20:] == ["empty"] * 20,
+        "the agent to take twenty fetches of ticks in a row",
     )
 
 
