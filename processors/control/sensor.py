@@ -73,7 +73,7 @@ class Sensor:
         state.pooled += 1
         if state.pooled == 1 and now < state.due:
             # In case no later score brings the step about. A busy loop's nearly always does.
-            self.context.wake_at(state.due + RESTING_PERIOD * state.resting)
+            self.context.wake_at(state.due + (RESTING_PERIOD if state.resting else 0.0))
         return now >= state.due or (
             state.pooled >= FULL_POOL and (now >= state.full_due or state.pooled >= LARGEST_POOL)
         )

@@ -209,8 +209,8 @@ class Admission(Processor[AdmissionState]):
     def _attributes(self, event: Event, inherited: dict[str, str] | None) -> dict[str, str] | None:
         if event.attributes is None:
             return inherited
-        written, own, dropped = self._last_read
-        if written != (written := bytes(event.attributes)):
+        written, (last, own, dropped) = bytes(event.attributes), self._last_read
+        if written != last:
             own, dropped = read_attributes(written)
             if len(written) <= UNREAD_BYTES:
                 self._last_read = written, own, dropped

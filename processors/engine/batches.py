@@ -11,7 +11,7 @@ from trimtab.core.units import HOUR
 from trimtab.processors.store.recent import Recent, RecentState
 
 REMEMBERED = 1 << 18  # in a partition, at 10 bytes each; minutes of the most that it can take
-_ROOM_FOR_HOUR = ~(1 << 32)  # so that adding one to a digest cannot overflow
+_ROOM_FOR_HOUR = ~(1 << 32)  # a batch is held as its digest plus the hour in which it lapses
 
 
 class BatchesState(Struct):

@@ -222,10 +222,11 @@ class Partition:
         state, clock = self.state, self.clock
         for name, records in waiting.items():
             agent = self.agents[name]
-            for (record, clock.now, state.offset), digest in records:
+            for (record, arrival, came_at), digest in records:
+                clock.now, state.offset = arrival, came_at
                 if digest is None:
-                    self._count_item(record, clock.now, None)
-                elif not self._count_array(agent, record, clock.now):
+                    self._count_item(record, arrival, None)
+                elif not self._count_array(agent, record, arrival):
                     del arrays[digest]
         for digest, arrival in arrays.items():  # in the log's order, as `apply` would
             self._batches.remember(digest, arrival)

@@ -53,7 +53,10 @@ class Snapshots:
         self._blobs: dict[str, str] = {}  # by key, their digests; one string is half a list's size
 
     def dump(self, key: str, states: Mapping[str, Struct] | None) -> dict[str, bytes | None]:
-        """The writes that store `states`, or delete them. None is a deletion."""
+        """The writes that store `states`, or delete them. None is a deletion.
+
+        Each `Archived` in them gives up its data to these writes.
+        """
         held: dict[str, bytes | None] = {}
 
         def store(part: Any) -> str | bytes:

@@ -73,6 +73,7 @@ class Series(Struct, array_like=True):
     total: float = 0.0
     closed: bytes = b""  # buckets, as they were closed
     newest: float = -SLOT  # the start of the newest bucket
+    newest_slot: int = -1  # the same, but a clock that is put back does not move it
     baseline: SeriesBaseline = field(default_factory=SeriesBaseline)
     spread: Jitter = field(default_factory=Jitter)  # of each bucket's first value
     first: float | None = None  # the oldest bucket's start
@@ -119,23 +120,28 @@ class Series(Struct, array_like=True):
         return self.baseline.n + sum(n for _, n, _ in self._buckets())
 
     def _buckets(self) -> list[tuple[float, float, float]]:
-        """Start, n and total, oldest first. None is after `newest`, which may have been rewound."""
+        """Start, n and total, oldest first."""
         closed = self.closed + self._open_bucket() if self.n else self.closed
         buckets = [(slot * SLOT, n, total) for slot, n, total in _BUCKET.iter_unpack(closed)]
-        buckets.sort()
-        if buckets and buckets[-1][0] > self.newest:
-            return [(min(start, self.newest), n, total) for start, n, total in buckets]
-        return buckets
+        if self._was_rewound():
+            buckets = [(min(start, self.newest), n, total) for start, n, total in buckets]
+        return sorted(buckets)
+
+    def _was_rewound(self) -> bool:
+        return self.newest_slot * SLOT > self.newest
 
     def _open_bucket(self) -> bytes:
         return _BUCKET.pack(int(self.start // SLOT), self.n, self.total)
 
     def _open(self, ts: float) -> None:
-        if self.n:
+        if self._was_rewound():
+            buckets = ((int(start // SLOT), *sums) for start, *sums in self._buckets())
+            self.closed = b"".join(_BUCKET.pack(*bucket) for bucket in buckets)
+        elif self.n:
             self.closed += self._open_bucket()
         self.start, self.n, self.total = ts - ts % SLOT, 0, 0.0
-        if self.start > self.newest:
-            self.newest = self.start
+        self.newest = max(self.newest, self.start)
+        self.newest_slot = int(self.newest // SLOT)
         if self.first is None or ts < self.first:
             self.first = self.start
         if len(self.closed) > _BUCKET.size * MOST_BUCKETS:

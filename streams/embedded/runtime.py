@@ -125,7 +125,7 @@ class EmbeddedRuntime:
         if not self.partitions:
             raise Unavailable("the service is still recovering")
         with self._reading() as reader:
-            stored = reader.state(ending=f"agent/{agent}")
+            stored = reader.state(part=f"agent/{agent}")
         return {key: value for key, value in (stored | self._unsaved).items() if value is not None}
 
     async def refused_commands(self) -> set[tuple[int, int]]:

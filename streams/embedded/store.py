@@ -71,10 +71,10 @@ class Reader:
         row = self._db.execute("SELECT value FROM meta WHERE key = 'env'").fetchone()
         return row[0] if row else None
 
-    def state(self, ending: str = "") -> dict[str, bytes]:
-        """At least the keys with that `ending`."""
+    def state(self, part: str = "") -> dict[str, bytes]:
+        """The keys that hold this `part`."""
         query = "SELECT key, value FROM state WHERE instr(CAST(key AS BLOB), ?)"
-        return dict(self._db.execute(query, (ending.encode(),)))
+        return dict(self._db.execute(query, (part.encode(),)))
 
     def past(self) -> Iterator[bytes]:
         return (body for (body,) in self._db.execute("SELECT body FROM past ORDER BY rowid"))

@@ -5,6 +5,7 @@ the last owner left half-written and refuse whatever that owner tries later.
 """
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -15,6 +16,7 @@ from trimtab.streams.kafka.cluster import Cluster, close, explain, read_to_end, 
 from trimtab.wire.records import MAX_RECORD_BYTES
 
 _TRANSACTION_TIMEOUT_MS = 300_000  # only the next owner reads here, and it aborts what is open
+_PATIENT_SECONDS = 0.5  # for which a write gives way; in a backlog, each time would take as long
 
 
 class Pieces:
@@ -68,11 +70,12 @@ class Changelog:
         """
         producer, topics = self._producer, self._cluster.topics
         await producer.begin_transaction()
-        writes = []
+        writes, hurry_at = [], time.monotonic() + _PATIENT_SECONDS
         for key, value in changes.items():
             for name, piece in self._records(key, value):
                 writes.append(await send(producer, topics.changelog, piece, name, self._index))
-                await asyncio.sleep(0)  # `send` does not yield while it has room
+                if time.monotonic() < hurry_at:
+                    await asyncio.sleep(0)  # `send` does not yield while it has room
         for write in writes:
             await write  # aiokafka would commit a transaction in which a write had failed
         position = {TopicPartition(topics.events, self._index): next_offset}

@@ -19,6 +19,7 @@ from trimtab.streams.kafka.cluster import (
     FETCH_WAIT_MS,
     RETRY_SECONDS,
     Cluster,
+    explain,
     places_of,
     raise_if_forbidden,
     started,
@@ -49,6 +50,7 @@ class EventFetcher:
     ) -> None:
         self._cluster, self._inbox, self._make_room = cluster, inbox, make_room
         self._subscriptions: dict[int, Subscription] = {}
+        self._complaints: set[tuple[TopicPartition, int]] = set()
         self._version = 0  # of those and their leaders
         self._changed = asyncio.Event()  # there may be a leader that nothing fetches from
 
@@ -149,13 +151,20 @@ class EventFetcher:
                 subscription.is_in_range = False
                 self._note_change()
             elif code:
-                raise_if_forbidden(errors.for_code(code)(subscription.place.topic))
+                self._complain(subscription.place, code)
                 is_sound = False
                 continue
             chunk = Chunk(batches, aborted, subscription.offset)
             subscription.offset = chunk.end
             self._inbox.put(subscription, chunk)
         return is_sound
+
+    def _complain(self, place: TopicPartition, code: int) -> None:
+        """Once, and not of a leader that has moved. Raises KafkaRefused."""
+        raise_if_forbidden(error := errors.for_code(code)(place.topic))
+        if not error.invalid_metadata and (place, code) not in self._complaints:
+            self._complaints.add((place, code))
+            log.warning("Cannot fetch partition %d: %s; retrying", place.partition, explain(code))
 
     def _note_change(self, *_: object) -> None:
         self._version += 1

@@ -105,9 +105,11 @@ class ConsumerGroup:
             pass
 
     async def drain(self) -> None:
-        await self.membership()  # a worker that wakes from a freeze emits nothing stale
-        async with self._draining:
-            while due := self._inbox.pop():
+        while True:
+            await self.membership()  # a worker that wakes from a freeze emits nothing stale
+            async with self._draining:
+                if (due := self._inbox.pop()) is None:
+                    return
                 await self._guard(self._hand_over(*due))
 
     def fail(self, error: BaseException) -> None:

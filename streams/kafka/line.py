@@ -122,7 +122,7 @@ class FetchLine(asyncio.Protocol):
     def _check_for_answer(self) -> None:
         """One timer serves all fetches."""
         is_waiting = self._answer is not None and not self._answer.done()
-        left = _ANSWER_SECONDS - is_waiting * (time.monotonic() - self._asked_at)
+        left = _ANSWER_SECONDS - (time.monotonic() - self._asked_at if is_waiting else 0.0)
         if left > 0:
             self._watchdog = self._loop.call_later(left, self._check_for_answer)
         else:

@@ -148,7 +148,7 @@ class Owner:
         if was_behind and self.caught_up:
             self._on_caught_up()
         # Sending takes several turns of the event loop, which other work would make long.
-        for _ in range(_TURNS_TO_SEND * has_acted):
+        for _ in range(_TURNS_TO_SEND if has_acted else 0):
             await asyncio.sleep(0)
 
     async def tick(self) -> None:
@@ -198,7 +198,7 @@ class Owner:
                 offset = self.partition.state.offset
                 for part in self.partition.checkpoint_parts():
                     changes |= part
-                    await asyncio.sleep(0)  # other partitions' actions do not wait for all of it
+                    await asyncio.sleep(0)  # other partitions go on, until this one has records due
                 self._alerts_changed = self._saw_events = False
             with tracing.span("checkpoint", partition=self.partition.number):
                 # 2. Wait until Kafka has those outputs: nothing will produce them again.

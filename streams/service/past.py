@@ -6,11 +6,16 @@ from trimtab.streams.service.runtime import Runtime, Unavailable
 
 
 async def read_past(runtime: Runtime, agent: str) -> Past:
-    """A long one, or another worker's, is as of the last checkpoint. Raises Unavailable."""
-    for partition in runtime.partitions.values():
-        if agent in partition.agents and partition.agents[agent].state.trail.is_at_hand:
-            return Past.of(partition.agents[agent])
+    """A long trail, and all of another worker's agent, is as of the last checkpoint.
+
+    Raises Unavailable.
+    """
+    owners = (each.agents[agent] for each in runtime.partitions.values() if agent in each.agents)
+    live = Past.of(own) if (own := next(owners, None)) else None
+    if live and live.trail.is_at_hand:
+        return live
     try:
-        return Past.stored(agent, await runtime.read_state(agent))
+        stored = Past.stored(agent, await runtime.read_state(agent))
     except SnapshotError as error:
         raise Unavailable(str(error)) from None
+    return Past({**live.states, "agent": stored.states.get("agent")}) if live else stored

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from tests.support.engine import DAY, HOUR, START
+from trimtab.processors.engine.rewind import rewound
 from trimtab.processors.fleet.notes import Key, Tally, Window, packed
 from trimtab.processors.fleet.pooling import pool, pooled_shifts, read
 from trimtab.processors.fleet.series import MOST_BUCKETS, Series
@@ -40,3 +41,15 @@ def test_the_boards_quick_look_gives_the_shift_that_its_careful_one_does(signal)
     careful = [pool(read(cells, span, START)).shift for span in range(len(SPANS))]
     assert pooled_shifts(cells, signal, START) == pytest.approx(careful)
     assert all(careful[2:])
+
+
+def test_what_came_under_a_clock_that_is_put_back_ages_from_that_moment():
+    series = Series(Key("failures", "birch"), 0.05)
+    for second in range(300):
+        series.add(START + DAY + second, 1.0)
+    series = rewound(series, START + DAY + 300, START)
+    assert series.windows(START, 0.0)[0].n == 300
+    for second in range(600):
+        series.add(START + second, 0.0)
+    minute, *_, day = series.windows(START + 600, 0.0)
+    assert (minute.mean, day.n, day.mean) == (0, 900, pytest.approx(1 / 3))

@@ -204,7 +204,7 @@ def test_a_recreated_log_is_refused_by_a_running_worker_and_by_the_next(worker, 
     [
         "streams.service.runtime.Reporter.due",  # in a timer
         "processors.engine.partition.Partition.apply_all",  # in the agent
-        "processors.engine.partition.Partition.checkpoint",  # in a partition's own task
+        "processors.engine.partition.Partition.checkpoint_parts",  # in a partition's own task
     ],
 )
 def test_a_fault_anywhere_ends_the_process(patched_worker, broken):

@@ -85,7 +85,8 @@ class KafkaTransport:
                 position = consumer.position(home, timeout_ms=REQUEST_MS)
                 if position is None:
                     raise TimeoutError(f"no offset for {topic}")
-                backlog_end *= position < backlog_end
+                if position >= backlog_end:
+                    backlog_end = 0
             # The follower pauses after no news, so other agents' records must not each wake it.
             if not backlog_end and (newest or time.monotonic() >= quiet_until):
                 quiet_until = time.monotonic() + POLL_MS / 1000
