@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import IllegalOperation, KafkaError
 
 from trimtab.streams.kafka import internals
 from trimtab.streams.kafka.cluster import Cluster, close, explain, read_to_end, send
@@ -68,6 +69,16 @@ class Changelog:
 
         The group's offset goes along for the sake of lag monitors. Recovery never reads it.
         """
+        try:
+            await self._transact(changes, next_offset)
+        except (IllegalOperation, AssertionError) as error:  # aiokafka's words, once it has failed
+            raise KafkaError(f"the transaction was cut short: {error}") from error
+        self.problem = None
+
+    async def close(self) -> None:
+        await close(self._producer)
+
+    async def _transact(self, changes: Mapping[str, bytes | None], next_offset: int) -> None:
         producer, topics = self._producer, self._cluster.topics
         await producer.begin_transaction()
         writes, hurry_at = [], time.monotonic() + _PATIENT_SECONDS
@@ -81,10 +92,6 @@ class Changelog:
         position = {TopicPartition(topics.events, self._index): next_offset}
         await producer.send_offsets_to_transaction(position, topics.group)
         await producer.commit_transaction()
-        self.problem = None
-
-    async def close(self) -> None:
-        await close(self._producer)
 
     def _note_error(self, topic: str, code: int) -> None:
         self.problem = f"Kafka does not take writes to {topic}: {explain(code)}"

@@ -49,14 +49,16 @@ def test_values_of_any_size_grow_shrink_and_vanish_across_owners(run):
     run(scenario)
 
 
-def test_an_owner_that_was_replaced_cannot_write(run):
+@pytest.mark.parametrize("keys", [1, 20_000], ids=["told at the end", "told half-way"])
+def test_an_owner_that_was_replaced_cannot_write(run, keys):
     async def scenario(take):
         stale, _ = await take()
         await stale.write({"k": b"old"}, 1)
         current, _ = await take()
         await current.write({"k": b"new"}, 2)
-        with pytest.raises(KafkaError):
-            await stale.write({"k": b"stale"}, 1)
+        for _ in range(2):
+            with pytest.raises(KafkaError):
+                await stale.write(dict.fromkeys(["k", *map(str, range(1, keys))], b"stale"), 1)
         assert (await take())[1] == {"k": b"new"}
 
     run(scenario)
