@@ -106,7 +106,7 @@ def _replay(
 def _by_processor(stored: dict[str, bytes | None]) -> dict[Any, Any]:
     parts: dict[Any, Any] = {}
     for key, value in stored.items():
-        if value is not None and key.startswith("blob/"):
+        if value is not None and (key == "config" or key.startswith("blob/")):
             parts[key] = value
         elif value is not None:
             parts |= {(key, name): part for name, part in msgspec.msgpack.decode(value).items()}
