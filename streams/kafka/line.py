@@ -1,6 +1,6 @@
 """Kafka's fetch request and its answer, spoken directly on a connection that aiokafka has opened.
 
-A live worker fetches up to 200 times a second. aiokafka's general codec, streams and timers would
+A live worker fetches over 100 times a second. aiokafka's general codec, streams and timers would
 then cost more than the engine does.
 """
 
