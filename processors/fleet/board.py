@@ -111,7 +111,7 @@ class Board(Struct):
             uncovered = _uncovered(cells[subject], self.incidents)
             calm = calm_spans(uncovered, signal, now)
             for span in range(len(SPANS)):
-                open_cells, wander = self._unexplained(uncovered, span), weather.wander(span)
+                open_cells, wander = self._clear_of_ended(uncovered, span), weather.wander(span)
                 if span in calm and len(open_cells) == len(uncovered):
                     continue
                 if suspicion := suspect(open_cells, signal, wander, span, now, told):
@@ -127,10 +127,10 @@ class Board(Struct):
     def _readings(
         self, cells: Cells, signal: Signal, span: int, now: float, source: Source
     ) -> list[CellReading]:
-        return read(self._unexplained(cells[signal, source], span), span, now)
+        uncovered = _uncovered(cells[signal, source], self.incidents)
+        return read(self._clear_of_ended(uncovered, span), span, now)
 
-    def _unexplained(self, cells: list[Cell], span: int) -> list[Cell]:
-        cells = _uncovered(cells, self.incidents)
+    def _clear_of_ended(self, cells: list[Cell], span: int) -> list[Cell]:
         for incident, end in self.ended:
             clear_at = (incident.recovered or end) + SPANS[span]
             cells = [c for c in cells if c[1].ts >= clear_at or not incident.covers(c[1].key)]
