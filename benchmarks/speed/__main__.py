@@ -1,30 +1,33 @@
 """Measures a worker on a real broker: `python -m benchmarks.speed [PART ...]`.
 
-Needs the `benchmarks` extra, Java, Maven, and an otherwise idle machine. What is compared takes
-turns, since a machine's speed drifts.
+Needs the `benchmarks` extra, Java, Maven, and an otherwise idle Linux machine.
 """
 
 import argparse
 import contextlib
 import io
 import sys
+import time
+from collections.abc import Callable
 
 import numpy as np
 import psutil
 
 from benchmarks.speed import costs, latency
-from benchmarks.speed.deployment import Deployment
+from benchmarks.speed.deployment import Deployment, megabytes
+from tests.support.service import Served
 from trimtab.streams.kafka.broker import LocalBroker
 
 AGENTS = 200
 EVENTS = 1_000_000  # in a backlog; enough for every agent to tally its slices
-SECONDS = 60  # of a live measurement: one round of reports that nobody reads
+SECONDS = 60  # of a live measurement
 PEERS = {
     "bare": "bare aiokafka and json.loads",
     "quix": "Quix Streams, hopping mean",
     "faust": "usual Faust, hopping table",
 }
-BACKLOG_SHARES = {"bare": 1.0, "quix": 0.1, "faust": 0.004}  # so that each ends in time
+LIVE_SHARES = {"quix": 1.0, "bare": 0.25}  # of the events, so that each ends in time
+BACKLOG_SHARES = {"bare": 1.0, "quix": 0.25, "faust": 0.004}
 
 
 def say(label: str, figure: str) -> None:
@@ -35,44 +38,48 @@ def compare(label: str, theirs: float, ours: float) -> None:
     say(label, f"{theirs:.1f} µs an event; Trimtab takes {ours / theirs:.3f} of that")
 
 
-def python_of(peer: str, options: argparse.Namespace) -> str:
-    return options.quix if peer == "quix" else sys.executable
+def rival(name: str, events: float, options: argparse.Namespace) -> costs.Peer:
+    return costs.Peer(options.quix if name == "quix" else sys.executable, name, events)
+
+
+def beside_release(
+    label: str,
+    address: str,
+    options: argparse.Namespace,
+    reader: Callable[[Served], None] | None = None,
+) -> None:
+    pythons = filter(None, [sys.executable, options.release])
+    deployments = [Deployment(address, AGENTS, python=python) for python in pythons]
+    with costs.loaded(*deployments, reader=reader) as workers, costs.metered(*workers) as spent:
+        time.sleep(SECONDS * options.size)
+    say(f"{label}: Trimtab", f"{spent[0]:.1f} µs an event")
+    if options.release:
+        compare(f"{label}: the other release", spent[1], spent[0])
 
 
 def live(address: str, options: argparse.Namespace) -> None:
-    seconds = SECONDS * options.size
     for _ in range(options.rounds):
-        ours, _ = costs.live(deployment := Deployment(address, AGENTS), seconds)
-        say("Live: Trimtab", f"{ours:.1f} µs an event")
-        if options.release:
-            theirs, _ = costs.live(Deployment(address, AGENTS, python=options.release), seconds)
-            compare("Live: the other release", theirs, ours)
-        with deployment.load(costs.PER_SECOND):
-            for name, share in ("quix", 1 / 2), ("bare", 1 / 5):
-                events = seconds * share * costs.PER_SECOND
-                theirs = costs.peer(python_of(name, options), name, deployment, events, "latest")
-                compare(f"Live: {PEERS[name]}", theirs, ours)
+        beside_release("Live", address, options)
+        with costs.loaded(deployment := Deployment(address, AGENTS)) as workers:
+            for name, share in LIVE_SHARES.items():
+                events = share * SECONDS * options.size * costs.PER_SECOND
+                with costs.metered(*workers) as spent:
+                    theirs = costs.peer(rival(name, events, options), deployment, "latest")
+                compare(f"Live: {PEERS[name]}", theirs, spent[0])
 
 
 def scraped(address: str, options: argparse.Namespace) -> None:
-    seconds = 3 * costs.SCRAPE_SECONDS * options.size
-    ours, _ = costs.live(Deployment(address, AGENTS), seconds, costs.scrape)
-    say("Live and scraped: Trimtab", f"{ours:.1f} µs an event")
-    if options.release:
-        deployment = Deployment(address, AGENTS, python=options.release)
-        theirs, _ = costs.live(deployment, seconds, costs.scrape)
-        compare("Live and scraped: the other release", theirs, ours)
+    beside_release("Live and scraped", address, options, costs.scrape)
 
 
 def backlog(address: str, options: argparse.Namespace) -> None:
     events = int(EVENTS * options.size)
+    rivals = [rival(name, events * share, options) for name, share in BACKLOG_SHARES.items()]
     for _ in range(options.rounds):
-        ours, _ = costs.backlog(deployment := Deployment(address, AGENTS), events)
+        (ours, *theirs), _ = costs.backlog([Deployment(address, AGENTS)], events, rivals)
         say("Backlog: Trimtab", f"{ours:.1f} µs an event")
-        for name, share in BACKLOG_SHARES.items():
-            python = python_of(name, options)
-            theirs = costs.peer(python, name, deployment, events * share, "earliest")
-            compare(f"Backlog: {PEERS[name]}", theirs, ours)
+        for each, cpu in zip(rivals, theirs, strict=True):
+            compare(f"Backlog: {PEERS[each.name]}", cpu, ours)
 
 
 def delay(address: str, options: argparse.Namespace) -> None:
@@ -88,12 +95,17 @@ def delay(address: str, options: argparse.Namespace) -> None:
 def scale(address: str, options: argparse.Namespace) -> None:
     bare = costs.life(Deployment(address, 0)).megabytes
     say("A worker with no agents", f"{bare:.0f} MB")
-    for agents in 100, 1000:
-        deployment = Deployment(address, agents)
-        behind, empty = costs.backlog(deployment, int(EVENTS * options.size))
-        say(f"{agents:,} agents: recovered in {empty.start:.0f} s", f"{behind:.1f} µs on a backlog")
-        cpu, memory = costs.live(deployment, SECONDS * options.size)
-        say(f"{agents:,} agents, live", f"{cpu:.1f} µs, {(memory - bare) / agents:.2f} MB an agent")
+    sizes = 100, 1000
+    deployments = [Deployment(address, agents) for agents in sizes]
+    behind, empty = costs.backlog(deployments, int(EVENTS * options.size), [])
+    for agents, cpu, life in zip(sizes, behind, empty, strict=True):
+        say(f"{agents:,} agents: recovered in {life.start:.0f} s", f"{cpu:.1f} µs on a backlog")
+    with costs.loaded(*(Deployment(address, agents) for agents in sizes)) as workers:
+        with costs.metered(*workers) as spent:
+            time.sleep(2 * SECONDS * options.size)  # so that each checkpoints
+        for agents, cpu, worker in zip(sizes, spent, workers, strict=True):
+            memory = (megabytes(worker) - bare) / agents
+            say(f"{agents:,} agents, live", f"{cpu:.1f} µs, {memory:.2f} MB an agent")
 
 
 def fleet(address: str, options: argparse.Namespace) -> None:

@@ -1,15 +1,26 @@
-"""A worker's CPU and memory, on a backlog and live. CPU is in microseconds for each event."""
+"""A worker's CPU and memory, on a backlog and live. CPU is in microseconds for each event.
+
+What is compared runs at the same time: side by side when live, and in short turns on a backlog.
+"""
 
 import contextlib
 import re
-import resource
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from benchmarks.speed import peers
-from benchmarks.speed.deployment import PARTITIONS, Deployment, beside, cpu_seconds, megabytes
+from benchmarks.speed.deployment import (
+    PARTITIONS,
+    PATIENCE,
+    Deployment,
+    beside,
+    cpu_seconds,
+    megabytes,
+)
+from benchmarks.speed.turns import taking_turns
 from tests.support.service import Served
 from trimtab.streams.service.runtime import REPORTS_PER_SECOND
 from trimtab.wire.topics import home_partition, key_at_home
@@ -19,41 +30,71 @@ WARM_UP = 8.0  # seconds of load before a live measurement
 SCRAPE_SECONDS = 15
 
 
+class Peer(NamedTuple):
+    python: str
+    name: str
+    events: float  # that it is measured on
+
+
 class Life(NamedTuple):
-    cpu: float  # seconds, with the start and the last checkpoint
+    cpu: float  # seconds, from its start until it has counted everything
     start: float  # seconds until it was ready
     megabytes: float  # resident, at the end
 
 
-def backlog(deployment: Deployment, events: int) -> tuple[float, Life]:
-    """The CPU of a whole life with the backlog less one without; and the life without."""
-    empty = life(deployment)
-    deployment.publish(events)
-    return (life(deployment).cpu - empty.cpu) / events * 1e6, empty
+def backlog(
+    deployments: list[Deployment], events: int, rivals: list[Peer]
+) -> tuple[list[float], list[Life]]:
+    """The CPU of each worker and then each peer; and the workers' lives without the backlog.
+
+    A worker's is that of a life with the backlog, less one without.
+    """
+    empty = [life(each) for each in deployments]
+    for each in deployments:
+        each.publish(events)
+    with taking_turns() as enter, ThreadPoolExecutor() as pool:
+        lives = [pool.submit(life, each, enter) for each in deployments]
+        theirs = [pool.submit(peer, each, deployments[0], "earliest", enter) for each in rivals]
+        spent = [full.result().cpu - idle.cpu for full, idle in zip(lives, empty, strict=True)]
+        return [each / events * 1e6 for each in spent] + [each.result() for each in theirs], empty
 
 
-def life(deployment: Deployment) -> Life:
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    with deployment.worker() as worker:
+def life(deployment: Deployment, on_start: Callable[[int], None] = lambda _: None) -> Life:
+    started = time.monotonic()
+    with deployment.worker(ready=False) as worker:
+        on_start(worker.child.process.pid)
+        _wait_until_ready(worker)
         start = time.monotonic() - started
         _wait_for_first_reports(deployment)
         deployment.wait_for_counts(worker)
-        memory = megabytes(worker)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Life(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, start, memory)
+        return Life(cpu_seconds(worker), start, megabytes(worker))
 
 
-def live(
-    deployment: Deployment, seconds: float, reader: Callable[[Served], None] | None = None
-) -> tuple[float, float]:
-    """The CPU and the megabytes. `reader` runs beside the worker."""
+@contextlib.contextmanager
+def loaded(
+    *deployments: Deployment, reader: Callable[[Served], None] | None = None
+) -> Iterator[list[Served]]:
+    """A worker of each, warmed up under the live load. `reader` runs beside each."""
     with contextlib.ExitStack() as stack:
-        worker = stack.enter_context(deployment.worker())
-        stack.enter_context(deployment.load(PER_SECOND))
-        if reader:
-            stack.enter_context(beside(reader, worker))
-        _wait_for_first_reports(deployment)
-        return _share_of_core(worker, seconds) / PER_SECOND * 1e6, megabytes(worker)
+        workers = [stack.enter_context(each.worker()) for each in deployments]
+        for deployment, worker in zip(deployments, workers, strict=True):
+            stack.enter_context(deployment.load(PER_SECOND))
+            if reader:
+                stack.enter_context(beside(reader, worker))
+        _wait_for_first_reports(max(deployments, key=lambda each: len(each.agents)))
+        time.sleep(WARM_UP)
+        yield workers
+
+
+@contextlib.contextmanager
+def metered(*workers: Served, per_second: float = PER_SECOND) -> Iterator[list[float]]:
+    """The list holds each one's CPU once the block has ended."""
+    before, started, spent = list(map(cpu_seconds, workers)), time.monotonic(), []
+    yield spent
+    events = (time.monotonic() - started) * per_second
+    spent += [(cpu_seconds(w) - had) / events * 1e6 for w, had in zip(workers, before, strict=True)]
+    for worker in workers:
+        assert worker.request("/readyz").status == 200, "the worker did not keep up"
 
 
 def scrape(worker: Served) -> None:
@@ -67,10 +108,20 @@ def idle(deployment: Deployment, seconds: float) -> float:
         return _share_of_core(worker, seconds)
 
 
-def peer(python: str, name: str, deployment: Deployment, events: float, start: str) -> float:
-    arguments = name, deployment.address, deployment.topics.events, str(int(events)), start
-    printed = subprocess.check_output([python, "-m", peers.__name__, *arguments], timeout=900)
-    return float(printed.split()[-1]) * 1e6
+def peer(
+    rival: Peer,
+    deployment: Deployment,
+    start: str,
+    on_start: Callable[[int], None] = lambda _: None,
+) -> float:
+    where = deployment.address, deployment.topics.events
+    command = rival.python, "-m", peers.__name__, rival.name, *where, str(int(rival.events)), start
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        on_start(process.pid)
+        try:
+            return float(process.communicate(timeout=900)[0].split()[-1]) * 1e6
+        finally:
+            process.kill()
 
 
 def beside_another(
@@ -81,7 +132,7 @@ def beside_another(
         workers = [stack.enter_context(deployment.worker(ready=False)) for _ in range(2)]
         for worker in workers:
             worker.wait_for(lambda w=worker: len(_owned(w)) == PARTITIONS // 2, "the rebalance")
-            worker.wait_for(lambda w=worker: w.request("/readyz").status == 200, "the recovery")
+            _wait_until_ready(worker)
         owned, shares = _owned(workers[0]), []
         ours = [name for name in deployment.agents if home_partition(name, PARTITIONS) in owned]
         theirs = [name for name in deployment.agents if name not in ours]
@@ -103,6 +154,10 @@ def passing_over(deployment: Deployment, decisions: int) -> float:
         return (cpu_seconds(worker) - before) / decisions * 1e6
 
 
+def _wait_until_ready(worker: Served) -> None:
+    worker.wait_for(lambda: worker.request("/readyz").status == 200, "the recovery", PATIENCE)
+
+
 def _wait_for_first_reports(deployment: Deployment) -> None:
     """A worker starts by reporting every agent, which is a cost of starting and not of events."""
     time.sleep(1 + len(deployment.agents) / REPORTS_PER_SECOND)
@@ -116,8 +171,6 @@ def _owned(worker: Served) -> set[int]:
 
 def _share_of_core(worker: Served, seconds: float) -> float:
     time.sleep(WARM_UP)
-    before, started = cpu_seconds(worker), time.monotonic()
-    time.sleep(seconds)
-    share = (cpu_seconds(worker) - before) / (time.monotonic() - started)
-    assert worker.request("/readyz").status == 200, "the worker did not keep up"
-    return share
+    with metered(worker, per_second=1e6) as spent:
+        time.sleep(seconds)
+    return spent[0]
