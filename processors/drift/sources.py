@@ -67,11 +67,12 @@ class Sittings(Struct):
                 return None
             if source.choices:
                 wanted = (source.counted + 1) * source.total / n - source.counted_total
-                value = min(value, *source.choices, key=lambda each: abs(each - wanted))
+                value = _nearest(wanted, value, source.choices)
                 source.choices = ()
-            source.wild += (wild := not tame[0] <= value <= tame[1])
-            if wild and source.wild > MOST_WILD:
-                return None
+            if not tame[0] <= value <= tame[1]:
+                source.wild += 1
+                if source.wild > MOST_WILD:
+                    return None
         source.counted += 1
         source.counted_total += value
         return value
@@ -105,3 +106,10 @@ class Sittings(Struct):
             source.n = source.counted = source.wild = 0
             source.total = source.counted_total = 0.0
             source.choices = ()
+
+
+def _nearest(wanted: float, best: float, others: tuple[float, ...]) -> float:
+    for each in others:
+        if abs(each - wanted) < abs(best - wanted):
+            best = each
+    return best

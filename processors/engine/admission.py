@@ -54,7 +54,7 @@ class Admission(Processor[AdmissionState]):
         super().__init__(context, state)
         self.ids = Recent(state.ids, self.settings.limits.ids)
         self._turns = turn_shelf(state.turns, self.settings.limits)
-        self.layers = Layers(state.spans, self.settings.limits.turns, context.counts)
+        self._layers = Layers(state.spans, self.settings.limits.turns, context.counts)
         self._parts = {*self.settings.members, *self.settings.pipeline}
         # Most scores follow their turn at once, and repeat its attributes. These spare the work.
         self._last_turn: tuple[str | None, TurnFacts] = None, NO_TURN
@@ -64,7 +64,14 @@ class Admission(Processor[AdmissionState]):
         self.holds_events = False  # whether steps must keep their whole event
         self.is_apart: Callable[[Work], bool] | None = None  # if so, it shares no cost with others
 
-    def is_repeat(self, name: str, ts: float) -> bool:
+    def repeats(self, event: Event, ts: float) -> bool:
+        """Whether it has been counted, under its id or as another layer's span."""
+        nesting, now = event.span_nesting, self.context.clock.now
+        if nesting is not None and self._layers.is_repeat(event, nesting, ts, now):
+            return True
+        return event.id is not None and self._is_repeat(event.id, ts)
+
+    def _is_repeat(self, name: str, ts: float) -> bool:
         now = self.context.clock.now
         if now - ts < FRESH:
             return self.ids.seen(name, now)
@@ -73,28 +80,30 @@ class Admission(Processor[AdmissionState]):
 
     def admit_score(self, score: Score, value: float, ts: float) -> tuple[Scored, float] | None:
         """The joined score and its time, or None if its turn has been judged this way already."""
-        counts = self.context.counts
+        counts, name = self.context.counts, score.turn
         metric, judge = score.metric or DEFAULT_METRIC, score.judge or DEFAULT_JUDGE
         turn: TurnFacts | None = NO_TURN
         if score.anchor is None:
-            if score.turn is not None and self.is_repeat(f"{score.turn}\0{judge}\0{metric}", ts):
+            if name is not None and self._is_repeat(f"{name}\0{judge}\0{metric}", ts):
                 counts.rescored += 1
                 return None
             if counts.turns:
-                name, turn = self._last_turn
-                if name is None or name != score.turn:
+                last, turn = self._last_turn
+                if name is None or name != last:
                     turn = turn_of(self._turns, score)
                 if score.trace is None:
                     self.state.untraced_scores = True
-                if score.turn is not None or score.trace is not None:
+                if name is not None or score.trace is not None:
                     self.state.unjoined.named += 1
-                    self.state.unjoined.missed += turn is None
+                    if turn is None:
+                        self.state.unjoined.missed += 1
+                if turn is None:
+                    counts.unjoined += 1
             elif score.version is not None:
                 self._note_version(score.version, ts)
         else:
             counts.anchors += 1
         counts.scores += 1
-        counts.unjoined += turn is None
         facts = turn or NO_TURN
         member, version = score.member, score.version or facts.version
         scored = Scored(
@@ -138,21 +147,33 @@ class Admission(Processor[AdmissionState]):
     def on_call(self, call: Call, ts: float) -> None:
         counts, failed = self.context.counts, call.error is not None
         counts.calls += 1
-        counts.call_errors += failed
+        if failed:
+            counts.call_errors += 1
         counts.tokens_in += call.tokens_in or 0
         counts.tokens_out += call.tokens_out or 0
         if call.cost is None and call.model in self.settings.prices:
             call.cost = self.settings.prices[call.model].of(call.tokens_in, call.tokens_out)
-        own = b"" if call.attributes is None else self._kept(bytes(call.attributes))
-        used = call.model, call.cost, call.tokens_in, call.tokens_out, call.cancelled
-        self._hold(call, CallStep(ts, call.member, own, failed, call.latency, *used))
+        step = CallStep(
+            ts,
+            call.member,
+            b"" if call.attributes is None else bytes(call.attributes),
+            failed,
+            call.latency,
+            call.model,
+            call.cost,
+            call.tokens_in,
+            call.tokens_out,
+            call.cancelled,
+        )
+        self._hold(call, step)
 
     def on_tool(self, tool: Tool, ts: float) -> None:
         counts, failed = self.context.counts, tool.status != "ok" and tool.failed
         counts.tools += 1
-        counts.tool_errors += failed
+        if failed:
+            counts.tool_errors += 1
         if tool.status != "paused" and not tool.cancelled:  # neither has an outcome
-            own = b"" if tool.attributes is None else self._kept(bytes(tool.attributes))
+            own = b"" if tool.attributes is None else bytes(tool.attributes)
             step = ToolStep(ts, tool.member, own, failed, tool.latency, tool.tool, tool.size)
             self._hold(tool, step)
 
@@ -175,6 +196,8 @@ class Admission(Processor[AdmissionState]):
 
     def _hold(self, event: Call | Tool, step: CallStep | ToolStep) -> None:
         """Keep a step for its turn, unless that has ended already or will never come."""
+        if len(step.attributes) > UNREAD_BYTES:
+            step.attributes = self._kept(step.attributes)
         if self.holds_events:
             step.held = json.encode(event)
         waiting = self.state.open.waiting
@@ -214,13 +237,12 @@ class Admission(Processor[AdmissionState]):
             own, dropped = read_attributes(written)
             if len(written) <= UNREAD_BYTES:
                 self._last_read = written, own, dropped
-        self.context.counts.dropped_attributes += dropped
+        if dropped:
+            self.context.counts.dropped_attributes += dropped
         return inherited | own if inherited and inherited is not own else own
 
     def _kept(self, attributes: bytes) -> bytes:
         """A step may wait for an hour, so a whole prompt among its attributes is dropped now."""
-        if len(attributes) <= UNREAD_BYTES:
-            return attributes
         usable, dropped = read_attributes(attributes)
         if self.context.counts.turns:  # or the slices read them from the event itself
             self.context.counts.dropped_attributes += dropped
@@ -238,4 +260,5 @@ class Admission(Processor[AdmissionState]):
             else:
                 del known[idle]
                 versions.note_work(name, ts, len(known) + 1)
-        self.context.readings.version = versions.busiest
+        if self.context.readings.version != versions.busiest:  # a write costs far more
+            self.context.readings.version = versions.busiest

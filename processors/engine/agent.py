@@ -118,7 +118,7 @@ class Agent:
 
         self.arbiter: Arbiter = make(Arbiter)
         self.admission, self._rejects = make(Admission), make(Rejects)
-        self._seen = self.admission.ids.seen  # spares most events a call
+        self._ids = self.admission.ids
         self._passed = make(PassedSpans)
         last = self._passed, self._rejects, self.arbiter
         self.processors = [self.admission, *map(make, lineup), *last]
@@ -137,51 +137,50 @@ class Agent:
 
     def observe(self, event: Event, ts: float) -> None:
         """Raises BadEvent, before anything has changed."""
-        admission, state, now = self.admission, self.state, self.clock.now
+        state, counts, now = self.state, self.counts, self.clock.now
         value = unit_value(event, self.settings) if type(event) is Score else 0.0
-        self.dirty = True
-        state.last_event = now
-        if state.due > now + BUSY_TICK:
+        self.dirty, state.last_event = True, now
+        if state.due - now > BUSY_TICK:
             state.due = now + BUSY_TICK
-        nesting = event.span_nesting
-        if nesting is not None and admission.layers.is_repeat(event, nesting, ts, now):
-            self.counts.duplicates += 1
-            return
         name = event.id
-        if name is not None and (
-            self._seen(name, now) if now - ts < FRESH else admission.is_repeat(name, ts)
-        ):
-            self.counts.duplicates += 1
+        if event.span_nesting is not None or now - ts >= FRESH:
+            is_repeat = self.admission.repeats(event, ts)
+        else:  # the same, for most events and less two calls
+            is_repeat = name is not None and self._ids.seen(name, now)
+        if is_repeat:
+            counts.duplicates += 1
             return
-        admitted: object = event
-        counts = self.counts
-        turned_away = counts.overflow - counts.forgotten
-        work = None
-        if type(event) is Turn:
-            handlers, work = self._on[Turn], admission.admit_turn(event, ts)
-        elif type(event) is not Score:
-            handlers = self._on[type(event)]
-        elif joined := admission.admit_score(event, value, ts):
-            admitted, ts = joined
-            handlers = self._on_score if event.anchor is None else self._on_anchor
-        else:
-            self.counts.duplicates += 1
-            return
-        self.counts.events += 1
-        for handle in handlers:
-            handle(admitted, ts)
-        if work is not None:
-            for handle in admission.work_handlers:
+        overflow, forgotten = counts.overflow, counts.forgotten
+        if type(event) is Score:
+            if (joined := self.admission.admit_score(event, value, ts)) is None:
+                counts.duplicates += 1
+                return
+            counts.events += 1
+            scored, ts = joined
+            for handle in self._on_score if event.anchor is None else self._on_anchor:
+                handle(scored, ts)
+        elif type(event) is Turn:
+            work = self.admission.admit_turn(event, ts)
+            counts.events += 1
+            if counts.turns == 1:
+                self._connect()
+            for handle in self._on[Turn]:
+                handle(event, ts)
+            for handle in self.admission.work_handlers:
                 handle(work, ts)
-        if counts.overflow - counts.forgotten > turned_away:  # once, however many limits it met
-            counts.overflow = counts.forgotten + turned_away + 1
+        else:
+            counts.events += 1
+            for handle in self._on[type(event)]:
+                handle(event, ts)
+        if counts.overflow != overflow:  # an event is turned away once, however many limits it met
+            counts.overflow = min(counts.overflow, overflow + counts.forgotten - forgotten + 1)
 
     def note_passed(self, passed: Passed) -> None:
         """They are no sign that the agent's work goes on, but they keep it listed until it does."""
         self.dirty = True
         if not self.counts.events:
             self.state.last_event = self.clock.now
-        if passed.id is None or not self._seen(passed.id, self.clock.now):
+        if passed.id is None or not self._ids.seen(passed.id, self.clock.now):
             self._passed.note(passed)
 
     def note_reject(self, reason: str) -> None:
@@ -300,7 +299,7 @@ class Agent:
         return shared | {each.key: each.state for each in obeying}
 
     def _connect(self) -> None:
-        """Work out who hears each kind of event. It changes as candidates come and go."""
+        """Work out who hears each kind of event. It changes with candidates and the first turn."""
         self._candidates = self.readings.candidates
         screen = Screen(self.processors, self._candidates)
         self._on_score, self._on_anchor = screen.handlers("score"), screen.handlers("anchor")

@@ -4,6 +4,8 @@ A sender that times out repeats its whole batch. Many senders' batches together 
 ids that an agent remembers, so each batch is also remembered as one.
 """
 
+from collections.abc import Mapping
+
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
@@ -11,7 +13,6 @@ from trimtab.core.units import HOUR
 from trimtab.processors.store.recent import Recent, RecentState
 
 REMEMBERED = 1 << 18  # in a partition, at 10 bytes each; minutes of the most that it can take
-_ROOM_FOR_HOUR = ~(1 << 32)  # a batch is held as its digest plus the hour in which it lapses
 
 
 class BatchesState(Struct):
@@ -25,19 +26,22 @@ class Batches:
     def __init__(self, state: BatchesState) -> None:
         self.state, self.dirty = state, False
         self._digests = Recent(state.digests, REMEMBERED)
+        self.is_repeat = self._digests.has
 
     def digest(self, record: bytes, first_agent: str | None) -> int:
-        seed = int(1000 * self.state.forgotten.get(first_agent or "", 0))
-        return xxh3_64_intdigest(record, seed) & _ROOM_FOR_HOUR
+        if first_agent in self.state.forgotten:
+            return xxh3_64_intdigest(record, int(1000 * self.state.forgotten[first_agent]))
+        return xxh3_64_intdigest(record)
 
-    def is_repeat(self, digest: int, now: float) -> bool:
-        dated = digest + int(now // HOUR)
-        return self._digests.has(dated + 1) or self._digests.has(dated)
+    def remember(self, arrivals: Mapping[int, float]) -> None:
+        """By digest. Only those whose events all have ids: equal ones without may be new work."""
+        self._digests.add_all(arrivals)
+        self.dirty |= bool(arrivals)
 
-    def remember(self, digest: int, now: float) -> None:
-        """Only one whose events all have ids: without them, equal batches may be different work."""
-        self._digests.add(digest + int(now // HOUR) + 1, now)
-        self.dirty = True
+    def begin_hour(self, now: float) -> None:
+        if self._digests:
+            self._digests.keep(now - now % HOUR - HOUR, now)
+            self.dirty = True
 
     def forget(self, agent: str, now: float) -> None:
         lately = {name: ts for name, ts in self.state.forgotten.items() if now - ts < 2 * HOUR}

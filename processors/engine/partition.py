@@ -3,7 +3,6 @@
 Every runtime drives this class, which is why they all give the same outputs.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import cast
@@ -11,7 +10,7 @@ from typing import cast
 import msgspec
 from msgspec import Raw
 
-from trimtab.core.units import DAY
+from trimtab.core.units import DAY, HOUR
 from trimtab.processors.engine.agent import Agent, audit
 from trimtab.processors.engine.batches import Batches, BatchesState
 from trimtab.processors.engine.exchange import Exchange
@@ -20,6 +19,7 @@ from trimtab.processors.engine.mishaps import Mishaps
 from trimtab.processors.engine.population import Population
 from trimtab.processors.engine.rejects import reason_for
 from trimtab.processors.engine.reloads import InForce
+from trimtab.processors.engine.runs import Waiting, gather
 from trimtab.processors.engine.snapshot import Snapshots, load_partition
 from trimtab.processors.engine.timekeeper import Timekeeper
 from trimtab.processors.engine.validation import check, event_time
@@ -40,7 +40,6 @@ from trimtab.wire.records import (
     read_entry,
     read_event,
     read_sound_events,
-    sole_agent,
 )
 from trimtab.wire.reports import Report
 from trimtab.wire.topics import home_partition
@@ -48,10 +47,8 @@ from trimtab.wire.topics import home_partition
 TICK = 2.0  # seconds; a runtime appends a tick record this often
 QUOTED_BYTES = 512  # of a rejected input
 LEAP = 300 * DAY  # seconds; a lone event this far ahead has the wrong year
+_LATE = FRESH - 1.0  # seconds; an event that is less late needs no check of its time
 UNSIGNED = "signature: a command must be signed with the operators' token"  # `export` looks for it
-
-# By agent: a record, and its digest if it is an array.
-_Waiting = dict[str, list[tuple[Arrived, int | None]]]
 
 
 class Partition:
@@ -123,32 +120,18 @@ class Partition:
             self._reject(error, record, None)
 
     def apply_all(self, records: Iterable[Arrived]) -> None:
-        """Like `apply` for each, but the outputs of different agents may come in another order.
-
-        Between two ticks agents do not affect each other, so each takes its events in one go,
-        while its state is in the processor's cache. They wait unread, which keeps them small.
-        """
-        waiting: _Waiting = defaultdict(list)
-        arrays: dict[int, float] = {}  # when each that waits arrived, by digest
-        now, applied, agents = self.clock.now, self.state.offset, self.agents
-        until, batches = self._calm_until(), self._batches
-        for arrived in records:
-            record, arrival, offset = arrived
-            if offset <= applied:
-                continue
-            agent, is_array = sole_agent(record) if now <= arrival < until else (None, False)
-            if agent in agents:
-                digest = batches.digest(record, agent) if is_array else None
-                if digest is None or not (digest in arrays or batches.is_repeat(digest, arrival)):
-                    waiting[agent].append((arrived, digest))
-                    if digest is not None:
-                        arrays[digest] = arrival
-                    now, applied = arrival, offset
-                    continue
-            self._work_off(waiting, arrays, now, applied)
-            self.apply(record, arrival, offset)
-            now, applied, until = self.clock.now, offset, self._calm_until()
-        self._work_off(waiting, arrays, now, applied)
+        """Like `apply` for each, but the outputs of different agents may come in another order."""
+        unread, state, clock = iter(records), self.state, self.clock
+        while True:
+            calm_until = 0.0 if state.time.correction or state.grown_from else self.tick_at
+            runs = gather(unread, self.agents, self._batches, clock.now, calm_until, state.offset)
+            for name, run in runs.by_agent.items():
+                self._count_run(self.agents[name], run, runs.arrays)
+            self._batches.remember(runs.arrays)
+            clock.now, state.offset = runs.now, runs.offset
+            if runs.after is None:
+                return
+            self.apply(*runs.after)
 
     def firing(self) -> list[Alert]:
         return [alert for agent in self._population for alert in agent.alerts.firing()]
@@ -184,10 +167,6 @@ class Partition:
         else:
             self._obey(entry)
 
-    def _calm_until(self) -> float:
-        """Up to when a record needs nothing but its own agent."""
-        return 0.0 if self.state.time.correction or self.state.grown_from else self.tick_at
-
     def _read_tick(self, tick: Tick) -> None:
         if tick.note:
             self._check_sender(tick.note.source[0])
@@ -206,55 +185,48 @@ class Partition:
     def _count_batch(self, items: list[Raw], record: bytes, arrival: float | None) -> None:
         now = self.clock.now
         digest = self._batches.digest(record, named_agent(items[0]) if items else None)
-        if self._batches.is_repeat(digest, now):
+        if self._batches.is_repeat(digest):
             for item in items:
                 if agent := self.agents.get(named_agent(item) or ""):
                     agent.counts.duplicates += 1
                     agent.dirty = True
             return
         if self._count_items(items, arrival):
-            self._batches.remember(digest, now)
+            self._batches.remember({digest: now})
 
-    def _work_off(
-        self, waiting: _Waiting, arrays: dict[int, float], now: float, offset: int
-    ) -> None:
-        """Each is counted under the clock and the offset that it came with. Then these follow."""
-        state, clock = self.state, self.clock
-        for name, records in waiting.items():
-            agent = self.agents[name]
-            for (record, arrival, came_at), digest in records:
-                clock.now, state.offset = arrival, came_at
-                if digest is None:
-                    self._count_item(record, arrival, None)
-                elif not self._count_array(agent, record, arrival):
+    def _count_run(self, agent: Agent, run: list[Waiting], arrays: dict[int, float]) -> None:
+        """Each under its own arrival. An array that must not be remembered leaves `arrays`."""
+        state, clock, observe = self.state, self.clock, agent.observe
+        for record, arrival, offset, digest in run:
+            clock.now = arrival
+            if digest is None:
+                state.offset = offset
+                self._count_item(record, arrival, None)
+                continue
+            if (events := read_sound_events(record)) is None:
+                state.offset = offset
+                if not self._count_unsound(record, arrival):
                     del arrays[digest]
-        for digest, arrival in arrays.items():  # in the log's order, as `apply` would
-            self._batches.remember(digest, arrival)
-        waiting.clear()
-        arrays.clear()
-        clock.now, state.offset = now, offset
+                continue
+            for event in events:
+                try:
+                    if type(ts := event.ts) is float and ts > 0.0 and -1.0 < arrival - ts < _LATE:
+                        observe(event, ts)
+                    else:
+                        self._count(event, b"", arrival, None)
+                    if event.id is None:
+                        arrays.pop(digest, None)
+                except Exception as error:
+                    state.offset, index = offset, list(map(id, events)).index(id(event))
+                    self._reject(error, items_of(record)[index], index)
+                    arrays.pop(digest, None)
 
-    def _count_array(self, agent: Agent, record: bytes, arrival: float) -> bool:
-        """Like `_count_items`, for a known agent, and quicker for the events of a sound client."""
-        if (events := read_sound_events(record)) is None:
-            try:
-                return self._count_items(items_of(record), arrival)
-            except BadEvent as error:
-                self._reject(error, record, None)
-                return False
-        have_ids, items = True, None
-        earliest, latest = max(arrival - FRESH + 1, 0.0), arrival + 1  # surely fresh, and valid
-        for index, event in enumerate(events):
-            try:
-                if type(ts := event.ts) is float and earliest < ts < latest:
-                    agent.observe(event, ts)
-                else:
-                    self._count(event, b"", arrival, index)
-                have_ids &= event.id is not None
-            except Exception as error:
-                items, have_ids = items or items_of(record), False
-                self._reject(error, items[index], index)
-        return have_ids
+    def _count_unsound(self, array: bytes, arrival: float) -> bool:
+        try:
+            return self._count_items(items_of(array), arrival)
+        except BadEvent as error:
+            self._reject(error, array, None)
+            return False
 
     def _count_items(self, items: list[Raw], arrival: float | None) -> bool:
         """Whether there were some, and all were taken and have ids."""
@@ -381,6 +353,8 @@ class Partition:
         self.clock.watched += min(elapsed, 2 * TICK) if served else elapsed
         if not state.last_tick:
             self._population.own.alerts.fire("Watchdog", "Trimtab is running.", {})
+        if now // HOUR != state.last_tick // HOUR:
+            self._batches.begin_hour(now)
         state.last_tick = now
         self._plan_tick()
         self._population.own.dirty |= self._mishaps.tick(self._population.own.alerts)

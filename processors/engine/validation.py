@@ -33,6 +33,8 @@ def unit_value(score: Score, settings: Settings) -> float:
     if scale is None and settings.judges:
         judge = settings.judges.get(score.judge or DEFAULT_JUDGE)
         scale = judge.scale if judge else None
+    if scale is None and 0.0 < value <= 1.0:
+        return value
     worst, best = scale or (0.0, 1.0)
     if worst == best:
         raise BadEvent(f"scale: both ends are {worst:g}")

@@ -41,6 +41,7 @@ class Processor(Generic[S]):
     # Unless it asks, it is not shown the turns, scores, calls and tool calls of a rollout that is
     # not promoted, or of a fallback. While one runs, it gets the other calls as their turn ends.
     hears_candidates: ClassVar[bool] = False
+    stand_ins: ClassVar[tuple[str, ...]] = ()  # kinds that it hears until the agent sends a turn
     ignores: tuple[str, ...] = ()  # kinds that this agent's config makes needless to hear
 
     def __init_subclass__(cls) -> None:
@@ -57,7 +58,9 @@ class Processor(Generic[S]):
         self.state = state
 
     def handler(self, kind: str) -> Handler | None:
-        return None if kind in self.ignores else getattr(self, f"on_{kind}", None)
+        if kind in self.ignores or (kind in self.stand_ins and self.context.counts.turns):
+            return None
+        return getattr(self, f"on_{kind}", None)
 
     def tick(self) -> None:
         """Runs within 15 s of an event, less often in silence, and as `wake_at` asks."""

@@ -18,7 +18,7 @@ BINS_PER_E_FOLD = 25  # of latency and cost, whose quantiles are then within 2%
 ZERO_BIN = -10_000
 SURELY = 3.0  # standard errors under the floor
 RECOVERED = 2.0  # and over it, so that one lucky window does not end an alert
-CHECK_EVERY = 10  # scores
+CHECK_EVERY, BUSY_CHECK_EVERY = 10, 100  # scores; the latter once a bucket holds as many
 
 _Stream: TypeAlias = tuple[str, str, str | None]  # metric, judge, and a member or a version
 
@@ -39,6 +39,7 @@ class WindowsState(Struct):
 class Windows(Processor[WindowsState]):
     key = "windows"
     State = WindowsState
+    stand_ins = ("call",)
     writes = ("quality", "quality_error")
     reads = ("version",)
     recalls = ("judge_offsets",)
@@ -49,8 +50,9 @@ class Windows(Processor[WindowsState]):
             self._add(state.by_version, (score.metric, score.judge, score.version), score, ts)
         if score.replaced and context.is_fresh(ts):
             return  # it says nothing about the agent that runs now
-        self._add(state.scores, (score.metric, score.judge, score.part), score, ts)
-        if self.settings.floor is not None and context.counts.scores % CHECK_EVERY == 0:
+        lately = self._add(state.scores, (score.metric, score.judge, score.part), score, ts)
+        every = CHECK_EVERY if lately < BUSY_CHECK_EVERY else BUSY_CHECK_EVERY
+        if context.counts.scores % every == 0 and self.settings.floor is not None:
             self._check_quality()
 
     def on_work(self, work: Work, ts: float) -> None:
@@ -60,8 +62,7 @@ class Windows(Processor[WindowsState]):
             self._add_amounts(work.turn.latency, work.cost, ts)
 
     def on_call(self, call: Call, ts: float) -> None:
-        if not self.context.counts.turns:
-            self._add_amounts(call.latency, call.cost, ts)
+        self._add_amounts(call.latency, call.cost, ts)
 
     def tick(self) -> None:
         settings = self.settings
@@ -89,15 +90,16 @@ class Windows(Processor[WindowsState]):
 
     def _add(
         self, windows: dict[_Stream, Window], stream: _Stream, score: Scored, ts: float
-    ) -> None:
+    ) -> int:
+        """Gives the number in its bucket."""
         window = windows.get(stream)
         if window is None:
             if not self._has_room(windows, stream):
                 self.context.counts.overflow += 1
-                return
+                return 0
             window = windows[stream] = Window()
-        value, now = score.value, self.context.clock.now
-        window.add(ts, value, round(value * SCORE_BINS), score.trace, self.settings.window, now)
+        value, length, now = score.value, self.settings.window, self.context.clock.now
+        return window.add(ts, value, round(value * SCORE_BINS), score.trace, length, now)
 
     def _has_room(self, windows: dict[_Stream, Window], stream: _Stream) -> bool:
         settings = self.settings

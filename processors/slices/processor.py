@@ -37,6 +37,7 @@ LARGE_ROWS, LARGE_SOONEST, MOST_ROWS = 1024, 120.0, 4096
 class Slices(Processor[SlicesState]):
     key = "slices"
     State = SlicesState
+    stand_ins = ("call", "tool")
     reads = ("judge_bounds",)
     recalls = ("effort", "overrides")
     accepts = ("LatencyDrift", "CostDrift", "BehaviourDrift", "ScoreDrift", "ErrorRateHigh")
@@ -61,7 +62,7 @@ class Slices(Processor[SlicesState]):
             self._recorder.add_work(work, ts, self._setting(turn.arm, turn.effort))
         elif self.context.counts.turns:
             self._recorder.add_work(work, ts, self._setting(None, None))
-        if (batch := self._tallied.batch).rows >= LARGE_ROWS or ts - batch.since >= SOONEST:
+        if (batch := self._tallied.batch).rows >= MOST_ROWS or ts - batch.since >= LARGE_SOONEST:
             self._catch_up(ts)
 
     def on_score(self, score: Scored, ts: float) -> None:
@@ -69,18 +70,16 @@ class Slices(Processor[SlicesState]):
         if stream is None and (stream := self._open_stream(key)) is None:
             return
         self._recorder.add_score(score, ts, stream)
-        if (batch := self._tallied.batch).rows >= LARGE_ROWS or ts - batch.since >= SOONEST:
+        if (batch := self._tallied.batch).rows >= MOST_ROWS or ts - batch.since >= LARGE_SOONEST:
             self._catch_up(ts)
 
     def on_call(self, call: Call, ts: float) -> None:
-        if not self.context.counts.turns:
-            self._recorder.add_call(call, ts, self._setting(None, None))
-            self._catch_up(ts)
+        self._recorder.add_call(call, ts, self._setting(None, None))
+        self._catch_up(ts)
 
     def on_tool(self, tool: Tool, ts: float) -> None:
-        if not self.context.counts.turns:
-            self._recorder.add_tool(tool, ts, self._setting(None, None))
-            self._catch_up(ts)
+        self._recorder.add_tool(tool, ts, self._setting(None, None))
+        self._catch_up(ts)
 
     def tick(self) -> None:
         state = self._tallied

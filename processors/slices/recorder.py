@@ -30,6 +30,8 @@ _encode = msgpack.Encoder().encode
 class RowWriter:
     def __init__(self, batch: Batch, directory: Directory, counts: Counts) -> None:
         self.batch, self._ids, self._counts = batch, directory, counts
+        self._shared: tuple[object, ...] = (None,)
+        self._digest = 0
 
     def add_score(self, score: Scored, ts: float, stream: int) -> None:
         batch, group = self.batch, self._group(score, score.attributes, ts, None)
@@ -64,7 +66,8 @@ class RowWriter:
                     reply = step.tokens_out
                 elif step.tokens_out == 0 and isnan(reply):  # else an embedding, after the reply
                     reply = EMPTY_REPLY
-            batch.failures += failed
+            if failed:
+                batch.failures += 1
         batch.rows += 1 + len(work.steps)
         if turn is None or turn.cancelled:
             return
@@ -115,7 +118,9 @@ class RowWriter:
         batch, ids, trace = self.batch, self._ids, event.trace
         talk, (last, last_ts) = event.conversation or trace, batch.newest
         shared = talk, trace, event.segment, event.version, event.member, attributes
-        digest = xxh3_64_intdigest(_encode(shared))
+        if attributes is not self._shared[-1] or shared != self._shared:  # scores repeat it
+            self._shared, self._digest = shared, xxh3_64_intdigest(_encode(shared))
+        digest = self._digest
         if setting is None and digest == last and talk and 0 <= ts - last_ts < TOGETHER:
             return batch.size - 1
         batch.newest = digest, ts

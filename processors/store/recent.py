@@ -4,8 +4,10 @@ A key is appended to a byte string as its hash. Full strings never change, so a 
 each once. A Bloom filter rules out nearly every absent key, and a search settles the rest.
 """
 
+import struct
 from array import array
 from bisect import bisect_left
+from collections.abc import Mapping
 
 import numpy as np
 from msgspec import Struct
@@ -26,7 +28,9 @@ SMALLEST_ROOM = 128  # keys that a new filter has room for
 MASK_SHIFT = 53  # the bits of a hash above these choose which
 _DRAWS = np.array([xxh3_64_intdigest(b"%d" % n) for n in range(1 << 64 - MASK_SHIFT)], np.uint64)
 _MASKS = np.bitwise_or.reduce([np.uint64(1) << (_DRAWS >> 6 * n & 63) for n in range(6)])
-MASKS = array("Q", _MASKS.tobytes())
+MASKS: list[int] = _MASKS.tolist()
+
+pack_key = struct.Struct("<Q").pack
 
 
 class Block(Struct, gc=False, array_like=True):
@@ -103,17 +107,20 @@ class Recent(Blocks):
 
     def seen(self, key: str, now: float) -> bool:
         """Whether `key` is held; if not, it is from now on. This runs for every event."""
-        hashed, bloom = xxh3_64_intdigest(key.encode()), self._filter
-        mask, at = MASKS[hashed >> MASK_SHIFT], hashed % len(bloom)
-        word, state = bloom[at], self._state
-        if word & mask == mask and self._search(hashed):
+        hashed, bloom, keys = xxh3_64_intdigest(key.encode()), self._filter, self._state.keys
+        word = bloom[at := hashed % len(bloom)]
+        marked = word | MASKS[hashed >> MASK_SHIFT]
+        if marked == word and self._search(hashed):
             return True
-        if 0 < len(state.keys) < self._refilter_at:  # as `add` does, less a call
-            bloom[at] = word | mask
-            state.keys += hashed.to_bytes(KEY_BYTES, "little")
+        if 0 < len(keys) < self._refilter_at:  # as `add_all` does, less a call
+            bloom[at] = marked
+            keys += pack_key(hashed)
         else:
-            self.add(hashed, now)
+            self.add_all({hashed: now})
         return False
+
+    def __bool__(self) -> bool:
+        return bool(self._state.keys or self._state.full)
 
     def __contains__(self, key: str) -> bool:
         return self.has(xxh3_64_intdigest(key.encode()))
@@ -122,30 +129,46 @@ class Recent(Blocks):
         bloom, mask = self._filter, MASKS[hashed >> MASK_SHIFT]
         return bloom[hashed % len(bloom)] & mask == mask and self._search(hashed)
 
-    def add(self, hashed: int, now: float) -> None:
+    def add_all(self, hashes: Mapping[int, float]) -> None:
+        """Each with the present at its coming."""
+        room = 0  # for keys that need no more than this loop
+        for hashed, now in hashes.items():
+            if room <= 0:
+                self._make_room(now)
+                bloom, keys = self._filter, self._state.keys
+                words, room = len(bloom), self._refilter_at - len(keys)
+            bloom[hashed % words] |= MASKS[hashed >> MASK_SHIFT]
+            keys += pack_key(hashed)
+            room -= KEY_BYTES
+
+    def keep(self, start: float, end: float) -> None:
+        """Close the newest block, and forget those that were not begun within this stretch."""
         state = self._state
-        if not 0 < len(state.keys) < self._refilter_at:
-            self._make_room(now)
-        self._filter[hashed % len(self._filter)] |= MASKS[hashed >> MASK_SHIFT]
-        state.keys += hashed.to_bytes(KEY_BYTES, "little")
+        if state.keys:
+            self._close_block()
+        state.full = [block for block in state.full if start <= block.since <= end]
+        self._refilter()
 
     def _search(self, hashed: int) -> bool:
         state = self._state
+        if any(among_sorted(block.blob, hashed) for block in state.full):
+            return True
         if len(state.keys) > LONG_BLOCK:
-            in_newest = bool((np.frombuffer(state.keys, "<u8") == np.uint64(hashed)).any())
-        else:
-            in_newest = hashed.to_bytes(KEY_BYTES, "little") in state.keys
-        return in_newest or any(among_sorted(each.blob, hashed) for each in state.full)
+            return bool((np.frombuffer(state.keys, "<u8") == np.uint64(hashed)).any())
+        return pack_key(hashed) in state.keys
 
     def _make_room(self, now: float) -> None:
         state = self._state
-        if (entries := len(state.keys) // KEY_BYTES) >= self._block:
-            ordered = np.sort(np.frombuffer(bytes(state.keys), "<u8")).tobytes()
-            self._seal(entries, len(ordered), Blob(ordered))
-        if entries:
+        if state.keys and len(state.keys) >= self._refilter_at:
+            if len(state.keys) // KEY_BYTES >= self._block:
+                self._close_block()
             self._refilter()
         if not state.keys:
             state.since = now
+
+    def _close_block(self) -> None:
+        ordered = np.sort(np.frombuffer(bytes(self._state.keys), "<u8")).tobytes()
+        self._seal(len(ordered) // KEY_BYTES, len(ordered), Blob(ordered))
 
     def _refilter(self) -> None:
         super()._refilter()

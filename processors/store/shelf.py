@@ -8,6 +8,7 @@ then, compressed, the steps between the starts and the values.
 import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from cramjam import zstd
@@ -23,6 +24,7 @@ from trimtab.processors.store.recent import (
     Blocks,
     Hashes,
     RecentState,
+    pack_key,
 )
 
 START_BYTES, HASH_BYTES, SIZE_BYTES = 2, 6, 4
@@ -68,15 +70,18 @@ class Shelf(Blocks):
             state.entries, state.values = 0, bytearray()
         if len(state.keys) >= self._refilter_at:
             self._refilter()
-        bloom, start = self._filter, len(state.values)
+        bloom, held, values = self._filter, state.keys, state.values
+        start = len(values)
         if not start:
             state.since = now
         for key in keys:
             hashed = xxh3_64_intdigest(key.encode()) & HASH_BITS
             bloom[hashed % len(bloom)] |= MASKS[hashed >> MASK_SHIFT]
-            state.keys += (hashed | start).to_bytes(KEY_BYTES, "little")
-        state.values += len(value).to_bytes(SIZE_BYTES) + value
-        state.entries += counts
+            held += pack_key(hashed | start)
+        values += len(value).to_bytes(SIZE_BYTES)
+        values += value
+        if counts:
+            state.entries += 1
         if gone and self._dropped:
             for block in gone:
                 self._dropped(_contents(block))
@@ -91,7 +96,7 @@ class Shelf(Blocks):
 
     def find(self, hashed: int, near: bool = False) -> Iterator[bytes | bytearray]:
         """Every value under the key that has this hash, newest first."""
-        state, needle = self._state, hashed.to_bytes(KEY_BYTES, "little")[START_BYTES:]
+        state, needle = self._state, pack_key(hashed)[START_BYTES:]
         at = len(keys := state.keys)
         while (at := keys.rfind(needle, 0, at)) >= 0:
             if at % KEY_BYTES == START_BYTES:  # else it spans two keys
@@ -160,4 +165,5 @@ def _widened(hashes: bytes) -> Hashes:
 def _contents(block: Block) -> dict[int, bytes]:
     starts, values = _unpacked(block.blob.data, block.size)
     hashes = _widened(block.blob.data[: block.size]).tolist()
-    return {key: bytes(_value_at(values, at)) for key, at in zip(hashes, starts, strict=True)}
+    ends = dict(pairwise([*starts, len(values)]))
+    return {key: values[at + SIZE_BYTES : ends[at]] for key, at in zip(hashes, starts, strict=True)}

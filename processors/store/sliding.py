@@ -47,11 +47,9 @@ class Window(Struct, gc=False):
 
     def add(
         self, ts: float, value: float, bin: int, trace: str | None, length: float, now: float
-    ) -> None:
-        buckets = self.buckets
-        if buckets and buckets[-1].start <= ts < buckets[-1].end:
-            bucket = buckets[-1]
-        else:
+    ) -> int:
+        """Gives the number of values in its bucket."""
+        if not (self.buckets and (bucket := self.buckets[-1]).start <= ts < bucket.end):
             bucket = self._bucket_for(ts, length, now)
         bucket.n += 1
         bucket.total += value
@@ -61,6 +59,7 @@ class Window(Struct, gc=False):
         bins[bin] = bins.get(bin, 0) + 1
         if trace is not None and value < bucket.lowest:
             bucket.lowest, bucket.lowest_trace = value, trace
+        return bucket.n
 
     @property
     def newest(self) -> float:

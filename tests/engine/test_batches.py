@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.engine import Bench
 
 FEW_IDS = {"defaults": {"limits": {"ids": 16}}}
@@ -35,3 +37,14 @@ def test_a_batch_that_was_rejected_may_be_sent_again():
     bench.wait(200)
     bench.append(early)
     assert (len(bench.rejects), bench.report().counts.events) == (10, 10)
+
+
+@pytest.mark.parametrize(("later", "events"), [(3590, 30), (7300, 40)])
+def test_a_batch_is_known_for_an_hour_or_two(later, events):
+    bench = Bench(FEW_IDS)
+    for sender in range(3):
+        bench.append(batch(sender))
+    bench.wait(later)
+    bench.restart()
+    bench.append(batch(0))
+    assert bench.report().counts.events == events

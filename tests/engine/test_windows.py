@@ -77,6 +77,17 @@ def test_a_sparse_agent_that_stays_under_the_floor_pages_once():
     assert bench.states("QualityLow") == ["firing"]
 
 
+def test_a_very_busy_agent_pages_within_a_hundred_scores_of_crossing_the_floor():
+    bench = Bench({"defaults": {"floor": 0.7}})
+    for value in [1.0] * 700 + [0.0] * 300:
+        bench.score(value, after=0.0001)
+    assert not bench.alerts("QualityLow")
+    for _ in range(200):  # it is surely under the floor after 65 of these
+        bench.score(0.0, after=0.0001)
+    [alert] = bench.alerts("QualityLow")
+    assert alert.evidence["n"] == 1100
+
+
 def test_one_failure_in_an_empty_window_and_late_healthy_scores_stay_quiet():
     bench = Bench({"defaults": {"floor": 0.7}})
     bench.score(0)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sized
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias, cast, get_args
 
 import msgspec
@@ -159,11 +160,10 @@ def sole_agent(record: bytes) -> tuple[str | None, bool]:
         return None, False
     if not isinstance(found, list):
         return found.agent, False
-    agent = found[0].agent if found else None
-    for heading in found:
-        if heading.agent != agent:
-            return None, True
-    return agent, True
+    if len(found) == 1:
+        return found[0].agent, True
+    agents = set(map(_agent_of, found))
+    return agents.pop() if len(agents) == 1 else None, True
 
 
 def named_agent(item: bytes | Raw) -> str | None:
@@ -186,6 +186,7 @@ class _Heading(_Sender, gc=False):
     type: Literal["turn", "call", "tool", "score", "vote", "outcome", "gate", "memory"]
 
 
+_agent_of = attrgetter("agent")
 _outlines: msgspec.json.Decoder[_Heading | list[_Heading]]
 _outlines = msgspec.json.Decoder(_Heading | list[_Heading])
 
