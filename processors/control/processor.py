@@ -120,9 +120,9 @@ class Controller(Proposer[ControllerState]):
         if self.experiment:
             self.experiment.review(self.context)
 
-    def is_due(self, now: float) -> bool:
-        """Whether the next score may lead to an action, and not merely join a pool."""
-        return any(loop.sensor.is_due(now) for loop in self.loops.values() if loop.sensor.urgent)
+    def due_loops(self, now: float) -> list[Loop]:
+        """Those whose next score may lead to an action, and not merely join a pool."""
+        return [each for each in self.loops.values() if each.alerting and each.sensor.is_due(now)]
 
     def command(self, command: Command) -> str | None:
         if self._outdated:

@@ -36,8 +36,6 @@ from trimtab.streams.kafka.line import (
 log = logging.getLogger(__name__)
 
 # While records keep coming, the broker gathers them for a while: one by one would cost too much.
-_GATHER_MS = 8
-_UNHURRIED_GATHER_MS = 100  # where nobody has lately waited for one
 _GATHERED_BYTES = 256 << 10
 _BACK_OFF_SECONDS = 0.1
 
@@ -124,8 +122,7 @@ class EventFetcher:
                 # The last get nothing when the first fill the answer.
                 led = dict(random.sample(list(led.items()), len(led)))
             offsets = {number: each.offset for number, each in led.items()}
-            now = time.monotonic()
-            gather = _GATHER_MS if now < self._inbox.expectant_until else _UNHURRIED_GATHER_MS
+            now, gather = time.monotonic(), self._inbox.expected_haste()
             terms = (gather, _GATHERED_BYTES) if is_busy else (FETCH_WAIT_MS, 1)
             try:
                 fetched = line.read(await line.ask(offsets, *terms))

@@ -5,9 +5,11 @@ as much. So a busy worker applies its records in rounds, and at once only where 
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Protocol
 
 from aiokafka import TopicPartition
@@ -16,16 +18,25 @@ from trimtab.streams.kafka.chunks import Chunk
 from trimtab.wire.records import Arrived
 
 ROUND_SECONDS = 0.2  # between rounds, and so the longest that a record waits
+_HURRIED_ROUND_SECONDS = 0.05  # so that few records are ahead of an awaited one
 _CHUNKS_AT_ONCE = 5  # of a round; live, that is under a millisecond of work
 _FULL_BYTES = 512 << 10  # more would save nothing
 _EXPECTANT_SECONDS = 900.0  # after a record that someone waited for
 
 
+class Haste(IntEnum):
+    """How soon a record is wanted, as the milliseconds for which the broker may gather them."""
+
+    AT_ONCE = 2
+    SOON = 20
+    NONE = 100
+
+
 class RecordTaker(Protocol):
     """Takes one partition's records, in order, from the offset that it asked for."""
 
-    def is_awaited(self, text: bytes) -> bool:
-        """Whether someone may be waiting for what comes of the records in it."""
+    def haste(self, text: bytes) -> Haste:
+        """NONE unless someone may be waiting for what comes of the records in it."""
 
     async def take(self, records: list[Arrived]) -> None: ...
 
@@ -54,8 +65,7 @@ class Inbox:
         self._round: list[Subscription] = []  # what is left of it
         self._next_round = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        # Until then, another record that someone waits for is likely.
-        self.expectant_until = time.monotonic() + _EXPECTANT_SECONDS
+        self._last_came = {Haste.AT_ONCE: -math.inf, Haste.SOON: time.monotonic()}
 
     def __contains__(self, subscription: Subscription) -> bool:
         return subscription in self._chunks
@@ -63,6 +73,14 @@ class Inbox:
     @property
     def is_full(self) -> bool:
         return self._bytes >= _FULL_BYTES
+
+    def expected_haste(self) -> Haste:
+        """The greatest of any recent record, since more of its kind are likely."""
+        lately = time.monotonic() - _EXPECTANT_SECONDS
+        for haste, came in self._last_came.items():
+            if came > lately:
+                return haste
+        return Haste.NONE
 
     def put(self, subscription: Subscription, chunk: Chunk) -> None:
         """Raises KafkaError for records that are damaged."""
@@ -74,8 +92,8 @@ class Inbox:
         if self._timer is None:
             wait = self._next_round - time.monotonic()
             self._timer = asyncio.get_running_loop().call_later(wait, self._begin_round)
-        if subscription.reader.is_awaited(chunk.text()):
-            self.expectant_until = time.monotonic() + _EXPECTANT_SECONDS
+        if (haste := subscription.reader.haste(chunk.text())) is not Haste.NONE:
+            self._last_came[haste] = time.monotonic()
             self._awaited.append(subscription)
             self._wake()
 
@@ -98,6 +116,7 @@ class Inbox:
     def _begin_round(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer, self._next_round = None, time.monotonic() + ROUND_SECONDS
+        gap = _HURRIED_ROUND_SECONDS if self.expected_haste() is Haste.AT_ONCE else ROUND_SECONDS
+        self._timer, self._next_round = None, time.monotonic() + gap
         self._round = list(self._chunks)
         self._wake()

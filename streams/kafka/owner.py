@@ -6,16 +6,19 @@ import logging
 import re
 import time
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 from aiokafka.errors import KafkaError
 
 from trimtab.core.clock import CLOCK
+from trimtab.processors.control.sensor import STEERED_PERIOD
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka.admin import Source
 from trimtab.streams.kafka.changelog import Changelog
 from trimtab.streams.kafka.cluster import KafkaRefused
+from trimtab.streams.kafka.inbox import Haste
 from trimtab.streams.kafka.publisher import Publisher
 from trimtab.streams.service import tracing
 from trimtab.streams.service.pulse import Pulse
@@ -27,7 +30,8 @@ log = logging.getLogger(__name__)
 
 SOURCE_KEY = "source"  # beside the engine's own keys
 CHECKPOINT_SECONDS = 30.0  # bounds what the next owner has to apply again
-IDLE_CHECKPOINT_SECONDS = 120.0  # when only ticks have come, which cost little to apply again
+IDLE_CHECKPOINT_SECONDS = 120.0  # when few records have come, which cost little to apply again
+BUSY_RECORDS = 60  # for each agent; storing it then costs a tenth of what applying them did
 _TURNS_TO_SEND = 5
 _CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoints
 
@@ -66,7 +70,7 @@ class Owner:
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
         self._taken_over_at: int | None = None  # the end of the log, then
         self._alerts_changed = False
-        self._saw_events = False
+        self._unsaved = 0  # records
         self._adrift = False
         self._wake = asyncio.Event()
         self._applying, self._saving = _Work(), _Work()
@@ -120,23 +124,27 @@ class Owner:
             )
         return max(wanted, first)
 
-    def is_awaited(self, text: bytes) -> bool:
-        """A command, or a score on which a controller would act at once. A guess is enough."""
+    def haste(self, text: bytes) -> Haste:
+        """For a command, or a score on which a controller would act. A guess is enough."""
+        haste = Haste.SOON if b'"command"' in text else Haste.NONE
         for name in _AGENT.findall(text) if b'"score"' in text else ():
-            agent = self.partition.agents.get(name.decode(errors="replace"))
-            if agent is None or (agent.controller and agent.controller.is_due(CLOCK.now())):
-                return True
-        return b'"command"' in text
+            if (agent := self.partition.agents.get(name.decode(errors="replace"))) is None:
+                haste = Haste.SOON
+            elif agent.controller and (due := agent.controller.due_loops(CLOCK.now())):
+                if any(loop.control.min_interval < STEERED_PERIOD for loop in due):
+                    return Haste.AT_ONCE
+                haste = Haste.SOON  # beside the interval between its moves, that is no delay
+        return haste
 
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up
         async with self._applying:
             partition.apply_all(records)
-            ticks = [record for record, _, _ in records if record.startswith(TICK_START)]
-            self._saw_events |= len(ticks) < len(records)
-            if ASK_FOR_ALL in ticks:
+            self._unsaved += len(records)
+            texts = list(map(itemgetter(0), records))
+            if ASK_FOR_ALL in texts:
                 self.reporter.start_afresh()
-            if ASK_FOR_ALL in ticks or ASK_AGAIN in ticks:
+            if ASK_FOR_ALL in texts or ASK_AGAIN in texts:
                 self.note_reader()
             has_acted = Action in map(type, partition.outputs)
             if partition.outputs:
@@ -180,7 +188,8 @@ class Owner:
                     await self._wake.wait()
             self._wake.clear()
             age_next_time = time.monotonic() - self.checkpointed + CHECKPOINT_SECONDS
-            if self._alerts_changed or self._saw_events or age_next_time > IDLE_CHECKPOINT_SECONDS:
+            is_busy = self._unsaved > BUSY_RECORDS * (len(self.partition.agents) + 1)
+            if self._alerts_changed or is_busy or age_next_time > IDLE_CHECKPOINT_SECONDS:
                 await self.checkpoint()
                 await asyncio.sleep(_CHECKPOINT_GAP_SECONDS)
 
@@ -199,7 +208,7 @@ class Owner:
                 for part in self.partition.checkpoint_parts():
                     changes |= part
                     await asyncio.sleep(0)  # other partitions go on, until this one has records due
-                self._alerts_changed = self._saw_events = False
+                self._alerts_changed, self._unsaved = False, 0
             with tracing.span("checkpoint", partition=self.partition.number):
                 # 2. Wait until Kafka has those outputs: nothing will produce them again.
                 await self._publisher.settled()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections import defaultdict
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -20,15 +21,15 @@ from trimtab.streams.kafka.admin import Source, prepare_topics
 from trimtab.streams.kafka.chunks import Chunk
 from trimtab.streams.kafka.cluster import Cluster
 from trimtab.streams.kafka.fetching import EventFetcher
-from trimtab.streams.kafka.inbox import Inbox, Subscription
+from trimtab.streams.kafka.inbox import Haste, Inbox, Subscription
 from trimtab.streams.kafka.owner import Owner
 from trimtab.wire.kafka import KafkaConnection
 from trimtab.wire.topics import Topics
 
 
 class Reader(str):
-    def is_awaited(self, text):
-        return b"now" in text
+    def haste(self, text):
+        return Haste.SOON if b"now" in text else Haste.AT_ONCE if b"!" in text else Haste.NONE
 
 
 @pytest.fixture
@@ -148,20 +149,36 @@ def test_an_awaited_record_takes_its_partition_ahead_and_the_rest_wait_for_a_rou
     asyncio.run(asyncio.wait_for(run(), 30))
 
 
+def test_the_broker_gathers_for_as_long_as_the_most_urgent_recent_record_allows(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(inboxes, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    async def run():
+        inbox, expected = Inbox(Mock()), []
+        for clock.now, text in (0, b"1"), (1000, b"1"), (1001, b"!"), (1800, b"now"), (2000, b"1"):
+            inbox.put(Subscription(None, Reader(), 0), chunk(text))
+            expected.append(inbox.expected_haste().name)
+        return expected
+
+    assert asyncio.run(run()) == ["SOON", "NONE", "AT_ONCE", "AT_ONCE", "SOON"]
+
+
 def test_commands_are_awaited_and_so_are_scores_on_which_a_controller_may_act(monkeypatch):
     control = {"setpoint": 0.8, "knobs": {"examples": {"from": 1, "to": 10}}}
-    bench = Bench({"agents": {name: {"control": control} for name in ("quiet", "busy")}})
+    agents = {name: {"control": control} for name in ("quiet", "busy")}
+    bench = Bench({"agents": agents | {"eager": {"control": control | {"min_interval": 0}}}})
     for number in range(2000):
         bench.score(0.79 + number % 2 / 50, agent="busy", after=0.2)
-    for name in "quiet", "watched":
+    for name in "quiet", "watched", "eager":
         bench.score(0.8, agent=name)
     monkeypatch.setattr(CLOCK, "now", lambda: bench.now + 6)
     owner = Owner(bench.partition, Source("id", 1), Mock(), Mock(), Mock(), Mock())
 
-    def is_awaited(kind, agent, **more):
-        return owner.is_awaited(json.dumps({"type": kind, "agent": agent, **more}).encode())
+    def haste(kind, *names, **more):
+        events = [{"type": kind, "agent": name, **more} for name in names]
+        return owner.haste(json.dumps(events).encode())
 
-    agents = "quiet", "busy", "watched", "new"
-    assert [name for name in agents if is_awaited("score", name)] == ["quiet", "new"]
-    assert not is_awaited("call", "quiet")
-    assert is_awaited("signed", "busy", command="{}")
+    assert haste("score", "quiet") == haste("score", "new") == Haste.SOON
+    assert haste("score", "busy", "watched") == haste("call", "quiet") == Haste.NONE
+    assert haste("score", "quiet", "eager", "new") == Haste.AT_ONCE
+    assert haste("signed", "busy", command="{}") == Haste.SOON

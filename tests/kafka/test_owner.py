@@ -9,7 +9,12 @@ import pytest
 
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka import owner as module
-from trimtab.streams.kafka.owner import CHECKPOINT_SECONDS, IDLE_CHECKPOINT_SECONDS, Owner
+from trimtab.streams.kafka.owner import (
+    BUSY_RECORDS,
+    CHECKPOINT_SECONDS,
+    IDLE_CHECKPOINT_SECONDS,
+    Owner,
+)
 from trimtab.wire.config.loader import Config
 from trimtab.wire.records import TICK_RECORD
 
@@ -24,7 +29,7 @@ def make_owner(number=0, changelog=None, on_caught_up=None):
 
 @pytest.fixture
 def checkpoint_times(monkeypatch):
-    def run(number, record):
+    def run(number, record, count=BUSY_RECORDS + 1):
         clock, times = SimpleNamespace(now=1.0), []
 
         async def sleep(seconds):
@@ -36,7 +41,8 @@ def checkpoint_times(monkeypatch):
 
             async def __aenter__(self):
                 await sleep(self.seconds + 1e-9)  # a timer is never quite on time
-                await owner.take([(record, clock.now, owner.partition.state.offset + 1)])
+                first = owner.partition.state.offset + 1
+                await owner.take([(record, clock.now, first + n) for n in range(count)])
                 raise TimeoutError
 
             async def __aexit__(self, *_):
@@ -60,10 +66,16 @@ def checkpoint_times(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("record", "gap"), [(EVENT, CHECKPOINT_SECONDS), (TICK_RECORD, IDLE_CHECKPOINT_SECONDS)]
+    ("record", "count", "gap"),
+    [
+        (EVENT, BUSY_RECORDS + 1, CHECKPOINT_SECONDS),
+        (EVENT, BUSY_RECORDS, 2 * CHECKPOINT_SECONDS),
+        (EVENT, 1, IDLE_CHECKPOINT_SECONDS),
+        (TICK_RECORD, 15, IDLE_CHECKPOINT_SECONDS),
+    ],
 )
-def test_checkpoints_come_as_often_as_documented(checkpoint_times, record, gap):
-    gaps = [later - earlier for earlier, later in pairwise(checkpoint_times(1, record))]
+def test_checkpoints_come_as_often_as_documented(checkpoint_times, record, count, gap):
+    gaps = [later - earlier for earlier, later in pairwise(checkpoint_times(1, record, count))]
     assert gaps == pytest.approx([gap] * 4)
 
 

@@ -71,7 +71,7 @@ def command(**given: Any) -> None:
 
     raise_file_limit()
     # By default, batches of records set off full collections over every agent's state.
-    gc.set_threshold(10_000, 100, 100)
+    gc.set_threshold(2_000, 500, 100)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("trimtab").setLevel(logging.INFO)
     # Its reports of malformed requests quote their headers, and so their tokens.
