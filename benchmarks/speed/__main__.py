@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import psutil
 
 from benchmarks.speed import costs, latency
 from benchmarks.speed.deployment import Deployment, megabytes
@@ -21,13 +20,14 @@ from trimtab.streams.kafka.broker import LocalBroker
 AGENTS = 200
 EVENTS = 1_000_000  # in a backlog; enough for every agent to tally its slices
 SECONDS = 60  # of a live measurement
+PROBES = 900  # scores whose actions are timed
 PEERS = {
     "bare": "bare aiokafka and json.loads",
     "quix": "Quix Streams, hopping mean",
     "faust": "usual Faust, hopping table",
 }
 LIVE_SHARES = {"quix": 1.0, "bare": 0.25}  # of the events, so that each ends in time
-BACKLOG_SHARES = {"bare": 1.0, "quix": 0.25, "faust": 0.004}
+BACKLOG_SHARES = {"quix": 0.25, "bare": 1.0, "faust": 0.004}
 
 
 def say(label: str, figure: str) -> None:
@@ -74,22 +74,25 @@ def scraped(address: str, options: argparse.Namespace) -> None:
 
 def backlog(address: str, options: argparse.Namespace) -> None:
     events = int(EVENTS * options.size)
-    rivals = [rival(name, events * share, options) for name, share in BACKLOG_SHARES.items()]
+    quix, *others = (rival(name, events * share, options) for name, share in BACKLOG_SHARES.items())
     for _ in range(options.rounds):
-        (ours, *theirs), _ = costs.backlog([Deployment(address, AGENTS)], events, rivals)
+        deployment = Deployment(address, AGENTS)
+        (ours, theirs), _ = costs.backlog([deployment], events, [quix])
         say("Backlog: Trimtab", f"{ours:.1f} µs an event")
-        for each, cpu in zip(rivals, theirs, strict=True):
-            compare(f"Backlog: {PEERS[each.name]}", cpu, ours)
+        compare(f"Backlog: {PEERS[quix.name]}", theirs, ours)
+        for each in others:
+            compare(
+                f"Afterwards: {PEERS[each.name]}", costs.peer(each, deployment, "earliest"), ours
+            )
 
 
 def delay(address: str, options: argparse.Namespace) -> None:
-    psutil.cpu_times_percent()
-    timings = latency.measure(address, 120 * options.size)
-    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)  # only Linux has it
-    for label, seconds in zip(("Score to action", "Bare Kafka echo"), timings, strict=True):
-        p50, p99 = np.percentile(seconds, [50, 99]) * 1000
-        say(f"{label}, {len(seconds)} times", f"p50 {p50:.1f} ms, p99 {p99:.1f} ms")
-    say("CPU time that the host took away meanwhile", f"{stolen:.1f}%")
+    for interval in 0, 1:
+        *timings, cpu = latency.measure(address, int(PROBES * options.size), interval)
+        say(f"With a `min_interval` of {interval} s", f"{cpu:.1f} µs an event")
+        for label, seconds in zip(("Score to action", "Bare Kafka echo"), timings, strict=True):
+            p50, p99 = np.percentile(seconds, [50, 99]) * 1000
+            say(f"  {label}, {len(seconds)} times", f"p50 {p50:.1f} ms, p99 {p99:.1f} ms")
 
 
 def scale(address: str, options: argparse.Namespace) -> None:

@@ -11,48 +11,40 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import NewTopic
 
 import trimtab
-from benchmarks.speed import traffic
+from benchmarks.speed import costs, traffic
 from benchmarks.speed.deployment import Deployment, beside
 
-AGENTS, PER_SECOND = 200, 1000
-PROBES = 6  # agents; each is scored about once a second, so that none waits for its score's pool
+AGENTS = 200
+SCORED = 9  # agents; each is scored every second or two, so that none waits for its score's pool
+GAP = 1 / 6  # seconds between scores, on average
 WARM_UP = 10  # rounds of probes
 UNANSWERED = 5  # of those, in which a new loop may not act yet
 GIVE_UP = 5.0  # seconds; counted as that
 
 # Its effort flips with every score, so that each has an action to wait for.
-_PROBE = {
-    "quality": {"quality": 1},
-    "control": {
-        "setpoint": 0.5,
-        "law": "pid",
-        "pid": {"ki": 1.0},
-        "start": 0.5,
-        "max_step": 1,
-        "min_interval": 0,
-    },
-}
+_CONTROL = {"setpoint": 0.5, "law": "pid", "pid": {"ki": 1.0}, "start": 0.5, "max_step": 1}
 
 
-def measure(address: str, seconds: float) -> tuple[list[float], list[float]]:
-    """Seconds for each action, and for each echo. They alternate, under the same load."""
-    names = [f"probe-{number}" for number in range(PROBES)]
-    config = traffic.CONFIG | {"agents": dict.fromkeys(names, _PROBE)}
+def measure(address: str, scores: int, interval: float) -> tuple[list[float], list[float], float]:
+    """Seconds for each action and each echo, which alternate, and the worker's CPU meanwhile."""
+    names = [f"probe-{number}" for number in range(SCORED)]
+    probe = {"quality": {"quality": 1}, "control": _CONTROL | {"min_interval": interval}}
+    config = traffic.CONFIG | {"agents": dict.fromkeys(names, probe)}
     deployment, actions, echoes = Deployment(address, AGENTS, config), [], []
     with contextlib.ExitStack() as stack:
-        stack.enter_context(deployment.worker())
-        stack.enter_context(deployment.load(PER_SECOND))
+        workers = stack.enter_context(costs.loaded(deployment))
         echo = stack.enter_context(_echo(address, deployment.env))
         url, env = f"kafka://{address}", deployment.env
         tabs = [stack.enter_context(trimtab.connect(url, name, env=env)) for name in names]
-        for number in range(WARM_UP + int(seconds)):
+        spent = stack.enter_context(costs.metered(*workers))
+        for number in range(WARM_UP + scores // SCORED):
             for tab in tabs:
                 action = _time_action(tab, float(number % 2), GIVE_UP * (number >= UNANSWERED))
                 if number >= WARM_UP:
                     actions.append(action)
                     echoes.append(echo())
-                time.sleep(random.uniform(0.5, 1.5) / PROBES)
-    return actions, echoes
+                time.sleep(random.uniform(0.5, 1.5) * GAP)
+    return actions, echoes, spent[0]
 
 
 def _time_action(tab: trimtab.Client, score: float, patience: float) -> float:
