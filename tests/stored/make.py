@@ -23,6 +23,7 @@ CHECKPOINT_AT, LOG_ENDS_AT = 0.75, 0.76  # of the log: in the midst of its incid
 CONFIG = copy.deepcopy(unruly.CONFIG)
 CONFIG["agents"]["classical"]["rollout"] = {"name": "next", "knobs": {"prompt": "v2"}}
 CONFIG["agents"]["steered"]["fallback"] = {"name": "spare", "knobs": {"model": "large"}}
+BATCH = b'[{"type":"gate","agent":"panel","id":"in-a-batch","gate":"form","verdict":"pass"}]'
 
 
 def sliced(record):
@@ -41,6 +42,7 @@ def main():
     log = [(arrival, sliced(record)) for arrival, record in unruly.log(seed=3)]
     bench = Bench(CONFIG)
     applied, end = int(CHECKPOINT_AT * len(log)), int(LOG_ENDS_AT * len(log))
+    log.insert(applied - 1, (log[applied - 1][0], BATCH))
     for bench.now, record in log[:applied]:
         bench.append(record)
     reports = [bench.report(agent) for agent in unruly.AGENTS]

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from tests.stored.make import BATCH
 from tests.support.service import Served
 from trimtab.processors.engine.partition import Partition
 from trimtab.processors.engine.snapshot import FORMAT
@@ -61,6 +62,15 @@ def test_the_service_starts_on_the_file_and_applies_the_rest_of_its_log(release,
         served.start()
         for agent, counts in json.loads((release / "counts.json").read_text()).items():
             assert served.report(agent, counts["events"])["counts"]["events"] == counts["events"]
+
+
+@pytest.mark.parametrize("release", range(2, FORMAT + 1), indirect=True)
+def test_a_batch_that_was_counted_is_still_known(release, tmp_path):
+    unpack(release, tmp_path)
+    with closing(Reader(tmp_path)) as reader:
+        partition = Partition(load_config(release / "config.json"), reader.state())
+    batches = partition._batches  # its event's id would hide a loss from any report
+    assert batches.is_repeat(batches.digest(BATCH, "panel"))
 
 
 def test_the_records_on_the_output_topics_are_still_read(release):
