@@ -80,10 +80,9 @@ def backlog(address: str, options: argparse.Namespace) -> None:
         (ours, theirs), _ = costs.backlog([deployment], events, [quix])
         say("Backlog: Trimtab", f"{ours:.1f} µs an event")
         compare(f"Backlog: {PEERS[quix.name]}", theirs, ours)
-        for each in others:
-            compare(
-                f"Afterwards: {PEERS[each.name]}", costs.peer(each, deployment, "earliest"), ours
-            )
+        for each in others:  # too far from ours to need turns
+            cpu = costs.peer(each, deployment, "earliest")
+            say(f"Backlog, afterwards: {PEERS[each.name]}", f"{cpu:.1f} µs an event")
 
 
 def delay(address: str, options: argparse.Namespace) -> None:

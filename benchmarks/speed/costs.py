@@ -1,6 +1,6 @@
 """A worker's CPU and memory, on a backlog and live. CPU is in microseconds for each event.
 
-What is compared runs at the same time: side by side when live, and in short turns on a backlog.
+What is compared runs side by side when live, and in short turns on a backlog.
 """
 
 import contextlib

@@ -40,7 +40,7 @@ class Batches:
 
     def begin_hour(self, now: float) -> None:
         if self._digests:
-            self._digests.keep(now - now % HOUR - HOUR, now)
+            self._digests.forget_before(now - now % HOUR - HOUR, now)
             self.dirty = True
 
     def forget(self, agent: str, now: float) -> None:

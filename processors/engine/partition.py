@@ -183,7 +183,6 @@ class Partition:
             )
 
     def _count_batch(self, items: list[Raw], record: bytes, arrival: float | None) -> None:
-        now = self.clock.now
         digest = self._batches.digest(record, named_agent(items[0]) if items else None)
         if self._batches.is_repeat(digest):
             for item in items:
@@ -192,7 +191,7 @@ class Partition:
                     agent.dirty = True
             return
         if self._count_items(items, arrival):
-            self._batches.remember({digest: now})
+            self._batches.remember({digest: self.clock.now})
 
     def _count_run(self, agent: Agent, run: list[Waiting], arrays: dict[int, float]) -> None:
         """Each under its own arrival. An array that must not be remembered leaves `arrays`."""

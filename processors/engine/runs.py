@@ -1,7 +1,7 @@
 """Sorts records into a run for each agent, for as long as their order across agents is free.
 
 Between two ticks agents do not affect each other, so each can take its events in one go, while its
-state is in the processor's cache. They wait unread, which keeps them small.
+state is in the CPU's cache. They wait unread, which keeps them small.
 """
 
 from collections import defaultdict

@@ -141,12 +141,14 @@ class Recent(Blocks):
             keys += pack_key(hashed)
             room -= KEY_BYTES
 
-    def keep(self, start: float, end: float) -> None:
-        """Close the newest block, and forget those that were not begun within this stretch."""
+    def forget_before(self, start: float, now: float) -> None:
+        """Close the newest block, and let go of those that were begun before `start`."""
         state = self._state
         if state.keys:
             self._close_block()
-        state.full = [block for block in state.full if start <= block.since <= end]
+        state.full = [block for block in state.full if block.since >= start]
+        for block in state.full:
+            block.since = min(block.since, now)  # the clock may have been put back
         self._refilter()
 
     def _search(self, hashed: int) -> bool:

@@ -1,6 +1,6 @@
 """Fetched records that wait to be applied together.
 
-After a pause of a few milliseconds the processor's caches are cold, and an event costs over twice
+After a pause of a few milliseconds the CPU's caches are cold, and an event costs over twice
 as much. So a busy worker applies its records in rounds, and at once only where someone is waiting.
 """
 

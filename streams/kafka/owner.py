@@ -29,9 +29,9 @@ from trimtab.wire.records import TICK_START, Arrived, Tick
 log = logging.getLogger(__name__)
 
 SOURCE_KEY = "source"  # beside the engine's own keys
-CHECKPOINT_SECONDS = 30.0  # bounds what the next owner has to apply again
-IDLE_CHECKPOINT_SECONDS = 120.0  # when few records have come, which cost little to apply again
-BUSY_RECORDS = 60  # for each agent; storing it then costs a tenth of what applying them did
+# These bound what the next owner has to apply again. A little costs less than storing every agent.
+CHECKPOINT_SECONDS, IDLE_CHECKPOINT_SECONDS = 30.0, 120.0
+BUSY_BYTES = 32_000  # of records, for each agent: about 80 events
 _TURNS_TO_SEND = 5
 _CHECKPOINT_GAP_SECONDS = 0.5  # so that a storm of alerts shares its checkpoints
 
@@ -70,7 +70,7 @@ class Owner:
         self._stamp: dict[str, bytes | None] = {SOURCE_KEY: msgspec.json.encode(source)}
         self._taken_over_at: int | None = None  # the end of the log, then
         self._alerts_changed = False
-        self._unsaved = 0  # records
+        self._unsaved = 0  # bytes of records
         self._adrift = False
         self._wake = asyncio.Event()
         self._applying, self._saving = _Work(), _Work()
@@ -133,15 +133,15 @@ class Owner:
             elif agent.controller and (due := agent.controller.due_loops(CLOCK.now())):
                 if any(loop.control.min_interval < STEERED_PERIOD for loop in due):
                     return Haste.AT_ONCE
-                haste = Haste.SOON  # beside the interval between its moves, that is no delay
+                haste = Haste.SOON  # it waits a second between moves anyway
         return haste
 
     async def take(self, records: list[Arrived]) -> None:
         partition, was_behind = self.partition, not self.caught_up
         async with self._applying:
             partition.apply_all(records)
-            self._unsaved += len(records)
             texts = list(map(itemgetter(0), records))
+            self._unsaved += sum(map(len, texts))
             if ASK_FOR_ALL in texts:
                 self.reporter.start_afresh()
             if ASK_FOR_ALL in texts or ASK_AGAIN in texts:
@@ -188,7 +188,7 @@ class Owner:
                     await self._wake.wait()
             self._wake.clear()
             age_next_time = time.monotonic() - self.checkpointed + CHECKPOINT_SECONDS
-            is_busy = self._unsaved > BUSY_RECORDS * (len(self.partition.agents) + 1)
+            is_busy = self._unsaved > BUSY_BYTES * (len(self.partition.agents) + 1)
             if self._alerts_changed or is_busy or age_next_time > IDLE_CHECKPOINT_SECONDS:
                 await self.checkpoint()
                 await asyncio.sleep(_CHECKPOINT_GAP_SECONDS)

@@ -11,8 +11,7 @@ from trimtab.wire.reports import Report
 
 REPORT_ON_CHANGE = 3.0  # seconds between reports of an agent that is changing
 REPORTS_PER_SECOND = 100  # for a whole fleet, since one worker may be asked for them all
-REPORT_ANYWAY = 60.0  # seconds between reports of an agent that is not changing
-LONGEST_GAP = 240.0  # the same, however large the fleet; the view forgets an agent after 300
+REPORT_ANYWAY = 60.0
 BEHIND = 20.0  # seconds of lag at which catching up comes first, and reports are that far apart
 
 
@@ -94,23 +93,19 @@ class Reporter:
         """
         partition, before = self._partition, self._last
         on_news, on_progress = self._spacing(wall), self._spacing(wall, per_second)
-        anyway = self._share(len(partition.agents), per_second, REPORT_ANYWAY)
         self._last = last = {}
         changing = 0
-        names = list(partition.agents)
-        lap = self._share(len(names), per_second, REPORT_ON_CHANGE) - REPORT_ON_CHANGE
-        for place, name in enumerate(names):
+        for name in list(partition.agents):
             if (agent := partition.agents.get(name)) is None:
                 continue
             counts, action = agent.counts, agent.arbiter.state.action
             news = agent.state.alerts.serial, partition.in_force.digest, agent.state.commands[-1:]
             progress = counts.events + counts.duplicates + counts.rejects, action and action.seq
-            had, was, at = last[name] = before.get(name, (None, None, -LONGEST_GAP))
+            had, was, at = last[name] = before.get(name, (None, None, -REPORT_ANYWAY))
             changing += news != had or progress != was
-            spacing = on_news if news != had else on_progress if progress != was else anyway
+            spacing = on_news if news != had else on_progress if progress != was else REPORT_ANYWAY
             if abs(wall - at) >= spacing:
-                head_start = lap * place / len(names) if had is None else 0.0  # spreads later ones
-                last[name] = news, progress, wall - head_start
+                last[name] = news, progress, wall
                 yield partition.report(name)
         self._changing = changing
 
@@ -124,13 +119,10 @@ class Reporter:
             return False
         action = agent.arbiter.state.action
         if report.counts == agent.counts and not (action and action.ts > report.ts):
-            return agent.clock.now - report.ts >= REPORT_ANYWAY
+            return False
         return wall - report.ts >= (REPORT_ON_CHANGE if alone else self._spacing(wall))
 
     def _spacing(self, wall: float, per_second: float = REPORTS_PER_SECOND) -> float:
-        least = BEHIND if wall - self._partition.clock.now > BEHIND else REPORT_ON_CHANGE
-        return self._share(self._changing, per_second, least)
-
-    def _share(self, agents: int, per_second: float, least: float) -> float:
-        """The seconds between reports at which so many in each partition keep to the ration."""
-        return min(max(agents * self._partition.of / per_second, least), LONGEST_GAP)
+        partition = self._partition
+        least = BEHIND if wall - partition.clock.now > BEHIND else REPORT_ON_CHANGE
+        return min(max(self._changing * partition.of / per_second, least), REPORT_ANYWAY)

@@ -19,7 +19,7 @@ Labels: TypeAlias = tuple[tuple[str, str], ...]
 KEPT_AUDITS = 1000
 KEPT_ACTIONS = 10_000  # so that a trace can show the knobs that it ran under
 FUTURE = 20.0  # seconds ahead of the clock at which an item outranks nothing
-SWEEPS_UNHEARD = 5  # they are a minute apart, and a live agent is reported within four
+SWEEPS_UNHEARD = 5  # a live agent is reported at least once between two sweeps
 
 _SEVERITY_ORDER = {"page": 0, "ticket": 1, "none": 2}
 _NO_AGENT = ""  # holds the alerts about partitions and workers, which no report lists
@@ -80,7 +80,7 @@ class View:
         self._unheard[agent] = 0
 
     def sweep(self) -> None:
-        """Forget agents that are no longer reported. Call it each minute."""
+        """Forget agents that are no longer reported. Call it as often as idle ones are."""
         for agent in list(self._unheard):
             self._unheard[agent] += 1
             if self._unheard[agent] > SWEEPS_UNHEARD:

@@ -8,7 +8,7 @@ import pytest
 NAME = "a/b 客服"
 OFTEN = (
     "import trimtab.streams.kafka.owner as k, trimtab.streams.embedded.runtime as e\n"
-    "k.CHECKPOINT_SECONDS = e.CHECKPOINT_EVERY = 0.3; k.BUSY_RECORDS = 0"
+    "k.CHECKPOINT_SECONDS = e.CHECKPOINT_EVERY = 0.3; k.BUSY_BYTES = 0"
 )
 SCORE = {"type": "score", "agent": NAME, "value": 0.5}
 

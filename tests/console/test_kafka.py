@@ -9,7 +9,7 @@ from tests.console.story import DAY, STEERED, TOKENS, month_of_scores, scores
 from tests.support.service import Served
 
 NAME = "a/b 客服"
-OFTEN = "import trimtab.streams.kafka.owner as o; o.CHECKPOINT_SECONDS, o.BUSY_RECORDS = 1.0, 0"
+OFTEN = "import trimtab.streams.kafka.owner as o; o.CHECKPOINT_SECONDS, o.BUSY_BYTES = 1.0, 0"
 
 
 def partitions_of(worker):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.engine import Bench
+from tests.support.engine import DAY, HOUR, Bench
 
 FEW_IDS = {"defaults": {"limits": {"ids": 16}}}
 
@@ -48,3 +48,35 @@ def test_a_batch_is_known_for_an_hour_or_two(later, events):
     bench.restart()
     bench.append(batch(0))
     assert bench.report().counts.events == events
+
+
+def test_a_clock_that_was_put_back_does_not_shorten_that():
+    bench = Bench(FEW_IDS)
+
+    def tick(seconds):
+        for _ in range(int(seconds) // 2):
+            bench.now += 2
+            bench.append(b'{"type":"tick","ts":%f}' % bench.now)
+
+    bench.now = hour = bench.now // HOUR * HOUR + HOUR
+    tick(100)
+    bench.now += DAY
+    tick(30)
+    bench.append(batch("in the leap"))
+    bench.now -= DAY
+    tick(hour + HOUR - 10 - bench.now)
+    assert bench.partition.clock.now == pytest.approx(bench.now, abs=2)
+    for sender in range(4):
+        bench.append(batch(sender))
+    tick(20)
+    bench.append(batch(0))
+    assert bench.report().counts.events == 50
+
+
+def test_nor_does_a_log_with_no_arrivals():
+    partition = Bench(FEW_IDS).partition
+    hour = 500_000 * HOUR
+    first = batch(0, ts=hour - 60)
+    for offset, record in enumerate([first, *(batch(n, ts=hour + n) for n in (1, 2, 3)), first]):
+        partition.apply(record, None, offset)
+    assert partition.report("a").counts.events == 40

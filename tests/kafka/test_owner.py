@@ -10,7 +10,7 @@ import pytest
 from trimtab.processors.engine.partition import Partition
 from trimtab.streams.kafka import owner as module
 from trimtab.streams.kafka.owner import (
-    BUSY_RECORDS,
+    BUSY_BYTES,
     CHECKPOINT_SECONDS,
     IDLE_CHECKPOINT_SECONDS,
     Owner,
@@ -20,6 +20,7 @@ from trimtab.wire.records import TICK_RECORD
 
 WRITE_SECONDS = 0.2
 EVENT = b'{"type":"score","agent":"a","value":1}'
+BUSY_RECORDS = BUSY_BYTES // len(EVENT)
 
 
 def make_owner(number=0, changelog=None, on_caught_up=None):

@@ -1,7 +1,6 @@
 """Which reports are made and read, and how a round shares the event loop."""
 
 import asyncio
-from itertools import pairwise
 from types import SimpleNamespace
 from unittest.mock import AsyncMock, Mock
 
@@ -11,13 +10,7 @@ import pytest
 from tests.support.engine import Bench
 from trimtab.streams.kafka import reporting
 from trimtab.streams.kafka.owner import ASK_FOR_ALL
-from trimtab.streams.service.runtime import (
-    LONGEST_GAP,
-    REPORT_ANYWAY,
-    REPORTS_PER_SECOND,
-    Listener,
-    Reporter,
-)
+from trimtab.streams.service.runtime import REPORTS_PER_SECOND, Listener, Reporter
 from trimtab.streams.service.view import SWEEPS_UNHEARD, View
 from trimtab.wire.reports import Counts, Report
 
@@ -80,22 +73,8 @@ def test_progress_is_reported_at_the_rate_given_and_a_command_promptly(rate, gap
             bench.command(op="pause", agent=AGENTS[0])
         for report in reporter.due(bench.now, rate):
             times[report.agent].append(second)
-    assert {later - earlier for earlier, later in pairwise(times[AGENTS[50]][1:])} == {gap}
-    assert len({times[name][1] for name in AGENTS[1:]}) == max(gap - 3, 1)  # they are spread out
+    assert times[AGENTS[1]] == [0, gap, 2 * gap]
     assert times[AGENTS[0]][:2] == [0, 3]
-
-
-def test_a_large_idle_fleet_keeps_to_the_ration_and_a_reader_still_gets_a_new_report():
-    bench, times = Bench(), []
-    bench.append(msgspec.json.encode([{"type": "turn", "agent": name} for name in AGENTS]))
-    reporter, first = Reporter(bench.partition), bench.partition.report(AGENTS[0])
-    assert not reporter.is_stale(first, bench.now, alone=True)
-    for second in range(600):
-        bench.wait(1)
-        times += [second for report in reporter.due(bench.now, 0.1) if report.agent == AGENTS[0]]
-    assert times == [0, LONGEST_GAP, 2 * LONGEST_GAP]
-    assert LONGEST_GAP < SWEEPS_UNHEARD * REPORT_ANYWAY
-    assert reporter.is_stale(first, bench.now, alone=True)
 
 
 def test_other_workers_reports_are_decoded_at_a_ration_until_someone_reads():

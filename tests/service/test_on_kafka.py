@@ -62,7 +62,7 @@ def test_any_worker_answers_for_every_agent_and_a_move_pages_nobody(
 def test_reports_wait_for_a_reader_who_gets_them_fresh_from_any_worker(serve, kafka, kafka_env):
     only_for_readers = (
         "import trimtab.streams.kafka.reporting as r, trimtab.streams.service.runtime as s\n"
-        "r.UNREAD_PER_SECOND, s.LONGEST_GAP = 1e-9, 1e6"
+        "r.UNREAD_PER_SECOND, s.REPORT_ANYWAY = 1e-9, 1e6"
     )
     config = {"defaults": {"group": {"members": ["x", "y"]}}}
     options = {"config": config, "kafka": kafka, "env": kafka_env, "patch": only_for_readers}
