@@ -1,17 +1,21 @@
-"""What an older format stored in one place, and today's keeps in another.
+"""What an older format stored in one place or form, and today's keeps in another.
 
 A checkpoint rewrites only the agents that changed, so one partition can hold several formats. Each
 step therefore goes by what it finds in an agent's own parts, and does nothing to a current one.
 """
 
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Raw, Struct, msgpack
 
 from trimtab.processors.actions.holds import Hold
+from trimtab.processors.store.shelf import ShelfState, packed_block
 from trimtab.wire.commands import KnobValue, Mode
+
+_ZLIB_MARK = 0x78  # the first byte of its stream
 
 
 class _Unbilled(Struct):
@@ -37,6 +41,21 @@ def migrate(parts: Mapping[str, Raw], states: Mapping[str, Any]) -> None:
         states["admission"].open.unbilled += unbilled or 0.0
     if "arbiter" in parts:
         _split_holds(msgpack.decode(parts["arbiter"], type=_Overrides), states["arbiter"])
+    if "admission" in parts:
+        repack(states["admission"].turns)
+    if "tasks" in parts:
+        repack(states["tasks"].resting)
+    if "groups" in parts:
+        repack(states["groups"].rounds.closed)
+        repack(states["groups"].teams.older)
+
+
+def repack(shelf: ShelfState) -> None:
+    """In format 1, a full block had whole keys, and then its values under zlib."""
+    for block in shelf.full:
+        data, size = block.blob.data, block.size
+        if data[size] == _ZLIB_MARK:
+            block.size, block.blob = packed_block(data[:size], zlib.decompress(data[size:]))
 
 
 def _split_holds(old: _Overrides, arbiter: Any) -> None:

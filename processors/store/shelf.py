@@ -5,7 +5,6 @@ then mistaken for one of 5,000 once in 50 billion times. A full block has the ha
 then, compressed, the steps between the starts and the values.
 """
 
-import zlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import pairwise
@@ -31,7 +30,6 @@ START_BYTES, HASH_BYTES, SIZE_BYTES = 2, 6, 4
 LAST_START = (1 << 8 * START_BYTES) - 1
 HASH_BITS = 2**64 - 1 - LAST_START
 _KEY = np.dtype([("start", "<u2"), ("hash", "V6")])
-_ZLIB_MARK = 0x78  # follows the keys in a block of format 1
 
 
 class ShelfState(RecentState, gc=False):
@@ -55,10 +53,6 @@ class Shelf(Blocks):
         horizon: int,
         dropped: Callable[[dict[int, bytes]], None] | None = None,
     ) -> None:
-        for block in state.full:
-            data, size = block.blob.data, block.size
-            if data[size] == _ZLIB_MARK:
-                block.size, block.blob = _packed(data[:size], zlib.decompress(data[size:]))
         super().__init__(state, horizon)
         self._dropped = dropped
 
@@ -66,7 +60,7 @@ class Shelf(Blocks):
         """One entry. An amendment that `counts` for nothing pushes no other out."""
         state, gone = self._state, None
         if state.entries >= self._block or len(state.values) > LAST_START:
-            gone = self._seal(state.entries, *_packed(bytes(state.keys), state.values))
+            gone = self._seal(state.entries, *packed_block(bytes(state.keys), state.values))
             state.entries, state.values = 0, bytearray()
         if len(state.keys) >= self._refilter_at:
             self._refilter()
@@ -138,7 +132,7 @@ def _value_at(values: bytes | bytearray, start: int) -> bytes | bytearray:
     return values[first : first + int.from_bytes(values[start:first])]
 
 
-def _packed(keys: bytes, values: bytes | bytearray) -> tuple[int, Blob]:
+def packed_block(keys: bytes, values: bytes | bytearray) -> tuple[int, Blob]:
     """A full block's size of hashes, and its blob."""
     rows = np.frombuffer(keys, _KEY)
     steps, hashes = rows["start"].copy(), rows["hash"].tobytes()

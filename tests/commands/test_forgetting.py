@@ -3,8 +3,6 @@
 import json
 from contextlib import closing
 
-import pytest
-
 import trimtab
 from tests.support.engine import Bench
 from tests.support.kafka import read_topic
@@ -41,16 +39,9 @@ def test_a_file_that_is_sent_again_after_a_forget_counts_once():
     assert (bench.report().counts.events, bench.report().counts.duplicates) == (3, 3)
 
 
-@pytest.mark.parametrize("runtime", ["embedded", "kafka"])
-def test_the_service_forgets_an_agent_and_its_running_client_is_let_go(serve, request, runtime):
-    where = {}
-    if runtime == "kafka":
-        where = {
-            "kafka": request.getfixturevalue("kafka"),
-            "env": request.getfixturevalue("kafka_env"),
-        }
+def test_the_service_forgets_an_agent_and_its_running_client_is_let_go(serve, runtime):
     config = {"defaults": {"floor": 0.6}}
-    served = serve("--partitions", 2, config=config, variables=TOKEN, **where)
+    served = serve("--partitions", 2, config=config, variables=TOKEN, **runtime)
     served.send([{"type": "score", "agent": name, "value": 0.2} for name in ("gone", "kept")] * 40)
     served.wait_for(lambda: len(served.firing("QualityLow")) == 2)
     served.report("gone", 40), served.report("kept", 40)
@@ -69,8 +60,8 @@ def test_the_service_forgets_an_agent_and_its_running_client_is_let_go(serve, re
 
     check()
     assert served.child.stop() == 0
-    if where:
-        control = read_topic(where["kafka"], Topics(where["env"]).control)
+    if runtime:
+        control = read_topic(runtime["kafka"], Topics(runtime["env"]).control)
         assert [each.value and json.loads(each.value)["mode"] for each in control][-2:] == [
             "normal",
             None,

@@ -3,8 +3,6 @@
 import random
 from urllib.parse import quote
 
-import pytest
-
 NAME = "a/b 客服"
 OFTEN = (
     "import trimtab.streams.kafka.owner as k, trimtab.streams.embedded.runtime as e\n"
@@ -13,12 +11,8 @@ OFTEN = (
 SCORE = {"type": "score", "agent": NAME, "value": 0.5}
 
 
-@pytest.mark.parametrize("runtime", ["embedded", "kafka"])
-def test_the_console_reads_all_of_it_from_the_agents_own_worker(runtime, serve, request):
-    options = {"variables": {"TRIMTAB_OPERATOR_TOKEN": "secret"}}
-    if runtime == "kafka":
-        options |= {"kafka": request.getfixturevalue("kafka")}
-        options |= {"env": request.getfixturevalue("kafka_env")}
+def test_the_console_reads_all_of_it_from_the_agents_own_worker(runtime, serve):
+    options = {"variables": {"TRIMTAB_OPERATOR_TOKEN": "secret"}, **runtime}
     service, draw = serve(patch=OFTEN, **options), random.Random(0)
     service.send([SCORE])
     service.report(NAME, events=1)

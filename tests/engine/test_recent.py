@@ -3,6 +3,7 @@ import zlib
 
 import pytest
 
+from trimtab.processors.engine.migrations import repack
 from trimtab.processors.engine.snapshot import Snapshots
 from trimtab.processors.store.blob import Blob
 from trimtab.processors.store.recent import Block, Recent, RecentState
@@ -68,6 +69,7 @@ def test_a_shelf_of_format_1_keeps_its_values():
         values += (3).to_bytes(4) + b"%03d" % number
     state = ShelfState([Block(0.0, 50, len(keys), Blob(keys + zlib.compress(values, 1)))])
     for _ in range(2):
+        repack(state)
         shelf = Shelf(state, 400)
         found = [(shelf.get(f"turn{n}"), shelf.get(f"trace{n}")) for n in range(50)]
         assert found == [(b"%03d" % n,) * 2 for n in range(50)]

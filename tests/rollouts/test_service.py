@@ -2,17 +2,11 @@
 
 import json
 
-import pytest
-
 import trimtab
 
 
-@pytest.mark.parametrize("runtime", ["embedded", "kafka"])
-def test_a_rollout_is_started_survives_a_kill_and_is_rolled_back(serve, request, runtime):
-    options = {"variables": {"TRIMTAB_OPERATOR_TOKEN": "operators"}}
-    if runtime == "kafka":
-        options |= {"kafka": request.getfixturevalue("kafka")}
-        options |= {"env": request.getfixturevalue("kafka_env")}
+def test_a_rollout_is_started_survives_a_kill_and_is_rolled_back(serve, runtime):
+    options = {"variables": {"TRIMTAB_OPERATOR_TOKEN": "operators"}, **runtime}
     service = serve(config={"agents": {"support": {}}}, **options)
     started = service.cli("rollout", "start", "support", "prompt-v2", "--knob", "prompt=v2")
     assert "started on 10%" in started.stdout, started.stderr

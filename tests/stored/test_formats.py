@@ -12,6 +12,8 @@ from tests.stored.make import BATCH
 from tests.support.service import Served
 from trimtab.processors.engine.partition import Partition
 from trimtab.processors.engine.snapshot import FORMAT
+from trimtab.processors.store import shelf
+from trimtab.processors.store.shelf import ShelfState
 from trimtab.streams.embedded.past import revive
 from trimtab.streams.embedded.store import Reader
 from trimtab.wire.config.loader import load_config
@@ -62,6 +64,24 @@ def test_the_service_starts_on_the_file_and_applies_the_rest_of_its_log(release,
         served.start()
         for agent, counts in json.loads((release / "counts.json").read_text()).items():
             assert served.report(agent, counts["events"])["counts"]["events"] == counts["events"]
+
+
+def shelves(part):
+    if isinstance(part, ShelfState):
+        yield part
+    elif isinstance(part, msgspec.Struct):
+        for each in msgspec.structs.astuple(part):
+            yield from shelves(each)
+
+
+def test_every_full_block_of_every_shelf_can_be_read(release, tmp_path):
+    unpack(release, tmp_path)
+    with closing(Reader(tmp_path)) as reader:
+        agents = Partition(load_config(release / "config.json"), reader.state()).agents.values()
+    states = [state for agent in agents for state in agent.states().values()]
+    blocks = [block for state in states for each in shelves(state) for block in each.full]
+    assert blocks
+    assert all(len(shelf._contents(block)) >= block.entries for block in blocks)
 
 
 @pytest.mark.parametrize("release", range(2, FORMAT + 1), indirect=True)

@@ -124,6 +124,14 @@ def serve(tmp_path_factory):
         yield start
 
 
+@pytest.fixture(params=["embedded", "kafka"])
+def runtime(request):
+    """Options for `serve`, once for each runtime."""
+    if request.param == "embedded":
+        return {}
+    return {"kafka": request.getfixturevalue("kafka"), "env": request.getfixturevalue("kafka_env")}
+
+
 @pytest.fixture
 def nobody():
     """A URL that refuses connections. The port is held, so no other test's server takes it."""
