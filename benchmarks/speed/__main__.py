@@ -20,6 +20,7 @@ from trimtab.streams.kafka.broker import LocalBroker
 AGENTS = 200
 EVENTS = 1_000_000  # in a backlog; enough for every agent to tally its slices
 SECONDS = 60  # of a live measurement
+CYCLE = 300  # seconds, for a close comparison; slices are tallied this often, so minutes differ
 PROBES = 900  # scores whose actions are timed
 PEERS = {
     "bare": "bare aiokafka and json.loads",
@@ -51,7 +52,7 @@ def beside_release(
     pythons = filter(None, [sys.executable, options.release])
     deployments = [Deployment(address, AGENTS, python=python) for python in pythons]
     with costs.loaded(*deployments, reader=reader) as workers, costs.metered(*workers) as spent:
-        time.sleep(SECONDS * options.size)
+        time.sleep(CYCLE * options.size)
     say(f"{label}: Trimtab", f"{spent[0]:.1f} µs an event")
     if options.release:
         compare(f"{label}: the other release", spent[1], spent[0])
@@ -104,7 +105,7 @@ def scale(address: str, options: argparse.Namespace) -> None:
         say(f"{agents:,} agents: recovered in {life.start:.0f} s", f"{cpu:.1f} µs on a backlog")
     with costs.loaded(*(Deployment(address, agents) for agents in sizes)) as workers:
         with costs.metered(*workers) as spent:
-            time.sleep(2 * SECONDS * options.size)  # so that each checkpoints
+            time.sleep(CYCLE * options.size)
         for agents, cpu, worker in zip(sizes, spent, workers, strict=True):
             memory = (megabytes(worker) - bare) / agents
             say(f"{agents:,} agents, live", f"{cpu:.1f} µs, {memory:.2f} MB an agent")
