@@ -111,6 +111,19 @@ def scale(address: str, options: argparse.Namespace) -> None:
             say(f"{agents:,} agents, live", f"{cpu:.1f} µs, {memory:.2f} MB an agent")
 
 
+def growth(address: str, options: argparse.Namespace) -> None:
+    """Unlike in `scale`, each agent keeps its rate."""
+    sizes, per_agent = (50, 500), costs.PER_SECOND / AGENTS
+    deployments = (Deployment(address, agents) for agents in sizes)
+    with (
+        costs.loaded(*deployments, per_agent=per_agent) as workers,
+        costs.metered(*workers, per_second=per_agent) as spent,
+    ):
+        time.sleep(CYCLE * options.size)
+    for agents, cpu in zip(sizes, spent, strict=True):
+        say(f"{agents} agents, each at {per_agent:g} a second", f"{cpu / agents:.1f} µs an event")
+
+
 def fleet(address: str, options: argparse.Namespace) -> None:
     own, others = 300, [300, 3000]
     shares = costs.beside_another(Deployment(address, AGENTS), own, others, SECONDS * options.size)
@@ -125,7 +138,9 @@ def idle(address: str, options: argparse.Namespace) -> None:
     say(f"An idle worker with {AGENTS} agents", f"{share:.1%} of a core")
 
 
-PARTS = {part.__name__: part for part in (live, delay, backlog, scale, fleet, scraped, idle)}
+PARTS = {
+    part.__name__: part for part in (live, delay, backlog, scale, growth, fleet, scraped, idle)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

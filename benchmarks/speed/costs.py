@@ -72,13 +72,16 @@ def life(deployment: Deployment, on_start: Callable[[int], None] = lambda _: Non
 
 @contextlib.contextmanager
 def loaded(
-    *deployments: Deployment, reader: Callable[[Served], None] | None = None
+    *deployments: Deployment,
+    reader: Callable[[Served], None] | None = None,
+    per_agent: float | None = None,
 ) -> Iterator[list[Served]]:
-    """A worker of each, warmed up under the live load. `reader` runs beside each."""
+    """A worker of each, warmed up under the live load, or `per_agent`. `reader` runs beside it."""
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(each.worker()) for each in deployments]
         for deployment, worker in zip(deployments, workers, strict=True):
-            stack.enter_context(deployment.load(PER_SECOND))
+            rate = per_agent * len(deployment.agents) if per_agent else PER_SECOND
+            stack.enter_context(deployment.load(rate))
             if reader:
                 stack.enter_context(beside(reader, worker))
         _wait_for_first_reports(max(deployments, key=lambda each: len(each.agents)))
