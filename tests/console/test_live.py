@@ -65,6 +65,8 @@ def test_history_is_whole_after_a_restart_and_is_paged_through(page, serve):
     service.report("support")
     values = [2, 9, 3, 8] * 5
     for n, value in enumerate(values):
+        if n == len(values) - 1:
+            time.sleep(0.5)  # or the last two would share a pixel, with nowhere between to point
         order = {"op": "set", "agent": "support", "knobs": {"examples": value}}
         service.post("/v1/commands", order | {"reason": f"number {n}. " + "why " * 240})
         service.send([{"type": "turn", "agent": "support", "trace": f"turn-{n}"}])

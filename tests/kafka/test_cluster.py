@@ -25,6 +25,7 @@ def test_it_works_around_a_frozen_broker_and_says_when_writes_are_refused(serve,
         freeze_one(brokers, 3, worker, alertmanager)  # returns once all are steered and paged
         assert f"{brokers.nodes[3].address} does not answer" in worker.child.output()
         brokers.nodes[3].stop(kill=True)
+        brokers.wait_until_gone(3)
 
         def insist_on(replicas):
             with admin(brokers.addresses(but=3)) as client:

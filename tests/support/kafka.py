@@ -93,19 +93,31 @@ class Brokers:
 
     def partitions(self, topic, but=None):
         """As a node other than `but` sees them."""
+        asked = next(node for node in self.nodes if node != but)
+        return self._metadata(asked, [topic])["topics"][0]["partitions"]
 
-        async def ask():
-            broker = next(broker for node, broker in self.nodes.items() if node != but)
-            with contextlib.closing(await create_conn("127.0.0.1", broker.port)) as connection:
-                return (await connection.send(MetadataRequest([topic]))).to_object()
+    def wait_until_gone(self, gone):
+        """Until then, an admin client may be sent to it."""
 
-        return asyncio.run(ask())["topics"][0]["partitions"]
+        def is_listed():
+            views = (self._metadata(node, []) for node in self.nodes if node != gone)
+            return any(each["node_id"] == gone for view in views for each in view["brokers"])
+
+        wait_until(lambda: not is_listed(), f"the others to give up on broker {gone}", 120, 0.2)
 
     def wait_until_whole(self, topic):
         def is_whole():
             return all(len(each["isr"]) == len(each["replicas"]) for each in self.partitions(topic))
 
         wait_until(is_whole, "every replica to catch up", 300, 0.5)
+
+    def _metadata(self, node, topics):
+        async def ask():
+            port = self.nodes[node].port
+            with contextlib.closing(await create_conn("127.0.0.1", port)) as connection:
+                return (await connection.send(MetadataRequest(topics))).to_object()
+
+        return asyncio.run(ask())
 
 
 @contextlib.contextmanager
