@@ -4,13 +4,17 @@ import asyncio
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from rich.console import Console
 
+from tests.service.test_view import alert, report
 from tests.support.demo import check_story
-from trimtab.demo import stage
+from trimtab.demo import stage, story
 from trimtab.demo.narrator import Narrator
+from trimtab.streams.service.view import View
 
 
 def test_the_demo_runs_on_kafka_and_through_alertmanager(kafka, alertmanager, tmp_path):
@@ -20,6 +24,17 @@ def test_the_demo_runs_on_kafka_and_through_alertmanager(kafka, alertmanager, tm
     assert ending.count("SharedCause") == 1
     for incident in "SharedCause for billing, search and triage", "JudgeDrift for summariser":
         assert incident in ending
+
+
+def test_a_scene_lasts_until_its_alert_is_told_though_a_report_shows_it_first(monkeypatch):
+    monkeypatch.setattr(story, "PATIENCE", 0)
+    view, fired = View(), replace(alert(1), agent="support")
+    plot = story.Story(SimpleNamespace(view=view), Narrator(), "", None)
+    view.add(report(2, fired, agent="support"))
+    with pytest.raises(story.DemoError, match="QualityLow for support"):
+        asyncio.run(plot._alerted("QualityLow", "support"))
+    view.add(fired)
+    asyncio.run(plot._alerted("QualityLow", "support"))
 
 
 @pytest.mark.parametrize(("typed", "stays"), [(b"\n", True), (b"", False)])

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trimtab.demo.agents import CAST
+from trimtab.streams.service.view import View
 from trimtab.wire.outputs import Action, Alert, Output
 from trimtab.wire.reports import Report
 
@@ -19,6 +20,7 @@ class Narrator:
     def __init__(self) -> None:
         self.console = Console(highlight=False, markup=False)
         self.started = time.monotonic()
+        self.told = View()  # without reports, which on Kafka can show an alert before it comes
         self._news: dict[tuple[str, str], tuple[object, ...]] = {}  # of each alert, as last heard
         self._steps: dict[str, tuple[str, float]] = {}  # of each agent's rollout or fallback
 
@@ -38,6 +40,7 @@ class Narrator:
     def hear(self, item: Output | Report) -> None:
         if isinstance(item, Alert) and item.agent in CAST:
             self._hear_alert(item)
+            self.told.add(item)
         elif isinstance(item, Action) and item.rollout:
             step = item.rollout.state, item.rollout.share
             if step != self._steps.get(item.agent):

@@ -127,7 +127,7 @@ class Story:
 
     async def _alerted(self, name: str, agent: str, **evidence: object) -> None:
         def fires() -> bool:
-            alerts = (alert for alert in self._service.view.firing(agent) if alert.name == name)
+            alerts = (alert for alert in self._narrator.told.firing(agent) if alert.name == name)
             return any(evidence.items() <= alert.evidence.items() for alert in alerts)
 
         await until(fires, f"{name} for {agent}")
