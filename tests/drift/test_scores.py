@@ -1,4 +1,4 @@
-"""ScoreDrift and JudgeDrift, through the engine."""
+"""When ScoreDrift fires and what it says, through the engine."""
 
 import msgspec
 import numpy as np
@@ -7,7 +7,6 @@ import pytest
 from tests.support.engine import DAY, HOUR, START
 from tests.support.traffic import Traffic
 from trimtab import Engine
-from trimtab.processors.drift.attribution import Parts, Shift
 from trimtab.processors.drift.sources import Sittings
 
 SEEDS = range(3)
@@ -270,142 +269,6 @@ def test_junk_names_stay_capped_and_do_not_harm_a_known_judge():
     assert len(traffic.report().drift) < 4  # idle ones have made room
     assert traffic.report().counts.overflow > 2_000
     assert traffic.states("ScoreDrift") == ["firing"]
-
-
-class TestVersions:
-    def canary(self, traffic, days, share, mean, main="v1"):
-        for _ in range(round(days * 1_000)):
-            new = traffic.rng.random() < share
-            value = traffic.draw(mean if new else 0.85)
-            traffic.score(value, version="v2" if new else main, after=DAY / 1_000)
-        return traffic
-
-    @pytest.mark.parametrize("seed", SEEDS)
-    def test_a_bad_canary_is_named_and_resolves_when_it_is_rolled_back(self, seed):
-        traffic = self.canary(Traffic(seed=seed).scores(8, 0.85, version="v1"), 1.5, 0.05, 0.65)
-        (page,) = traffic.alerts("ScoreDrift")
-        assert page.labels["version"] == "v2"
-        assert "check version v2" in page.summary
-        assert not traffic.report().versions["v1"].replaced
-        assert [each.version for each in traffic.report().drift] == [None, "v2"]
-        assert self.canary(traffic, 0.6, 0, 0).states("ScoreDrift") == ["firing", "resolved"]
-        for _ in range(100):
-            traffic.score(0.2, version="v2", ts=page.ts)  # a slow judge's backlog
-        traffic.wait(30)
-        assert traffic.states("ScoreDrift") == ["firing", "resolved"]
-
-    def test_a_canary_beside_traffic_with_no_version(self):
-        traffic = self.canary(Traffic().scores(8, 0.85), 1.5, 0.05, 0.65, main=None)
-        assert [page.labels["version"] for page in traffic.alerts("ScoreDrift")] == ["v2"]
-        assert traffic.scores(3, 0.85).states("ScoreDrift") == ["firing", "resolved"]
-        traffic.scores(1, 0.85, version="v3")
-        assert [each.version for each in traffic.report().drift] == [None]
-
-    def test_a_good_canary_is_quiet_and_becomes_the_incumbent(self):
-        traffic = self.canary(Traffic().scores(8, 0.85, version="v1"), 1, 0.2, 0.85)
-        self.canary(traffic, 0.5, 1, 0.85)
-        assert not traffic.alerts("ScoreDrift")
-        assert [each.version for each in traffic.report().drift] == [None]
-
-    def test_a_bad_release_pages_once_until_it_is_accepted(self):
-        traffic = Traffic().scores(8, 0.85, version="v1").scores(3, 0.6, version="v2")
-        (page,) = traffic.alerts("ScoreDrift")
-        assert page.evidence["version_changes"][0]["version"] == "v2"
-        traffic.command("accept")
-        traffic.scores(4, 0.6, version="v2")
-        assert traffic.states("ScoreDrift") == ["firing", "resolved"]
-        (stream,) = traffic.report().drift
-        assert stream.baseline.mean == pytest.approx(0.6, abs=0.03)
-
-
-class TestCause:
-    def cause(self, traffic):
-        return traffic.alerts("ScoreDrift")[-1].evidence["cause"]
-
-    @pytest.mark.parametrize("seed", SEEDS)
-    @pytest.mark.parametrize(
-        ("agent", "judge", "cause"),
-        [(0, -0.12, "judge"), (-0.12, 0, "agent"), (-0.12, -0.12, "judge+agent")],
-    )
-    def test_anchors_tell_the_judge_from_the_agent(self, seed, agent, judge, cause):
-        traffic = Traffic(seed=seed).scores(8, 0.8, anchors=0)
-        traffic.scores(3, 0.8 + agent + judge, anchors=judge)
-        assert self.cause(traffic) == cause
-        assert traffic.states("JudgeDrift") == ["firing"] * bool(judge)
-        split = traffic.report().drift[0].split
-        assert split.judge.low < judge < split.judge.high
-        assert split.agent.low < agent < split.agent.high
-
-    @pytest.mark.parametrize("seed", SEEDS)
-    @pytest.mark.parametrize("anchors", [None, 0])
-    def test_a_shift_in_the_mix_alone_is_called_mix(self, seed, anchors):
-        traffic = Traffic(seed=seed)
-        traffic.scores(8, {"faq": (0.9, 0.85), "refunds": (0.1, 0.55)}, anchors=anchors)
-        traffic.scores(3, {"faq": (0.5, 0.85), "refunds": (0.5, 0.55)}, anchors=anchors)
-        assert self.cause(traffic) == "mix"
-        assert "segment refunds went from" in traffic.report().alerts[0].summary
-
-    def test_a_part_that_hovers_at_significance_does_not_flip_the_cause(self):
-        judge, causes = Shift(-0.15, 0.005), ["unknown"]
-        for agent in [-0.01, -0.03, -0.01, -0.035, -0.02, -0.06, -0.03, -0.06]:
-            total = Shift(judge.size + agent, 0.009)
-            causes.append(Parts(total, Shift(0), total, judge).cause(causes[-1]))
-        assert causes[1:] == ["judge"] * 5 + ["judge+agent"] * 3
-
-    def test_a_new_segment_is_mix(self):
-        traffic = Traffic().scores(8, {"faq": (1, 0.85)})
-        traffic.scores(3, {"faq": (0.6, 0.85), "legal": (0.4, 0.5)})
-        assert self.cause(traffic) == "mix"
-
-    def test_a_fall_within_one_segment_is_not_mix_and_names_the_segment(self):
-        traffic = Traffic().scores(8, {"faq": (0.5, 0.8), "refunds": (0.5, 0.8)}, anchors=0)
-        traffic.scores(3, {"faq": (0.5, 0.8), "refunds": (0.5, 0.5)}, anchors=0)
-        assert self.cause(traffic) == "agent"
-        assert traffic.report().alerts[0].evidence["segments"][0]["segment"] == "refunds"
-
-    def test_anchors_that_stopped_before_the_onset_prove_nothing(self):
-        traffic = Traffic().scores(8, 0.8, anchors=0).scores(1, 0.8).scores(2, 0.6)
-        assert self.cause(traffic) == "unknown"
-
-
-class TestJudge:
-    def test_anchors_stay_out_of_live_scores_and_catch_a_masked_change(self):
-        traffic = Traffic().scores(4, 0.8, anchors=0, judge_version="j1")
-        traffic.scores(2, 0.8, anchors=0.1, judge_version="j2")
-        (ticket,) = traffic.alerts("JudgeDrift")
-        assert "check judge version j2" in ticket.summary
-        assert not traffic.alerts("ScoreDrift")
-        readings = traffic.partition.agents["a"].readings
-        assert readings.drifting_judges == ["default"]
-        assert readings.judge_shifts["quality"]["default"] == pytest.approx(0.1, abs=0.025)
-        traffic.scores(2, 0.8, anchors=0)
-        assert traffic.states("JudgeDrift") == ["firing", "resolved"]
-        assert readings.drifting_judges == []
-
-    def test_accepting_the_judge_recalibrates_it_and_later_blame_is_right(self):
-        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.68, anchors=-0.12)
-        assert traffic.command("accept", judge="default")[-1].applied
-        traffic.scores(6, 0.68, anchors=-0.12)
-        assert traffic.report().alerts == []
-        readings = traffic.partition.agents["a"].readings
-        assert readings.judge_offsets["quality"]["default"] == pytest.approx(-0.12, abs=0.025)
-        assert readings.baseline_means["quality"]["default"] == pytest.approx(0.8, abs=0.03)
-        traffic.scores(2, 0.45, anchors=-0.12)
-        assert traffic.report().drift[0].cause == "agent"
-
-    def test_accepting_the_judge_does_not_excuse_the_agent(self):
-        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.5, anchors=-0.15)
-        traffic.command("accept", judge="default")
-        traffic.scores(3, 0.5, anchors=-0.15)
-        (alert,) = traffic.report().alerts
-        assert alert.evidence["cause"] == "judge+agent"
-
-    def test_a_plain_accept_leaves_the_judge_in_doubt(self):
-        traffic = Traffic().scores(8, 0.8, anchors=0).scores(2, 0.68, anchors=-0.12)
-        traffic.command("accept")
-        assert [alert.name for alert in traffic.report().alerts] == ["JudgeDrift"]
-        traffic.scores(6, 0.68, anchors=-0.12).scores(2, 0.45, anchors=-0.12)
-        assert traffic.report().drift[0].cause == "agent"
 
 
 def test_accept_with_nothing_firing_does_nothing():
